@@ -1,0 +1,9 @@
+import os
+
+from hypothesis import settings
+
+# Tests share the cores with one another, and the matrices are small.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
