@@ -1,0 +1,25 @@
+"""The VISA transport and the instrument drivers. PyVISA itself loads at the first `open()`."""
+
+from shotloop.drivers.driver import Driver
+from shotloop.drivers.errors import DriverError, InstrumentError, Overload, TransportError
+from shotloop.drivers.loading import DRIVERS, load_driver, scpi_driver
+from shotloop.drivers.quantity import KINDS, Quantity, channels, setting
+from shotloop.drivers.signals import REDUCTIONS, Curve, Trace
+
+__all__ = [
+    "DRIVERS",
+    "KINDS",
+    "REDUCTIONS",
+    "Curve",
+    "Driver",
+    "DriverError",
+    "InstrumentError",
+    "Overload",
+    "Quantity",
+    "Trace",
+    "TransportError",
+    "channels",
+    "load_driver",
+    "scpi_driver",
+    "setting",
+]

@@ -1,0 +1,17 @@
+"""The ways in which talking to an instrument fails. Each calls for a different response."""
+
+
+class DriverError(Exception):
+    """An instrument could not do what was asked."""
+
+
+class TransportError(DriverError):
+    """A timeout, a closed connection or a garbled reply. The driver is closed until `open()`."""
+
+
+class InstrumentError(DriverError):
+    """The instrument understood and objected. Part of the command may still have taken effect."""
+
+
+class Overload(DriverError):
+    """The instrument answered, but its reading is out of range and means nothing."""

@@ -1,0 +1,201 @@
+"""One thing that an instrument can set, read or do, and its spelling on the wire."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from shotloop.drivers import scpi
+from shotloop.drivers.errors import TransportError
+from shotloop.drivers.signals import Curve, Trace
+
+Kind = Literal["number", "integer", "switch", "text", "trace", "waveform", "action"]
+KINDS: tuple[str, ...] = get_args(Kind)
+
+_PLACEHOLDER = re.compile(r"\{value(?::([^{}]*))?\}")
+# Anything else could end the command, close a string, or add an argument or a binary block.
+_PLAIN_TEXT = re.compile(r"[A-Za-z0-9 _.:+\-/()@%=<>\[\]]*")
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A row of a driver's table.
+
+    `get` is a query or a function `(driver) -> value`. `set` is a command in which `{value}`
+    stands for the value, or a function `(driver, value)`; an action's takes no value.
+    """
+
+    kind: Kind = "number"
+    get: str | Callable[..., Any] | None = None
+    set: str | Callable[..., Any] | None = None
+    units: str = ""
+    min: float | None = None
+    max: float | None = None
+    choices: Sequence[Any] | None = None
+    tolerance: float | None = None  # how far a read-back may differ; 0.1% if not given
+    words: Sequence[str] = ("0", "1")  # a switch's off and on
+    reply: str | None = None  # a regular expression whose first group is the value
+    interval: float = 1.0  # seconds between the samples of a trace that comes as a list
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise ValueError(f"{self.kind!r} is not a kind of quantity; use {', '.join(KINDS)}")
+        if self.kind == "action" and (self.set is None or self.get is not None):
+            raise ValueError("an action needs its command in `set`, and has no `get`")
+        if self.kind == "trace" and self.set is not None:
+            raise ValueError("a trace can only be read; use the kind 'waveform' to send one")
+        if self.get is None and self.set is None:
+            raise ValueError("a quantity needs a `get` query, a `set` command or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min ({self.min:g}) must not be above max ({self.max:g})")
+        if len(self.words) != 2:
+            raise ValueError("`words` must be two: the one for off, then the one for on")
+        if isinstance(self.set, str):
+            self._check_template(self.set)
+        if self.reply is not None:
+            self._check_reply_pattern(self.reply)
+
+    @property
+    def readable(self) -> bool:
+        return self.get is not None
+
+    @property
+    def writable(self) -> bool:
+        """Whether it takes a value. An action does not: it is done with `Driver.do`."""
+        return self.set is not None and self.kind != "action"
+
+    def check(self, value: Any) -> Any:
+        """Return the value in this quantity's own type, or raise ValueError. Nothing is clipped."""
+        if not self.writable:
+            raise ValueError(
+                "it is an action and takes no value" if self.kind == "action" else "it is read-only"
+            )
+        if self.kind == "switch":
+            if not isinstance(value, Real | np.bool_) or value not in (0, 1):
+                raise ValueError(f"{value!r} is not true or false")
+            return bool(value)
+        if self.kind == "text":
+            return self._check_text(value)
+        if self.kind == "waveform" and isinstance(value, Curve):
+            self._check_number(value.values.min())
+            self._check_number(value.values.max())
+            return value
+        return self._check_number(value)
+
+    def command(self, value: Any) -> str:
+        """The `set` template, filled with a value that has passed `check`."""
+        assert isinstance(self.set, str)
+        if self.kind == "switch":
+            value = self.words[value]
+        items = value.values.tolist() if isinstance(value, Curve) else [value]
+        # With no format given, a float is written with every digit that it has.
+        return _PLACEHOLDER.sub(
+            lambda found: ",".join(format(item, found[1] or "") for item in items), self.set
+        )
+
+    def parse(self, reply: str) -> Any:
+        """The value in a reply to the `get` query."""
+        if self.reply is not None:
+            found = re.search(self.reply, reply)
+            if found is None:
+                raise TransportError(f"the reply {reply[:60]!r} does not match {self.reply!r}")
+            reply = found[1] or ""
+        match self.kind:
+            case "text":
+                return reply.strip('"')
+            case "switch":
+                return scpi.parse_switch(reply, self.words)
+            case "integer":
+                return scpi.parse_integer(reply)
+            case "trace" | "waveform":
+                return Trace(np.array(scpi.parse_numbers(reply)), interval=self.interval)
+        return scpi.parse_number(reply)
+
+    def agrees(self, wanted: Any, read_back: Any) -> bool:
+        """Whether a read-back shows that the instrument took the wanted value."""
+        if self.kind == "text":
+            return scpi.short_form(wanted) == scpi.short_form(read_back)
+        if self.kind == "switch":
+            return bool(wanted) == bool(read_back)
+        wanted = np.asarray(wanted.values if isinstance(wanted, Curve) else wanted, dtype=float)
+        if wanted.ndim and wanted.shape != np.shape(read_back):
+            return False
+        tolerance = self.tolerance
+        if tolerance is None:
+            tolerance = 0 if self.kind == "integer" else 1e-3 * np.abs(wanted).max()
+        return bool(np.allclose(read_back, wanted, rtol=1e-12, atol=tolerance))
+
+    def _check_number(self, value: Any) -> float:
+        if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+            raise ValueError(f"{value!r} is not a finite number")
+        number = float(value)
+        if self.kind == "integer" and not number.is_integer():
+            raise ValueError(f"{self._show(number)} is not a whole number")
+        if self.min is not None and number < self.min:
+            raise ValueError(f"{self._show(number)} is below the minimum of {self._show(self.min)}")
+        if self.max is not None and number > self.max:
+            raise ValueError(f"{self._show(number)} is above the maximum of {self._show(self.max)}")
+        if self.choices is not None:
+            allowed = [choice for choice in self.choices if math.isclose(choice, number)]
+            if not allowed:
+                listed = ", ".join(f"{choice:g}" for choice in self.choices)
+                raise ValueError(f"{self._show(number)} is not one of {listed}")
+            number = float(allowed[0])
+        return int(number) if self.kind == "integer" else number
+
+    def _check_text(self, value: Any) -> str:
+        if not isinstance(value, str):
+            raise ValueError(f"{value!r} is not text")
+        if self.choices is not None:
+            for choice in self.choices:
+                if value.upper() in (choice.upper(), scpi.short_form(choice)):
+                    return str(choice)
+            raise ValueError(f"{value!r} is not one of {', '.join(self.choices)}")
+        if not _PLAIN_TEXT.fullmatch(value):
+            raise ValueError(
+                f"{value!r} could be taken for a command; text may hold only letters, digits, "
+                "spaces and _ . : + - / ( ) @ % = < > [ ]"
+            )
+        return value
+
+    def _check_template(self, template: str) -> None:
+        if self.kind == "action":
+            if _PLACEHOLDER.search(template):
+                raise ValueError(f"{template!r} is an action's command and cannot take {{value}}")
+            return
+        if not _PLACEHOLDER.search(template):
+            raise ValueError(f"the command {template!r} must say where the value goes: {{value}}")
+        try:
+            self.command({"text": "", "integer": 0, "switch": False}.get(self.kind, 0.0))
+        except ValueError as error:
+            raise ValueError(f"the format in {template!r} does not fit: {error}") from None
+
+    @staticmethod
+    def _check_reply_pattern(pattern: str) -> None:
+        try:
+            groups = re.compile(pattern).groups
+        except re.error as error:
+            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+        if not groups:
+            raise ValueError(f"{pattern!r} needs brackets around the part that is the value")
+
+    def _show(self, number: float) -> str:
+        return f"{number:.15g} {self.units}".rstrip()
+
+
+def setting(header: str, kind: Kind = "number", **details: Any) -> Quantity:
+    """The usual SCPI pair: `HEADER value` sets it and `HEADER?` reads it."""
+    return Quantity(kind, get=f"{header}?", set=f"{header} {{value}}", **details)
+
+
+def channels(
+    numbers: Sequence[int], table: Callable[[int], dict[str, Quantity]]
+) -> dict[str, Quantity]:
+    """One channel's table, repeated under the names `ch1.`, `ch2.` and so on."""
+    return {f"ch{n}.{name}": quantity for n in numbers for name, quantity in table(n).items()}

@@ -1,0 +1,63 @@
+"""Strict reading of SCPI replies: whatever is not plainly a value counts as garbled."""
+
+import re
+from collections.abc import Sequence
+
+from shotloop.drivers.errors import Overload, TransportError
+
+# SCPI writes infinity as 9.9E37 and "not a number" as 9.91E37.
+OVERLOAD = 9.9e37
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(E[+-]?\d+)?|[+-]?(INF|INFINITY|NINF|NAN)", re.I)
+
+
+def parse_number(reply: str) -> float:
+    reply = reply.strip()
+    if not _NUMBER.fullmatch(reply):
+        raise TransportError(f"expected a number but the reply was {reply[:60]!r}")
+    if reply[-1].isalpha() or abs(float(reply)) >= OVERLOAD * (1 - 1e-6):
+        raise Overload(f"the reading is out of range (the reply was {reply}); choose a wider range")
+    return float(reply)
+
+
+def parse_numbers(reply: str) -> list[float]:
+    return [parse_number(item) for item in reply.removesuffix(",").split(",")]
+
+
+def parse_integer(reply: str) -> int:
+    number = parse_number(reply)
+    if not number.is_integer():
+        raise TransportError(f"expected a whole number but the reply was {reply[:60]!r}")
+    return int(number)
+
+
+def parse_switch(reply: str, words: Sequence[str] = ("0", "1")) -> bool:
+    spellings = {"0": False, "OFF": False, "1": True, "ON": True}
+    spellings |= {words[0].upper(): False, words[1].upper(): True}
+    state = spellings.get(reply.strip('"+').upper())
+    if state is None:
+        raise TransportError(f"expected on or off but the reply was {reply[:60]!r}")
+    return state
+
+
+def error_code(reply: str) -> int:
+    """The code of an entry in the error queue, such as `-113,"Undefined header"`."""
+    found = re.fullmatch(r"([+-]?\d+)(\s*[,:; ].*)?", reply)
+    if found:
+        return int(found[1])
+    if reply.strip('"').lower().startswith("no error"):
+        return 0
+    raise TransportError(f"expected an entry of the error queue but the reply was {reply[:60]!r}")
+
+
+def short_form(text: str) -> str:
+    """`IMMediate` as `IMM`: four letters of each word, or three if the fourth is a vowel."""
+    return re.sub(
+        r"[A-Z]{5,}", lambda word: word[0][: 3 if word[0][3] in "AEIOU" else 4], text.upper()
+    )
+
+
+def block(data: bytes) -> bytes:
+    """An IEEE 488.2 block of definite length."""
+    length = str(len(data))
+    return f"#{len(length)}{length}".encode() + data
