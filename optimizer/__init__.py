@@ -1,7 +1,23 @@
 """Search spaces, models and strategies. Importing this package loads numpy alone."""
 
 from .constraints import Constraint
+from .optimizer import Best, Optimizer, Proposal, minimize
+from .options import STRATEGIES, check_strategy
 from .parameters import AnyParameter, Choice, Parameter, Values, Waveform
 from .space import Space
 
-__all__ = ["AnyParameter", "Choice", "Constraint", "Parameter", "Space", "Values", "Waveform"]
+__all__ = [
+    "STRATEGIES",
+    "AnyParameter",
+    "Best",
+    "Choice",
+    "Constraint",
+    "Optimizer",
+    "Parameter",
+    "Proposal",
+    "Space",
+    "Values",
+    "Waveform",
+    "check_strategy",
+    "minimize",
+]

@@ -34,12 +34,12 @@ class Region:
     def _to_grid(self, vector: Array) -> Array:
         stepped = np.flatnonzero(self.step)
         origin, step = self.origin[stepped], self.step[stepped]
-        exact = origin + np.round((vector[stepped] - origin) / step) * step
+        exact = origin + np.round((vector[..., stepped] - origin) / step) * step
         # Users expect 0.3 from three steps of 0.1, not 0.30000000000000004.
         digits = 14 - np.floor(np.log10(np.abs(origin) + self.width[stepped]))
         scale = 10.0 ** np.clip(digits, 0, 300)
         vector = vector.copy()
-        vector[stepped] = np.round(exact * scale) / scale
+        vector[..., stepped] = np.round(exact * scale) / scale
         return vector
 
     def snap(self, vector: Array) -> Array:
@@ -49,8 +49,8 @@ class Region:
 
     def excess(self, vector: Array) -> Array:
         """By how much each inequality is broken; 0 where it holds, up to rounding."""
-        excess = self.rows @ vector - self.limits
-        forgiven = ROUNDING * (np.abs(self.rows) @ np.abs(vector) + np.abs(self.limits))
+        excess = vector @ self.rows.T - self.limits
+        forgiven = ROUNDING * (np.abs(vector) @ np.abs(self.rows.T) + np.abs(self.limits))
         return np.where(excess > forgiven, excess, 0.0)
 
     def repair(self, vector: Array, attempts: int = 300) -> Array | None:

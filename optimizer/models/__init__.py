@@ -1,0 +1,1 @@
+"""Models of the cost. Only `nets` loads torch."""

@@ -1,0 +1,197 @@
+"""Ask for a setting, measure it, tell the cost."""
+
+from __future__ import annotations
+
+import importlib
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .constraints import Constraint
+from .domain import Domain
+from .history import History
+from .options import check_strategy
+from .parameters import AnyParameter, Values, is_number
+from .space import Setting, Space
+from .strategies.base import Strategy, Suggestion
+
+_CLASSES = {
+    "auto": "Auto",
+    "sann": "StochasticNets",
+    "gp": "BayesianOptimisation",
+    "de": "DifferentialEvolution",
+    "random": "RandomSearch",
+    "grid": "GridSearch",
+}
+
+
+@dataclass(frozen=True)
+class Proposal:
+    values: Values
+    source: str
+    number: int  # counts this optimiser's proposals
+
+
+@dataclass(frozen=True)
+class Best:
+    """The setting to keep, the model's estimate of its cost now, and that estimate's deviation."""
+
+    values: Values
+    cost: float
+    uncertainty: float
+
+
+class Optimizer:
+    """Proposes settings, and learns from their costs. The same seed and calls give the same run."""
+
+    def __init__(
+        self,
+        space: Space | Iterable[AnyParameter],
+        strategy: str = "auto",
+        seed: int = 0,
+        *,
+        constraints: Iterable[Constraint | str] = (),
+        maximize: bool = False,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        settings = check_strategy(strategy, options)
+        if not isinstance(seed, int | np.integer) or seed < 0:
+            raise ValueError(f"seed must be a whole number, 0 or more, not {seed!r}")
+        if isinstance(space, Space) and constraints:
+            raise ValueError("give constraints to the Space, or give a list of parameters here")
+        self.space = space if isinstance(space, Space) else Space(space, constraints)
+        self._seed, self._sign = seed, -1 if maximize else 1
+        self._history = History(self.space.dim)
+        module = importlib.import_module(f".strategies.{strategy}", __package__)
+        self._strategy: Strategy = getattr(module, _CLASSES[strategy])(
+            Domain(self.space), self._history, settings, seed
+        )
+        self._frozen: Values = {}
+        self._asked = 0
+        self._position: Values | None = None  # the latest setting, from which max_step counts
+        self._told_of_moves = False
+        self._destination: Suggestion | None = None
+
+    @property
+    def model_free(self) -> bool:
+        """Whether the next proposal needs none of the pending results."""
+        return not self._history.begun or self._strategy.model_free
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether a grid has proposed all its points. Further proposals repeat its best."""
+        return self._strategy.exhausted
+
+    def ask(self) -> Proposal:
+        """The next setting to measure. It may be called again before `tell`."""
+        domain = self._strategy.domain
+        if self._history.begun:
+            # A restarted run has more shots than proposals, so it draws new numbers.
+            rng = np.random.default_rng([self._seed, self._history.begun, self._asked])
+            suggestion = self._destination or self._strategy.suggest(rng)
+            target = domain.space.nearest(domain.space.decode(suggestion.x))
+        else:
+            suggestion, target = Suggestion(domain.start, "start"), domain.space.start
+        values = domain.space.toward(self._position or target, target)
+        walking = suggestion.insist and values not in (target, self._position)
+        self._destination = suggestion if walking else None
+        self._position = self.space.whole.snap(values)  # a copy that the caller cannot change
+        self._asked += 1
+        self._history.pending[self._asked] = self.space.encode(values)
+        return Proposal(values, "walk" if walking else suggestion.source, self._asked)
+
+    def tell(
+        self, proposal: Proposal, cost: float | None, uncertainty: float | None = None
+    ) -> None:
+        """Report a proposal's cost and its standard deviation. None or NaN is a bad shot."""
+        result = self._result(cost, uncertainty)
+        if proposal.number not in self._history.pending:
+            raise ValueError(
+                f"proposal {proposal.number} is not pending: it was told or withdrawn already;"
+                " use observe() for a repeat"
+            )
+        self._history.append(self._history.pending.pop(proposal.number), *result)
+
+    def observe(
+        self, values: Setting, cost: float | None, uncertainty: float | None = None
+    ) -> None:
+        """Report a shot that was not proposed here. It may lie outside the bounds."""
+        self._check(values)
+        self._history.append(self.space.encode(values), *self._result(cost, uncertainty))
+        if not self._history.pending and not self._told_of_moves:
+            self._position = self.space.values(self.space.vector(values))
+
+    def withdraw(self, proposal: Proposal) -> None:
+        """Forget a proposal that will never be measured."""
+        self._history.pending.pop(proposal.number, None)
+
+    def moved_to(self, values: Setting) -> None:
+        """Say that the apparatus went elsewhere, so that `max_step` counts from there."""
+        self._check(values)
+        self._position, self._told_of_moves = self.space.values(self.space.vector(values)), True
+
+    def freeze(self, name: str, value: Any) -> None:
+        """Hold a parameter at a value in all later proposals."""
+        self._hold(self._frozen | {name: value})
+
+    def release(self, name: str) -> None:
+        if name not in self._frozen:
+            raise ValueError(f"{name!r} is not frozen")
+        self._hold({key: value for key, value in self._frozen.items() if key != name})
+
+    def best(self) -> Best | None:
+        """The model's choice, which need not be a measured setting; None before a good shot."""
+        if not self._history.good_count:
+            return None
+        x, cost, uncertainty = self._strategy.best()
+        space = self._strategy.domain.space
+        return Best(space.nearest(space.decode(x)), self._sign * cost, uncertainty)
+
+    def _hold(self, frozen: Values) -> None:
+        self._strategy.domain = Domain(self.space.narrowed(frozen=frozen))
+        self._frozen, self._destination = frozen, None
+
+    def _check(self, values: Setting) -> None:
+        if problems := self.space.malformed(values):
+            raise ValueError("; ".join(problems))
+
+    def _result(self, cost: float | None, uncertainty: float | None) -> tuple[float, float]:
+        if cost is not None and (isinstance(cost, bool) or not isinstance(cost, Real)):
+            raise ValueError(f"cost must be a number, or None for a bad shot, not {cost!r}")
+        if cost is None or not is_number(cost):
+            return math.nan, 0.0
+        if uncertainty is None or uncertainty != uncertainty:  # a log holds NaN for "not stated"
+            uncertainty = 0.0
+        if not is_number(uncertainty) or uncertainty < 0:
+            raise ValueError(f"uncertainty must be a number, 0 or more, not {uncertainty!r}")
+        return self._sign * float(cost), float(uncertainty)
+
+
+def minimize(
+    function: Callable[[Values], float | tuple[float, float] | None],
+    space: Space | Iterable[AnyParameter],
+    shots: int = 100,
+    strategy: str = "auto",
+    seed: int = 0,
+    *,
+    constraints: Iterable[Constraint | str] = (),
+    maximize: bool = False,
+    options: Mapping[str, Any] | None = None,
+) -> Best:
+    """Tune a function of a setting. It returns a cost, (cost, uncertainty), or None if bad."""
+    optimizer = Optimizer(
+        space, strategy, seed, constraints=constraints, maximize=maximize, options=options
+    )
+    for _ in range(shots):
+        proposal = optimizer.ask()
+        result = function(proposal.values)
+        optimizer.tell(proposal, *(result if isinstance(result, tuple) else (result,)))
+        if optimizer.exhausted:
+            break
+    if (best := optimizer.best()) is None:
+        raise ValueError(f"none of the {shots} shots gave a cost")
+    return best

@@ -1,0 +1,93 @@
+"""Each strategy's settings, with their defaults and rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .columns import suggestion
+from .parameters import is_number
+
+ACQUISITIONS = ("ei", "pi", "pi+ei", "ucb", "gp-ucb", "thompson", "active")
+
+
+@dataclass(frozen=True)
+class Option:
+    default: Any
+    rule: str
+    accepts: Callable[[Any], bool]
+
+
+def _whole(default: int | None, low: int, high: int) -> Option:
+    return Option(
+        default,
+        f"a whole number from {low} to {high}",
+        lambda value: type(value) is int and low <= value <= high,
+    )
+
+
+def _share(default: float) -> Option:
+    return Option(default, "a number above 0, at most 1", lambda v: is_number(v) and 0 < v <= 1)
+
+
+def _amount(default: float) -> Option:
+    return Option(default, "a number, 0 or more", lambda value: is_number(value) and value >= 0)
+
+
+def _word(*words: str) -> Option:
+    return Option(words[0], f"one of {', '.join(words)}", lambda value: value in words)
+
+
+_EVOLUTION = {
+    "population": _whole(None, 4, 100_000),
+    "mutation": _word("best1", "best2", "rand1", "rand2"),
+    "crossover": _share(0.7),
+}
+OPTIONS: dict[str, dict[str, Option]] = {
+    "auto": {"first_step": _share(0.1), "model": _word("both", "gp", "ensemble")},
+    "sann": {
+        "depth": _whole(5, 1, 32),
+        "width": _whole(64, 1, 2048),
+        "nets": _whole(3, 1, 64),
+        "activation": _word("gelu", "relu", "sigmoid"),
+        "randomness": _word("bagging", "dropout", "bayes"),
+        "opening": _whole(None, 1, 100_000),
+        "trust_region": _share(0.2),
+        **_EVOLUTION,
+    },
+    "gp": {
+        "acquisition": _word(*ACQUISITIONS),
+        "epsilon": _amount(0.0),
+        "lambda": _amount(2.0),
+        "opening": _whole(None, 1, 100_000),
+        "trust_region": _share(1.0),
+    },
+    "de": {"trust_region": _share(1.0), **_EVOLUTION},
+    "random": {},
+    "grid": {"points": _whole(5, 2, 1_000_000)},
+}
+STRATEGIES = tuple(OPTIONS)
+
+
+def check_strategy(name: str, options: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Return all of a strategy's settings, or raise ValueError saying what is wrong with them."""
+    if name not in STRATEGIES:
+        raise ValueError(
+            f"there is no strategy {name!r} (there are {', '.join(STRATEGIES)})"
+            + suggestion(name, STRATEGIES)
+        )
+    known, options, problems = OPTIONS[name], options or {}, []
+    for key, value in options.items():
+        if key not in known:
+            problems.append(
+                f"strategy {name} has no option {key!r} (it has {', '.join(known) or 'none'})"
+                + suggestion(key, known)
+            )
+        elif not known[key].accepts(value):
+            rule = known[key].rule
+            hint = suggestion(value, rule.removeprefix("one of ").split(", "))
+            problems.append(f"option {key} of strategy {name} must be {rule}, not {value!r}{hint}")
+    if problems:
+        raise ValueError("; ".join(problems))
+    return {key: option.default for key, option in known.items()} | dict(options)

@@ -1,0 +1,1 @@
+"""Strategies make proposals. Each module is named after its strategy and loaded on first use."""

@@ -1,0 +1,56 @@
+"""What the optimiser asks of a strategy."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..domain import Domain
+from ..history import History
+from ..parameters import Array
+
+
+class Suggestion(NamedTuple):
+    x: Array
+    source: str
+    insist: bool = False  # if max_step keeps it out of reach, walk there before asking again
+
+
+class Estimate(NamedTuple):
+    x: Array
+    cost: float
+    uncertainty: float
+
+
+class Strategy(ABC):
+    """It reads the history and keeps nothing that the history could not rebuild.
+
+    The optimiser replaces `domain` when a parameter is frozen or released.
+    """
+
+    def __init__(self, domain: Domain, history: History, options: dict[str, Any], seed: int):
+        self.domain, self.history, self.options, self.seed = domain, history, options, seed
+
+    @abstractmethod
+    def suggest(self, rng: np.random.Generator) -> Suggestion: ...
+
+    @property
+    @abstractmethod
+    def model_free(self) -> bool:
+        """Whether the next suggestion would be the same whatever the pending results are."""
+
+    @property
+    def exhausted(self) -> bool:
+        return False
+
+    def lowest(self) -> Array:
+        """The point that measured lowest, or the start."""
+        good = self.history.shots.good()
+        return np.asarray(good.x[good.cost.argmin()]) if len(good) else self.domain.start
+
+    def best(self) -> Estimate:
+        """The setting to keep. There is at least one good shot."""
+        good = self.history.shots.good()
+        return Estimate(self.lowest(), float(good.cost.min()), float(good.cost.std()))

@@ -1,0 +1,16 @@
+"""Random search: the baseline."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .base import Strategy, Suggestion
+
+
+class RandomSearch(Strategy):
+    @property
+    def model_free(self) -> bool:
+        return True
+
+    def suggest(self, rng: np.random.Generator) -> Suggestion:
+        return Suggestion(self.domain.draw(rng), "random", insist=True)
