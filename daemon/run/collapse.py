@@ -1,0 +1,210 @@
+"""Notices costs that keep falling short of the baseline: a drift, or a collapse."""
+
+import math
+from collections import deque
+
+from shotloop.daemon.run.baseline import Baseline, find_baseline, scatter
+from shotloop.daemon.run.finding import Finding, Seen
+
+WINDOW = 48  # a baseline is drawn from this many shots in a row
+FIRST_WINDOW = 16
+STRIDE = 8  # shots between searches for a better baseline
+RECENT = 20  # a suspicion arises when no more than LUCKY of this many shots come up to it
+LUCKY = 2
+FEWEST_REFERENCES = 5
+MOST_REFERENCES = 8
+STAND_INS = 12  # without reference shots, this many shots near the baseline settle it
+STANDARD_ERRORS = 4.0
+SHORTEST_QUIET, LONGEST_QUIET = 50, 400  # shots between suspicions while the run explores
+SAME_SETTING = 0.01  # in the unit cube; leaves room for rounding to an instrument's resolution
+
+
+class CollapseCheck:
+    """Costs alone cannot tell a lost signal from an optimiser that has gone exploring.
+
+    So they only raise a `suspicion`, which shots at the baseline's setting settle. With `alone`
+    there are no reference shots, and the run's own shots near that setting stand in for them.
+    """
+
+    def __init__(self, *, alone: bool) -> None:
+        self._alone = alone
+        self._window: deque[Seen] = deque(maxlen=WINDOW)
+        self._recent: deque[float] = deque(maxlen=RECENT)
+        self._evidence: deque[Seen] = deque(maxlen=STAND_INS)
+        self.forget()
+
+    def forget(self) -> None:
+        """Take whatever comes next as normal."""
+        self.baseline: Baseline | None = None
+        self._window.clear()
+        self._count = 0
+        self._poor = -math.inf
+        self._reported = 0.0
+        self._quiet = SHORTEST_QUIET
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.suspicion: Finding | None = None
+        self.collapsed = False
+        self._recent.clear()
+        self._evidence.clear()
+        self._short_since: int | None = None
+        self._excused = 0.0
+        self._quiet_until = 0
+        self._strays = 0
+
+    @property
+    def wanted(self) -> Seen | None:
+        unsettled = self.suspicion is not None or self.collapsed
+        return self.baseline.shot if self.baseline is not None and unsettled else None
+
+    def see(self, shot: Seen) -> Finding | None:
+        """Take an ordinary shot."""
+        self._count += 1
+        self._recent.append(shot.cost)
+        baseline = self.baseline
+        if baseline is not None and self.collapsed:
+            back = self._alone and self._shortfall(baseline) < baseline.collapse / 2
+            return self._recover(baseline, shot, shot.number) if back else None
+        self._window.append(shot)
+        if self.suspicion is None and self._count % STRIDE == 0:
+            self._raise_baseline()
+        if baseline is None or baseline is not self.baseline:
+            return None
+        if shot.cost <= baseline.expected + baseline.drift / 2:
+            self._short_since = None
+        elif self._short_since is None:
+            self._short_since = shot.number
+        self._suspect(baseline)
+        if self._alone and baseline.distance(shot) <= baseline.radius:
+            self._evidence.append(shot)
+            if self.suspicion is not None and len(self._evidence) == STAND_INS:
+                return self._judge(baseline, self.suspicion.since)
+        return None
+
+    def see_reference(self, shot: Seen) -> Finding | None:
+        """Take a reference shot. One that was still in flight when all was settled is ignored."""
+        baseline = self.baseline
+        if baseline is None or self.wanted is None:
+            return None
+        if baseline.distance(shot) > SAME_SETTING:
+            # The setting can no longer be had, as when a knob has been frozen.
+            self._strays += 1
+            if self._strays >= MOST_REFERENCES and not self.collapsed:
+                self.forget()
+            return None
+        self._evidence.append(shot)
+        if self.suspicion is not None:
+            return self._settle(baseline, self.suspicion.since)
+        last = list(self._evidence)[-2:]
+        if len(last) == 2 and all(s.cost - baseline.expected < baseline.collapse / 2 for s in last):
+            return self._recover(baseline, shot, last[0].number)
+        return None
+
+    def declare_collapse(self) -> None:
+        """Wait for the signal to come back."""
+        self.suspicion, self.collapsed = None, True
+        self._evidence.clear()
+
+    def _raise_baseline(self) -> None:
+        costs = sorted(shot.cost for shot in self._window if shot.cost < math.inf)
+        if len(self._window) < FIRST_WINDOW or not costs:
+            return
+        self._poor = max(self._poor, costs[len(costs) * 3 // 4])
+        old = self.baseline
+        if (
+            old is not None
+            and costs[len(self._window) // 8 % len(costs)] > old.expected + old.drift
+        ):
+            return
+        new = find_baseline(list(self._window), self._poor)
+        if new is not None and (old is None or old.yields_to(new)):
+            self.baseline, self._reported = new, 0.0
+            self._evidence.clear()
+
+    def _shortfall(self, baseline: Baseline) -> float:
+        """How far the best recent costs, but for the luckiest, fall short."""
+        if len(self._recent) < RECENT:
+            return 0.0
+        return sorted(self._recent)[LUCKY] - baseline.expected
+
+    def _suspect(self, baseline: Baseline) -> None:
+        shortfall = self._shortfall(baseline)
+        if shortfall <= baseline.drift / 2:
+            self.suspicion = None
+            self._excused, self._quiet_until = 0.0, 0
+            if not self._alone:
+                self._evidence.clear()
+        elif self.suspicion is None and shortfall > baseline.drift:
+            worse = shortfall > self._excused + baseline.drift
+            if worse or self._count >= self._quiet_until:
+                self.suspicion = Finding(
+                    "collapse" if shortfall > baseline.collapse else "drift",
+                    f"{RECENT - LUCKY} of the last {RECENT} shots fell short of the cost of "
+                    f"{baseline.expected:.4g} that settings like shot {baseline.shot.number}'s "
+                    "used to give.",
+                    self._onset(),
+                )
+
+    def _onset(self) -> int:
+        first_recent = self._window[-min(RECENT - LUCKY, len(self._window))].number
+        return first_recent if self._short_since is None else min(self._short_since, first_recent)
+
+    def _settle(self, baseline: Baseline, since: int) -> Finding | None:
+        """One reference that brings no news ends the matter, so a healthy run pays one shot."""
+        if self._is_news(baseline, self._evidence[-1].cost - baseline.expected):
+            if len(self._evidence) < FEWEST_REFERENCES:
+                return None
+            finding = self._judge(baseline, since)
+            if finding is not None or len(self._evidence) < MOST_REFERENCES:
+                return finding
+        self._excuse(baseline)
+        return None
+
+    def _is_news(self, baseline: Baseline, shortfall: float) -> bool:
+        # A collapse is news whatever came before, but only if the ordinary shots suffer it too.
+        lost = min(shortfall, self._shortfall(baseline) + baseline.scatter) > baseline.collapse
+        return lost or shortfall > self._reported + baseline.drift
+
+    def _judge(self, baseline: Baseline, since: int) -> Finding | None:
+        costs = sorted(shot.cost for shot in self._evidence)
+        median = costs[(len(costs) - 1) // 2]
+        shortfall = median - baseline.expected
+        noise = max(baseline.scatter, scatter(costs))
+        error = noise * math.sqrt(1 / len(costs) + 1 / baseline.neighbours)
+        if shortfall <= STANDARD_ERRORS * error or not self._is_news(baseline, shortfall):
+            return None
+        if self._alone and costs[1] - baseline.expected <= baseline.drift:
+            return None
+        which = "shots near" if self._alone else "reference shots at"
+        outcome = "were bad" if math.isinf(median) else f"gave a cost of about {median:.4g}"
+        facts = (
+            f"{len(costs)} {which} the setting of shot {baseline.shot.number} {outcome}, "
+            f"where it used to give {baseline.expected:.4g} ± {baseline.scatter:.2g}."
+        )
+        # While other settings still do well, the optimum has moved and the run should go on.
+        if min(shortfall, self._shortfall(baseline) + baseline.scatter) > baseline.collapse:
+            self.declare_collapse()
+            return Finding("collapse", f"The signal has collapsed: {facts}", since)
+        self._reported = shortfall
+        self._excuse(baseline)
+        return Finding("drift", f"The experiment has drifted: {facts}", since)
+
+    def _excuse(self, baseline: Baseline) -> None:
+        """Leave the run alone for a while, unless it gets worse."""
+        self.suspicion = None
+        self._evidence.clear()
+        self._strays = 0
+        self._excused = self._shortfall(baseline)
+        self._quiet_until = self._count + self._quiet
+        self._quiet = min(2 * self._quiet, LONGEST_QUIET)
+
+    def _recover(self, baseline: Baseline, shot: Seen, since: int) -> Finding:
+        self._start_afresh()
+        self._window.clear()
+        return Finding(
+            "recovered",
+            f"The signal is back: shot {shot.number} gave a cost of {shot.cost:.4g}, against "
+            f"{baseline.expected:.4g} before the collapse.",
+            since,
+        )
