@@ -48,7 +48,7 @@ class Keysight3446x(Driver):
         "current": Quantity(get=partial(_measure, function="CURR"), units="A"),
         "resistance": Quantity(get=partial(_measure, function="RES"), units="ohm"),
         "reading": Quantity(get=partial(_mean, query="READ?")),
-        "triggered": Quantity(get=_fetch),
+        "triggered": Quantity(get=_fetch, armed=True),
         "function": Quantity(
             "text",
             "SENS:FUNC?",

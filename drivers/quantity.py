@@ -42,6 +42,7 @@ class Quantity:
     words: Sequence[str] = ("0", "1")  # a switch's off and on
     reply: str | None = None  # a regular expression whose first group is the value
     interval: float = 1.0  # seconds between the samples of a trace that comes as a list
+    armed: bool = False  # it can be read only after `Driver.arm` and a trigger
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
