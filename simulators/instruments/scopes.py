@@ -1,0 +1,168 @@
+"""Oscilloscopes with an 8-bit converter, which keep their old trace until they catch a new one."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shotloop.simulators.instruments.base import Instrument, between, one_of, show, whole
+from shotloop.simulators.instruments.syntax import Command, ScpiError, block
+
+Array = NDArray[np.float64]
+
+_SOURCES = ("CHANnel1", "CHANnel2", "CHANnel3", "CHANnel4")
+
+
+def to_levels(volts: Array, scale: float, offset: float) -> Array:
+    """Volts as an InfiniiVision delivers them, at this many volts a division."""
+    step = scale / KeysightInfiniiVision.codes_a_division
+    return (_keysight_codes(volts, step, offset) - 128) * step + offset
+
+
+def _keysight_codes(volts: Array, step: float, offset: float) -> Array:
+    # Code 0 is kept for "no data".
+    return np.asarray(np.clip(np.rint((volts - offset) / step) + 128, 1, 255))
+
+
+class Scope(Instrument):
+    """Its source gives `chN` as one voltage, or as a pair of arrays: times and volts."""
+
+    channels = (1, 2, 3, 4)
+    divisions: int
+    codes_a_division: int
+    header_digits: int
+
+    def __init__(self, delay: str, other_source: str, force: str, points: int) -> None:
+        super().__init__()
+        self.arming_time = 0.0  # seconds during which the status still describes the last trace
+        self._armed_at: float | None = None
+        self._caught: dict[int, Any] = {}
+        self._defaults["points"] = self.state["points"] = points
+        self.setting("CHANnel#:DISPlay", "ch{n}.enabled", True, Command.switch)
+        self.setting("CHANnel#:SCALe", "ch{n}.scale", 1.0, between(5e-4, 100))
+        self.setting("CHANnel#:OFFSet", "ch{n}.offset", 0.0, between(-100, 100))
+        self.setting("CHANnel#:PROBe", "ch{n}.probe", 1.0, between(0.01, 1000))
+        self.setting("CHANnel#:COUPling", "ch{n}.coupling", "DC", one_of("AC", "DC"))
+        self.setting("TIMebase[:MAIN]:SCALe", "timebase", 1e-3, between(1e-9, 50))
+        self.setting(f"TIMebase[:MAIN]:{delay}", "delay", 0.0, between(-500, 500))
+        sources, slopes = one_of(*_SOURCES, other_source), one_of("POSitive", "NEGative")
+        self.setting("TRIGger:EDGE:SOURce", "trigger_source", "CHAN1", sources)
+        self.setting("TRIGger:EDGE:SLOPe", "trigger_slope", "POS", slopes)
+        self.setting("TRIGger:EDGE:LEVel", "trigger_level", 0.0, between(-100, 100))
+        self.setting("WAVeform:SOURce", "source", "CHAN1", one_of(*_SOURCES))
+        self.setting("WAVeform:FORMat", "format", "BYTE", one_of("BYTE"))
+        self.on("SINGle", self._single)
+        self.on("STOP", self._stop)
+        self.on(force, self._force)
+        self.on("WAVeform:PREamble?", self._preamble)
+        self.on("WAVeform:DATA?", self._data)
+
+    @property
+    def waiting(self) -> bool:
+        return self._armed_at is not None and time.monotonic() >= self._armed_at
+
+    def external_trigger(self) -> None:
+        if self.waiting:
+            self._armed_at = None
+            self._caught = {n: self.source(f"ch{n}") for n in self.channels}
+
+    def vertical(self, n: int) -> tuple[float, float, float]:
+        """The preamble's yincrement, yorigin and yreference."""
+        raise NotImplementedError
+
+    def codes(self, n: int, volts: Array) -> Array:
+        raise NotImplementedError
+
+    def _single(self, command: Command) -> None:
+        self._armed_at = time.monotonic() + self.arming_time
+
+    def _stop(self, command: Command) -> None:
+        self._armed_at = None
+
+    def _force(self, command: Command) -> None:
+        self.trigger()
+        self.external_trigger()
+
+    def _horizontal(self) -> tuple[float, float]:
+        span = self.divisions * self.state["timebase"]
+        return span / self.state["points"], self.state["delay"] - span / 2
+
+    def _preamble(self, command: Command) -> str:
+        vertical = self.vertical(int(self.state["source"][-1]))
+        return ",".join(
+            map(show, (0, 0, self.state["points"], 1, *self._horizontal(), 0, *vertical))
+        )
+
+    def _data(self, command: Command) -> bytes:
+        n = int(self.state["source"][-1])
+        if n not in self._caught or not self.state[f"ch{n}.enabled"]:
+            self.complain(ScpiError(-230, "Data corrupt or stale"))
+            return block(b"", self.header_digits)
+        interval, start = self._horizontal()
+        times = start + interval * np.arange(self.state["points"])
+        signal = self._caught[n]
+        volts = (
+            np.interp(times, *signal) if isinstance(signal, tuple) else np.full(len(times), signal)
+        )
+        if self.overloaded:
+            volts = volts + 1e6
+        self.note("reading", f"ch{n}.trace", volts)
+        return block(self.codes(n, volts).astype(np.uint8).tobytes(), self.header_digits)
+
+
+class RigolDS1104Z(Scope):
+    identity = "RIGOL TECHNOLOGIES,DS1104Z,SIMULATED,1.0"
+    divisions = 12
+    codes_a_division = 25
+    header_digits = 9
+
+    def __init__(self) -> None:
+        super().__init__("OFFSet", "AC", "TFORce", points=1200)
+        self.setting("WAVeform:MODE", "mode", "NORM", one_of("NORMal"))
+        self.setting("WAVeform:STARt", "first", 1, whole(1, 1))
+        self.setting("WAVeform:STOP", "last", 1200, whole(1200, 1200))
+        self.on("TRIGger:STATus?", lambda command: "WAIT" if self.waiting else "STOP")
+
+    def vertical(self, n: int) -> tuple[float, float, float]:
+        step = self.state[f"ch{n}.scale"] / self.codes_a_division
+        # Its offset moves the trace up, and the origin is in codes.
+        return step, round(self.state[f"ch{n}.offset"] / step), 127
+
+    def codes(self, n: int, volts: Array) -> Array:
+        step, origin, reference = self.vertical(n)
+        return np.asarray(np.clip(np.rint(volts / step) + origin + reference, 0, 255))
+
+
+class KeysightInfiniiVision(Scope):
+    identity = "KEYSIGHT TECHNOLOGIES,DSOX1204A,SIMULATED,1.0"
+    divisions = 10
+    codes_a_division = 25
+    header_digits = 8
+
+    def __init__(self) -> None:
+        super().__init__("POSition", "EXTernal", "TRIGger:FORCe", points=1000)
+        self._arm_event = False
+        self.setting("WAVeform:POINts", "points", 1000, whole(100, 62_500))
+        self.setting("WAVeform:UNSigned", "unsigned", True, Command.switch)
+        self.on("AER?", self._read_arm_event)
+        self.on("OPERegister:CONDition?", lambda command: "+40" if self.waiting else "+0")
+
+    def vertical(self, n: int) -> tuple[float, float, float]:
+        # Its offset is the voltage at the middle of the screen.
+        return self.state[f"ch{n}.scale"] / self.codes_a_division, self.state[f"ch{n}.offset"], 128
+
+    def codes(self, n: int, volts: Array) -> Array:
+        return _keysight_codes(volts, *self.vertical(n)[:2])
+
+    def _single(self, command: Command) -> None:
+        super()._single(command)
+        self._arm_event = True
+
+    def _read_arm_event(self, command: Command) -> str:
+        if not self._arm_event or (self._armed_at is not None and not self.waiting):
+            return "+0"
+        self._arm_event = False
+        return "+1"
