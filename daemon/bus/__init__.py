@@ -1,0 +1,1 @@
+"""The JSON protocol over ZeroMQ: its messages, who may connect, and the client."""

@@ -1,0 +1,1 @@
+"""The experiment file: `load` reads it into the models of `experiment`."""

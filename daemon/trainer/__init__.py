@@ -1,0 +1,1 @@
+"""The process that holds the optimiser. All that it knows comes from the journal."""

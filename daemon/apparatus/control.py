@@ -1,0 +1,80 @@
+"""How a job in the apparatus process keeps in touch with the daemon that times it."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.link import Link
+
+_RENEW_EVERY = 0.5
+
+
+class Interrupted(BaseException):
+    """The daemon asked the job to end. A user's `except Exception` must not swallow this."""
+
+
+class Control:
+    def __init__(self, link: Link, experiment: Experiment) -> None:
+        self._link, self._experiment = link, experiment
+        self._in_user_code = False
+        self.job = 0
+        self.stage = ""
+        signal.signal(signal.SIGINT, self._on_interrupt)
+
+    def send(self, kind: str, **fields: Any) -> None:
+        self._link.send(kind, job=self.job, **fields)
+
+    @contextmanager
+    def allowing(self, stage: str, seconds: float) -> Iterator[None]:
+        """Give a stage its own deadline. The shot's starts afresh after it."""
+        self.stage = stage
+        self.send("allow", stage=stage, seconds=seconds)
+        yield
+        self.send("allow", stage="shot", seconds=self._experiment.shot_timeout)
+
+    def wait(self, seconds: float) -> None:
+        """Sleep, unless the daemon interrupts. While a job runs it sends nothing else."""
+        until = time.monotonic() + seconds
+        while self._link.receive(max(0.0, until - time.monotonic())) is None:
+            if (left := until - time.monotonic()) < 0.001:
+                time.sleep(max(0.0, left))
+                return
+        raise Interrupted
+
+    @contextmanager
+    def ramping(self) -> Iterator["RampWait"]:
+        """A wait that renews the deadline, so a ramp may be long but no step of it may hang."""
+        wait = RampWait(self, self._experiment.io_allowance)
+        yield wait
+        if wait.renewed is not None:
+            self.send("allow", stage="shot", seconds=self._experiment.shot_timeout)
+
+    @contextmanager
+    def user_code(self) -> Iterator[None]:
+        """Code that never calls `wait` is interrupted by a signal, so its `finally` blocks run."""
+        self.wait(0)
+        self._in_user_code = True
+        try:
+            yield
+        finally:
+            self._in_user_code = False
+
+    def _on_interrupt(self, *_: object) -> None:
+        if self._in_user_code:
+            raise Interrupted
+
+
+class RampWait:
+    def __init__(self, control: Control, allowance: float) -> None:
+        self._control, self._allowance = control, allowance
+        self.renewed: float | None = None
+
+    def __call__(self, seconds: float) -> None:
+        now = time.monotonic()
+        if self.renewed is None or now - self.renewed > _RENEW_EVERY:
+            self.renewed = now
+            self._control.send("allow", stage="ramp", seconds=self._allowance + 2 * _RENEW_EVERY)
+        self._control.wait(seconds)

@@ -1,0 +1,41 @@
+"""The `shotloop` program: every command, and how errors end it."""
+
+import sys
+
+import typer
+
+from shotloop.daemon.bus.client import BusError
+from shotloop.daemon.cli import hardware, running, service_files, steering, verbs
+from shotloop.daemon.errors import InputError, Refused
+
+app = typer.Typer(
+    help="Tunes a physics apparatus unattended. Try `shotloop demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    # Loading rich would double the time that `--help` takes.
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+for command in (
+    hardware.check,
+    running.run,
+    running.serve,
+    hardware.safe,
+    *verbs.COMMANDS,
+    *steering.COMMANDS,
+    service_files.keys,
+    service_files.systemd,
+):
+    # So that a negative number is a value, and not an unknown option.
+    numeric = command in (verbs.tell, steering.freeze)
+    app.command(context_settings={"ignore_unknown_options": numeric})(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, BusError, Refused, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

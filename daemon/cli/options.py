@@ -1,0 +1,39 @@
+"""Arguments and options that several commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from shotloop.daemon.errors import InputError
+
+Config = Annotated[Path, typer.Argument(help="The experiment file.", show_default=False)]
+BusAddress = Annotated[
+    str, typer.Option("--bus", envvar="SHOTLOOP_BUS", help="The daemon's address.")
+]
+KeyFile = Annotated[
+    Path | None,
+    typer.Option("--key", envvar="SHOTLOOP_KEY", exists=True, help="A key from `shotloop keys`."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def value_of(text: str) -> Any:
+    """A number, a list in brackets, true or false; anything else is a word."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        pass
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def assignments(texts: list[str] | None) -> dict[str, Any]:
+    """Arguments such as detuning=-12e6 and coil=[1,2,3]."""
+    if wrong := [text for text in texts or () if "=" not in text]:
+        raise InputError(f"{wrong[0]!r} should be NAME=VALUE")
+    pairs = (text.partition("=") for text in texts or ())
+    return {name: value_of(value) for name, _, value in pairs}

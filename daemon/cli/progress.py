@@ -1,0 +1,68 @@
+"""The progress bar, and the daemon's messages for a terminal or for the systemd journal."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from shotloop.daemon.cli import words
+
+_SYSLOG_PRIORITY = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4}
+
+
+class _Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        line = words.plain(self.format(record))
+        if "JOURNAL_STREAM" in os.environ:
+            line = f"<{_SYSLOG_PRIORITY.get(record.levelno, 6)}>{line}"
+        try:
+            # Looked up each time, since the progress bar stands in for stderr while it shows.
+            print(line, file=sys.stderr, flush=True)
+        except OSError:
+            # The terminal has gone, and the safe ramp must go on without it.
+            return
+
+
+def show_messages(level: int) -> None:
+    handler = _Lines()
+    stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
+    handler.setFormatter(logging.Formatter(f"{stamp}%(message)s", "%H:%M:%S"))
+    logger = logging.getLogger("shotloop")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(level)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[Mapping[str, Any]], None]]:
+    """Gives a function that shows a status."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    def text(field: str) -> TextColumn:
+        return TextColumn(f"{{task.fields[{field}]}}", markup=False)
+
+    columns = (text("doing"), BarColumn(), text("shots"), text("best"), text("left"))
+    with Progress(*columns, console=Console(stderr=True), refresh_per_second=5) as bar:
+        task = bar.add_task("", total=None, doing="", shots="", best="", left="")
+
+        def show(status: Mapping[str, Any]) -> None:
+            running, budget, left = (
+                status["state"] == "running",
+                status["budget"],
+                status["remaining"],
+            )
+            bar.update(
+                task,
+                total=budget,
+                completed=status["spent"],
+                doing=words.plain(
+                    f"{status['name']}: {status['phase'] if running else status['state']}"
+                ),
+                shots=f"{status['spent']}{f'/{budget}' if budget else ''} shots",
+                best=f"best cost {words.cost(status['best'])}" if status["best"] else "",
+                left=f"{words.duration(left)} left" if running and left is not None else "",
+            )
+
+        yield show

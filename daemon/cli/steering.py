@@ -1,0 +1,120 @@
+"""One command for each of the bus's steering commands."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from shotloop.daemon.bus.client import DEFAULT_BUS
+from shotloop.daemon.cli import words
+from shotloop.daemon.cli.options import AsJson, BusAddress, KeyFile, assignments, value_of
+from shotloop.daemon.cli.verbs import Duration, Options, Shots, send
+from shotloop.daemon.errors import InputError
+
+Name = Annotated[str, typer.Argument(help="A parameter.")]
+
+
+def _setting(answer: Any) -> str:
+    return words.table([[name, words.value(value)] for name, value in answer["values"].items()])
+
+
+def shoot(
+    values: Annotated[list[str], typer.Argument(help="NAME=VALUE; the rest stay as they were.")],
+    bus: BusAddress = DEFAULT_BUS,
+    key: KeyFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Take one shot by hand."""
+    send(bus, key, as_json, "shoot", _setting, values=assignments(values))
+
+
+def go_to_best(bus: BusAddress = DEFAULT_BUS, key: KeyFile = None, as_json: AsJson = False) -> None:
+    """Pause, and move the knobs to the best setting."""
+    send(bus, key, as_json, "go_to_best", _setting)
+
+
+def freeze(
+    name: Name,
+    value: Annotated[str | None, typer.Argument(help="By default its best value.")] = None,
+    bus: BusAddress = DEFAULT_BUS,
+    key: KeyFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hold a parameter at one value."""
+    send(bus, key, as_json, "freeze", name=name, value=value and value_of(value))
+
+
+def release(
+    name: Name, bus: BusAddress = DEFAULT_BUS, key: KeyFile = None, as_json: AsJson = False
+) -> None:
+    """Let a frozen parameter move again."""
+    send(bus, key, as_json, "release", name=name)
+
+
+def set_bounds(
+    name: Name,
+    low: Annotated[str | None, typer.Option("--min", help="By default the file's.")] = None,
+    high: Annotated[str | None, typer.Option("--max", help="By default the file's.")] = None,
+    bus: BusAddress = DEFAULT_BUS,
+    key: KeyFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search a parameter between new bounds, within the file's."""
+    bounds = {"min": low and value_of(low), "max": high and value_of(high)}
+    send(bus, key, as_json, "set_bounds", name=name, **bounds)
+
+
+def extend(
+    shots: Shots = None,
+    duration: Duration = None,
+    target_cost: Annotated[float | None, typer.Option(help="Stop at this cost.")] = None,
+    shots_without_improvement: Annotated[int | None, typer.Option(help="Stop after these.")] = None,
+    bus: BusAddress = DEFAULT_BUS,
+    key: KeyFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change the run's budget or its other stop rules."""
+    rules = {"target_cost": target_cost, "shots_without_improvement": shots_without_improvement}
+    send(bus, key, as_json, "extend", shots=shots, duration=duration, **rules)
+
+
+def set_strategy(
+    strategy: str,
+    option: Options = None,
+    bus: BusAddress = DEFAULT_BUS,
+    key: KeyFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Go on with another strategy."""
+    send(bus, key, as_json, "set_strategy", strategy=strategy, options=assignments(option))
+
+
+def discard(
+    first: int,
+    last: int,
+    bus: BusAddress = DEFAULT_BUS,
+    key: KeyFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Keep a span of shots from the model. They stay in the log."""
+    send(bus, key, as_json, "discard", first=first, last=last)
+
+
+def queue(
+    file: Annotated[
+        Path | None, typer.Argument(help="TOML with a [[runs]] table each; none empties the queue.")
+    ] = None,
+    bus: BusAddress = DEFAULT_BUS,
+    key: KeyFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Set the runs that follow this one."""
+    from shotloop.daemon.config.load import parse_toml, read_text
+
+    tables = parse_toml(read_text(file), str(file)) if file else {"runs": []}
+    if tables.keys() != {"runs"}:
+        raise InputError(f"{file} should hold [[runs]] tables alone, not {', '.join(tables)}")
+    send(bus, key, as_json, "queue", **tables)
+
+
+COMMANDS = (shoot, go_to_best, freeze, release, set_bounds, extend, set_strategy, discard, queue)

@@ -1,0 +1,93 @@
+"""Results as text for a terminal."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+
+def plain(text: object) -> str:
+    """An instrument's reply must not be able to send the terminal escape codes."""
+    return "".join(c if c.isprintable() or c == "\n" else " " for c in str(text))
+
+
+def value(given: Any) -> str:
+    if isinstance(given, list):
+        return "[" + ", ".join(f"{knot:.4g}" for knot in given) + "]"
+    # Enough digits for a hertz in 6.8 GHz, where the number is that large.
+    return f"{given:.{12 if abs(given) >= 1e6 else 6}g}" if isinstance(given, float) else str(given)
+
+
+def cost(estimate: Mapping[str, Any]) -> str:
+    if estimate["cost"] is None:
+        return "bad"
+    error = f" ± {estimate['uncertainty']:.2g}" if estimate["uncertainty"] else ""
+    return f"{estimate['cost']:.5g}{error}"
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(min(seconds, 1e9))))
+
+
+def table(rows: list[list[str]]) -> str:
+    """A very long cell, such as a waveform, does not widen its column."""
+    widths = [
+        max((len(c) for c in column if len(c) <= 40), default=0)
+        for column in zip(*rows, strict=True)
+    ]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return plain("\n".join(lines))
+
+
+def best(estimate: Mapping[str, Any] | None) -> str:
+    if estimate is None:
+        return "There is no best setting before the first good shot."
+    rows = [[name, value(given)] for name, given in estimate["values"].items()]
+    return table([*rows, ["cost", f"{cost(estimate)} ({estimate['basis']})"]])
+
+
+def status(now: Mapping[str, Any]) -> str:
+    detail = now["reason"] or now["phase"]
+    rows = [[now["name"], now["state"] + (f": {detail}" if detail else "")]]
+    if now["log"]:
+        budget = f" ({now['spent']} of {now['budget']})" if now["budget"] else ""
+        counts = "".join(
+            f", {now[key]} {key}" for key in ("bad", "failed", "fallbacks") if now[key]
+        )
+        rows.append(["shots", f"{now['shots']}{budget}{counts}"])
+    if now["best"]:
+        rows.append(["best cost", cost(now["best"])])
+    if now["remaining"] is not None:
+        rows.append(["time left", duration(now["remaining"])])
+    trainer = now["trainer"]["state"]
+    failures = (now["parked"] or {}).get("failures", {})
+    optional = {
+        "waiting for": now["waiting_for"],
+        "trainer": trainer if trainer != "ready" else None,
+        "NOT SAFE": "; ".join(failures.values()),
+        "storage": now["storage_error"],
+        "queued runs": len(now["queue"]),
+        "log": now["log"],
+    }
+    return table(rows + [[name, str(text)] for name, text in optional.items() if text])
+
+
+def result(ended: Mapping[str, Any], units: Mapping[str, str]) -> str:
+    """The start beside the best, and what the confirmation made of them."""
+    lines = [f"{ended['cause'].capitalize()} after {ended['shots']} shots: {ended['reason']}."]
+    if found := ended["best"]:
+        rows = [["", "start", "best", ""]]
+        for name, start in ended["start"].items():
+            if isinstance(start, list):
+                rows.append([f"{name} start", value(start), "", units[name]])
+                rows.append([f"{name} best", value(found["values"][name]), "", units[name]])
+            else:
+                rows.append([name, value(start), value(found["values"][name]), units[name]])
+        confirmation = ended["confirmation"]
+        rows.append(["cost", cost(confirmation["start"]) if confirmation else "", cost(found), ""])
+        lines += ["", table(rows), ""]
+        lines.append(
+            confirmation["message"] if confirmation else "This was not confirmed by repeats."
+        )
+    if failures := (ended["parked"] or {}).get("failures"):
+        lines.append(f"The apparatus is NOT known to be safe: {'; '.join(failures.values())}")
+    return plain("\n".join(lines))

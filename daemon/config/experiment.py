@@ -1,0 +1,246 @@
+"""The experiment file's tables. The rules that span several keys are in `rules`."""
+
+import hashlib
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PrivateAttr
+
+from shotloop.daemon.bus.client import DEFAULT_BUS
+from shotloop.daemon.config.instruments import (
+    InstrumentSpec,
+    InterlockSpec,
+    ReadingSpec,
+    split_reference,
+)
+from shotloop.daemon.config.parameters import ParameterSpec, build_space
+from shotloop.daemon.schema import Count, Index, Model, Name, NonNegative, Number, Positive
+from shotloop.drivers import Driver, Quantity
+from shotloop.optimizer import Space
+
+Command = str | Annotated[list[str], Field(min_length=1)]
+
+
+class DaemonSpec(Model):
+    bus: str = DEFAULT_BUS
+    """Where commands are taken. Events are published on the next port."""
+    data: str = "data"
+    """The folder for logs, relative to this file."""
+    keys: str | None = None
+    """A folder of CURVE keys, which other computers need."""
+    allow: list[str] = []
+    """Addresses that may connect without CURVE."""
+    resume: bool = False
+    """Carry on an interrupted run without waiting for a person."""
+    alert: Command | None = None
+    """A command to run when the experiment needs attention."""
+
+
+class OptimizerSpec(Model):
+    strategy: str = "auto"
+    options: dict[str, Any] = {}
+    """The strategy's own settings."""
+    seed: Index | None = None
+    """By default each run draws one, and logs it."""
+    wait_for_model: bool = False
+    """Wait for a proposal that knows every result, instead of firing a fallback."""
+    threads: Annotated[int, Field(ge=1, le=256)] = 1
+    """How many cores the trainer may use."""
+    warm_start: list[str] = []
+    """Earlier logs to learn from, relative to this file."""
+
+
+class ExchangeSpec(Model):
+    """M-LOOP's exchange files."""
+
+    input: str = "exp_input.txt"
+    """The file that we write each setting to, .txt or .mat."""
+    output: str = "exp_output.txt"
+    """The file that the experiment answers in."""
+    poll: Positive = 0.05
+    """Seconds between looks for the answer."""
+
+
+class ShotSpec(Model):
+    external: bool = False
+    """The lab's own sequencer takes the shots, with `ask` and `tell`."""
+    function: str | None = None
+    """A Python function that takes the shot, as file.py:name."""
+    command: Command | None = None
+    """A program that takes the shot. It is run without a shell."""
+    arguments: Literal["direct", "named"] = "direct"
+    """How `command` gets the setting: as bare values, or as --name value."""
+    files: ExchangeSpec | None = None
+    """Take shots through M-LOOP's exchange files."""
+    settle: NonNegative = 0.0
+    """Seconds to wait after the knobs are set."""
+    trigger: str | list[str] = []
+    """Actions to send, in order, as instrument.action."""
+    read: dict[Name, str | ReadingSpec] = {}
+    """The readings to take, each as instrument.quantity."""
+    timeout: Annotated[float, Field(gt=0)] | None = None
+    """Seconds that a shot may take, beyond ramps and settling; inf for no deadline."""
+    retries: Annotated[int, Field(ge=0, le=100)] = 2
+    """Further attempts at a setting after a fault."""
+    max_failures: Count = 3
+    """The run pauses after this many failed shots in a row."""
+    repeats: Annotated[int, Field(ge=1, le=1000)] = 1
+    """Shots at each setting."""
+    period: Positive | None = None
+    """Start shots at this fixed interval, in seconds."""
+    keep_warm: Positive | None = None
+    """While paused, fire the best setting at this interval, in seconds."""
+
+    @property
+    def kind(self) -> str:
+        chosen = (key for key in ("external", "function", "command", "files") if getattr(self, key))
+        return next(chosen, "instruments")
+
+    @cached_property
+    def readings(self) -> dict[str, ReadingSpec]:
+        return {
+            name: ReadingSpec(read=spec) if isinstance(spec, str) else spec
+            for name, spec in self.read.items()
+        }
+
+    @property
+    def triggers(self) -> list[str]:
+        return [self.trigger] if isinstance(self.trigger, str) else self.trigger
+
+
+class ObjectiveSpec(Model):
+    minimize: str | None = None
+    """The reading that is the cost."""
+    maximize: str | None = None
+    """The reading whose negative is the cost."""
+    function: str | None = None
+    """A Python function of the readings that returns the cost, as file.py:name."""
+
+    @property
+    def reading(self) -> str | None:
+        return self.minimize or self.maximize
+
+
+class StopSpec(Model):
+    shots: Count | None = None
+    """The budget, confirmation included."""
+    duration: Positive | None = None
+    """Seconds from the start of the run."""
+    target_cost: Number | None = None
+    """Stop once a shot's cost is at or below this."""
+    shots_without_improvement: Count | None = None
+    confirm: Annotated[int, Field(ge=0, le=1000)] = 5
+    """Repeats of the best setting, and of the start, that end the run."""
+    at_end: Literal["safe", "best"] = "safe"
+    """Where the knobs go when a run finishes or is stopped."""
+
+
+class HealthSpec(Model):
+    watch: bool = True
+    """Look out for stuck readings, a collapse and drift."""
+    retry: Positive = 60.0
+    """Seconds between reference shots after a collapse."""
+    silence: Positive | None = None
+    """Pause when an external client says nothing for this many seconds."""
+
+
+class SimulationSpec(Model):
+    """Records which simulator stands behind the instruments, for `replay`."""
+
+    name: str
+    seed: Index = 0
+    options: dict[str, Any] = {}
+
+
+class Experiment(Model):
+    """A shotloop experiment file."""
+
+    name: Name = "run"
+    """Begins the name of each log."""
+    constraints: list[str] = []
+    """Linear rules between parameters, such as "t1 + 1e-3 <= t2"."""
+    daemon: DaemonSpec = Field(default_factory=DaemonSpec)
+    optimizer: OptimizerSpec = Field(default_factory=OptimizerSpec)
+    instruments: dict[Name, InstrumentSpec] = {}
+    parameters: dict[Name, ParameterSpec] = {}
+    shot: ShotSpec = Field(default_factory=ShotSpec)
+    objective: ObjectiveSpec = Field(default_factory=ObjectiveSpec)
+    interlocks: dict[Name, InterlockSpec] = {}
+    stop: StopSpec = Field(default_factory=StopSpec)
+    health: HealthSpec = Field(default_factory=HealthSpec)
+    simulation: SimulationSpec | None = None
+
+    _text: str = PrivateAttr("")
+    _folder: Path = PrivateAttr(Path())
+
+    @property
+    def text(self) -> str:
+        return self._text
+
+    @property
+    def folder(self) -> Path:
+        """What the file's relative paths start from."""
+        return self._folder
+
+    @property
+    def data_folder(self) -> Path:
+        return self.path(self.daemon.data)
+
+    def path(self, relative: str) -> Path:
+        return self.folder / Path(relative).expanduser()
+
+    @cached_property
+    def space(self) -> Space:
+        return build_space(self.parameters, self.constraints)
+
+    @cached_property
+    def drivers(self) -> dict[str, type[Driver]]:
+        return {name: spec.driver_class(self.folder) for name, spec in self.instruments.items()}
+
+    def quantity(self, reference: str) -> Quantity:
+        instrument, quantity = split_reference(reference)
+        return self.drivers[instrument].quantities[quantity]
+
+    @cached_property
+    def safe_values(self) -> dict[str, float | str]:
+        return {name: spec.safe for name, spec in self.parameters.items() if spec.safe is not None}
+
+    @cached_property
+    def declares_safe(self) -> bool:
+        return bool(self.safe_values) or any(spec.safe for spec in self.instruments.values())
+
+    @cached_property
+    def io_allowance(self) -> float:
+        """Seconds in which every instrument can be reached, or found to be dead."""
+        return 5 + 4 * sum(spec.timeout for spec in self.instruments.values())
+
+    @cached_property
+    def shot_timeout(self) -> float:
+        # Exchange files and external labs cannot be told to give up, so they get no deadline.
+        defaults = {"instruments": self.io_allowance, "function": 300.0, "command": 300.0}
+        return self.shot.timeout or defaults.get(self.shot.kind, math.inf)
+
+    @property
+    def longest_ramp(self) -> float:
+        """Seconds that the slowest knob may need to reach its safe value or its start."""
+        seconds = [0.0]
+        for spec in self.parameters.values():
+            if spec.max_slew:
+                ends = [end for end in (spec.min, spec.max, spec.safe) if isinstance(end, float)]
+                seconds.append((max(ends) - min(ends)) / spec.max_slew)
+        return max(seconds)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when shots taken so far, or their limits, would mean something else."""
+        meaning = self.model_dump_json(
+            include={
+                "parameters": True,
+                "constraints": True,
+                "objective": True,
+                "shot": {"external", "function", "command", "files", "read"},
+            }
+        )
+        return hashlib.sha256(meaning.encode()).hexdigest()

@@ -1,0 +1,93 @@
+"""The tables of the experiment file that speak of instruments."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from shotloop.daemon.schema import Model, Name, NonNegative, Number, Positive
+from shotloop.drivers import Driver, Quantity, load_driver, scpi_driver
+
+Setting = bool | int | Number | str
+
+
+class QuantitySpec(Model):
+    kind: Literal["number", "integer", "switch", "text", "trace", "waveform", "action"] = "number"
+    get: str | None = None
+    """The query that reads it."""
+    set: str | None = None
+    """The command that writes it, with {value} where the value goes."""
+    units: str | None = None
+    min: Number | None = None
+    max: Number | None = None
+    choices: list[int | Number | str] | None = None
+    tolerance: NonNegative | None = None
+    """How far a value read back may lie from the one written."""
+    words: Annotated[list[str], Field(min_length=2, max_length=2)] | None = None
+    """A switch's words for off and on, if not 0 and 1."""
+    reply: str | None = None
+    """A regular expression whose first group is the value in a reply."""
+    interval: Positive | None = None
+    """Seconds between the samples of a trace."""
+
+    def build(self) -> Quantity:
+        keys: dict[str, Any] = self.model_dump(exclude_none=True)
+        return Quantity(**keys)
+
+
+class InstrumentSpec(Model):
+    address: str
+    """The VISA address."""
+    driver: str = "scpi"
+    """A built-in driver, file.py:Class, or "scpi" for one declared in `quantities`."""
+    backend: str = "@py"
+    """The VISA library: "@py" for PyVISA-py, "@ivi" for a vendor's."""
+    timeout: Positive = 2.0
+    """Seconds to wait for one reply."""
+    attributes: dict[str, Setting] = {}
+    """PyVISA attributes, such as baud_rate and read_termination."""
+    setup: dict[str, Setting] = {}
+    """Settings applied in order at start, resume and reconnect."""
+    safe: dict[str, Setting] = {}
+    """Settings applied in order to make the instrument safe."""
+    quantities: dict[Name, QuantitySpec] = {}
+    """What the "scpi" driver can read and write."""
+    identify: str = "*IDN?"
+    """The "scpi" driver's query for the instrument's identity."""
+    errors: str = "SYST:ERR?"
+    """The "scpi" driver's query for the error queue; "" if there is none."""
+
+    def driver_class(self, folder: Path) -> type[Driver]:
+        if self.driver.lower() != "scpi":
+            if self.model_fields_set & {"quantities", "identify", "errors"}:
+                raise ValueError('quantities, identify and errors belong to the "scpi" driver')
+            return load_driver(self.driver, folder)
+        if not self.quantities:
+            raise ValueError("name a driver, or declare the instrument's quantities")
+        quantities = {name: spec.build() for name, spec in self.quantities.items()}
+        return scpi_driver(quantities, identify=self.identify, errors=self.errors or None)
+
+
+class ReadingSpec(Model):
+    read: str
+    """The quantity, as instrument.quantity."""
+    reduce: str | None = None
+    """Turns a trace into one number: mean, peak or integral."""
+    window: Annotated[list[Number], Field(min_length=2, max_length=2)] | None = None
+    """The part of the trace to reduce, from and to, in seconds."""
+
+
+class InterlockSpec(Model):
+    read: str
+    """The quantity, as instrument.quantity."""
+    min: Number | None = None
+    max: Number | None = None
+    equals: Setting | None = None
+    action: Literal["halt", "wait"] = "halt"
+    """When it trips: go safe and halt, or wait for it to recover and retake the shot."""
+
+
+def split_reference(reference: str) -> tuple[str, str]:
+    """ "supply.ch1.current" is the quantity "ch1.current" of the instrument "supply"."""
+    instrument, _, quantity = reference.partition(".")
+    return instrument, quantity

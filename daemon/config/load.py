@@ -1,0 +1,118 @@
+"""Reads an experiment file, and reports all of its mistakes together."""
+
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, get_origin
+
+from pydantic import BaseModel, ValidationError
+
+from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.config.rules import Rules
+from shotloop.daemon.errors import InputError
+from shotloop.daemon.schema import Key, dotted, explain, models_in
+
+MAX_FILE_BYTES = 1_000_000
+
+
+class ExperimentError(InputError):
+    def __init__(self, source: str, mistakes: list[tuple[str, str]]) -> None:
+        count = "1 mistake" if len(mistakes) == 1 else f"{len(mistakes)} mistakes"
+        lines = (f"  {key}: {rule}" for key, rule in mistakes)
+        super().__init__("\n".join([f"{source} has {count}:", *lines]))
+        self.mistakes = mistakes
+
+
+def read_text(path: Path) -> str:
+    try:
+        if (size := path.stat().st_size) > MAX_FILE_BYTES:
+            raise InputError(f"{path} has {size} bytes, and may have {MAX_FILE_BYTES}")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def parse_toml(text: str, source: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        raise InputError(f"{source} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{source} is nested too deeply") from None
+
+
+def load_experiment(path: Path | str, *, hardware_only: bool = False) -> Experiment:
+    path = Path(path)
+    return parse_experiment(
+        read_text(path), path.resolve().parent, str(path), hardware_only=hardware_only
+    )
+
+
+def parse_experiment(
+    text: str, folder: Path, source: str = "the experiment file", *, hardware_only: bool = False
+) -> Experiment:
+    """`folder` is what the file's relative paths start from.
+
+    `hardware_only` skips the rules that making things safe does not rest on, so that a missing
+    analysis file cannot leave a coil on.
+    """
+    data = _fold_case(parse_toml(text, source), Experiment)
+
+    # What is wrong is cut out, so that the rules can still be checked on the rest.
+    mistakes: list[tuple[str, str]] = []
+    damaged: list[Key] = []
+    while True:
+        try:
+            experiment = Experiment.model_validate(data)
+            break
+        except ValidationError as error:
+            found = explain(error, Experiment, data)
+        mistakes = mistakes or [(dotted(key), rule) for key, rule in found.items()]
+        damaged += _cut(data, found)
+
+    def intact(*key: str) -> bool:
+        # A misspelt top-level table may be the very one that is asked about.
+        lost_table = any(cut[0] not in Experiment.model_fields for cut in damaged)
+        if lost_table and key[0] not in data:
+            return False
+        return not any(cut[: len(key)] == key[: len(cut)] for cut in damaged)
+
+    experiment._text, experiment._folder = text, folder
+    if mistakes := mistakes + Rules(experiment, intact).check(hardware_only):
+        raise ExperimentError(source, mistakes)
+    return experiment
+
+
+def _cut(data: dict[str, Any], keys: Iterable[Key]) -> list[Key]:
+    """Remove each key; where it is missing or in a list, remove what holds it."""
+    targets = []
+    for key in keys:
+        holder, table, depth = data, data, 0
+        while depth < len(key) and isinstance(table, dict) and key[depth] in table:
+            holder, table, depth = table, table[str(key[depth])], depth + 1
+        targets.append((holder, key[:depth]))
+    for holder, key in targets:
+        holder.pop(str(key[-1]), None)
+    return [key for _, key in targets]
+
+
+def _fold_case(table: Any, model: type[BaseModel]) -> Any:
+    """`Min` means `min` and "Halt" means "halt". Names that the user chose keep their case."""
+    if not isinstance(table, dict):
+        return table
+    folded: dict[str, Any] = {}
+    for key, value in table.items():
+        if key.lower() in model.model_fields and key.lower() not in table.keys() | folded.keys():
+            key = key.lower()
+        if field := model.model_fields.get(key):
+            inner, origin = next(models_in(field.annotation), None), get_origin(field.annotation)
+            if origin is Literal and isinstance(value, str):
+                value = value.lower()
+            elif inner and origin is dict and isinstance(value, dict):
+                value = {name: _fold_case(entry, inner) for name, entry in value.items()}
+            elif inner:
+                value = _fold_case(value, inner)
+        folded[key] = value
+    return folded

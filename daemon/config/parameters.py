@@ -1,0 +1,103 @@
+"""A parameter as the experiment file and the log describe it, and its place in the search space."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from shotloop.daemon.schema import Model, Number, Positive
+from shotloop.optimizer import Choice, Parameter, Space, Waveform
+
+MAX_DIMENSIONS = 2000
+
+Value = float | int | str | list[float]
+Values = dict[str, Any]
+
+_KEYS_OF_KIND = {
+    "choice": {"choices"},
+    "waveform": {"min", "max", "knots", "times", "duration", "pinned", "max_slope", "max_step"},
+    "number": {"min", "max", "log", "integer", "step", "max_step", "max_slew"},
+}
+
+
+class ParameterSpec(Model):
+    min: Number | list[Number] | None = None
+    """The lowest value allowed; for a waveform, one for all knots or one for each."""
+    max: Number | list[Number] | None = None
+    """The highest value allowed."""
+    start: Number | str | list[Number] | None = None
+    """The working point. By default the instrument's present value, or the middle of the range."""
+    units: str = ""
+    log: bool = False
+    """Search on a logarithmic scale."""
+    integer: bool = False
+    step: Positive | None = None
+    """Only multiples of this above `min`."""
+    choices: list[int | Number | str] | None = None
+    """Makes the parameter categorical."""
+    knots: Annotated[int, Field(ge=2, le=MAX_DIMENSIONS)] | None = None
+    """Makes the parameter a waveform with this many knots."""
+    duration: Positive | None = None
+    """Seconds over which a waveform's knots are evenly spread."""
+    times: list[Number] | None = None
+    """The time of each knot in seconds, instead of `duration`."""
+    pinned: list[int] = []
+    """Knots, counted from 0, that stay at their start."""
+    max_slope: Positive | None = None
+    """A waveform's steepest slope, in units per second."""
+    max_step: Positive | None = None
+    """The largest change from one shot to the next."""
+    max_slew: Positive | None = None
+    """The fastest change, in units per second. Moves are ramped."""
+    sets: str | None = None
+    """The quantity that this knob drives, as instrument.quantity."""
+    safe: Number | str | None = None
+    """Where the knob goes on abort, on a fatal fault and when the service stops."""
+
+    @property
+    def kind(self) -> str:
+        if self.choices is not None:
+            return "choice"
+        return "number" if self.knots is None and self.times is None else "waveform"
+
+    @property
+    def knot_times(self) -> list[float]:
+        if self.times is not None:
+            return self.times
+        knots = self.knots or 2
+        return [(self.duration or 1.0) * i / (knots - 1) for i in range(knots)]
+
+    def build(self, name: str) -> Parameter | Choice | Waveform:
+        """Raises ValueError with the rule that is broken."""
+        keys: dict[str, Any] = self.model_dump(exclude_defaults=True, exclude={"sets", "safe"})
+        if stray := keys.keys() - _KEYS_OF_KIND[self.kind] - {"start", "units"}:
+            raise ValueError(f"a {self.kind} cannot have {', '.join(sorted(stray))}")
+        if self.kind == "choice":
+            return Choice(name, **keys)
+        if self.min is None or self.max is None:
+            raise ValueError("needs both min and max, or choices")
+        if isinstance(self.start, str):
+            raise ValueError(f"start should be a number, not the text {self.start!r}")
+        if self.kind == "number":
+            if any(isinstance(value, list) for value in keys.values()):
+                raise ValueError("only a waveform takes a list of values; give it knots")
+            return Parameter(name, **keys)
+        if keys.pop("duration", None) and self.times:
+            raise ValueError("give duration or times, not both")
+        times = self.knot_times
+        keys |= {"knots": self.knots or len(times), "times": times}
+        return Waveform(name, **keys)
+
+
+def build_space(parameters: Mapping[str, ParameterSpec], constraints: Sequence[str] = ()) -> Space:
+    return Space([spec.build(name) for name, spec in parameters.items()], constraints)
+
+
+def describe(parameters: Mapping[str, ParameterSpec]) -> dict[str, dict[str, Any]]:
+    """Plain data for a log's header."""
+    return {name: spec.model_dump(exclude_defaults=True) for name, spec in parameters.items()}
+
+
+def space_from(described: Mapping[str, Mapping[str, Any]], constraints: Sequence[str]) -> Space:
+    specs = {name: ParameterSpec.model_validate(keys) for name, keys in described.items()}
+    return build_space(specs, constraints)

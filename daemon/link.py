@@ -1,0 +1,48 @@
+"""A child process's line to the daemon. The other end is `service.supervisor`."""
+
+import os
+import signal
+import sys
+import threading
+from typing import Any, BinaryIO
+
+import zmq
+
+from shotloop.daemon import posix
+from shotloop.daemon.codec import pack, unpack
+
+Message = dict[str, Any]
+
+
+class Link:
+    def __init__(self) -> None:
+        posix.die_with_parent()
+        # The daemon decides when a child ends: the apparatus must live to make things safe.
+        for ending in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(ending, lambda *_: None)
+        lifeline = os.fdopen(os.dup(0), "rb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        if not (introduction := lifeline.readline()):
+            sys.exit(1)
+        threading.Thread(target=_die_when_closed, args=(lifeline,), daemon=True).start()
+        address, identity = introduction.split()
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket.identity = identity
+        self._socket.connect(address.decode())
+        self.send("hello")
+
+    def send(self, kind: str, **fields: Any) -> None:
+        self._socket.send(pack({"kind": kind, **fields}))
+
+    def receive(self, timeout: float | None = None) -> Message | None:
+        """The next message, or None after `timeout` seconds."""
+        if timeout is not None and not self._socket.poll(int(1000 * timeout)):
+            return None
+        message: Message = unpack(self._socket.recv())
+        return message
+
+
+def _die_when_closed(lifeline: BinaryIO) -> None:
+    # Read the descriptor, since a buffered read would hold a lock that Python needs at exit.
+    os.read(lifeline.fileno(), 1)
+    posix.kill_group(os.getpid())

@@ -1,0 +1,181 @@
+"""Which datasets a log has, and how records become their rows."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from shotloop.daemon.log.records import Attempt, Event, Header, Record, Shot
+
+FORMAT = "shotloop"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Column:
+    kind: str
+    """ "integer", "number", "array" or "text"."""
+    width: int = 0
+    """An array's length, or a text's bytes."""
+    units: str = ""
+
+    @property
+    def dtype(self) -> Any:
+        if self.kind == "text":
+            return h5py.string_dtype("utf-8", self.width)
+        return "<i8" if self.kind == "integer" else "<f8"
+
+    def block(self, values: Sequence[Any]) -> NDArray[Any]:
+        """The rows as they are stored. None becomes NaN or empty text."""
+        if self.kind == "text":
+            texts = [b"" if value is None else str(value).encode() for value in values]
+            return np.array(texts, self.dtype)
+        if self.kind != "array":
+            return np.array(values, self.dtype)
+        block = np.full((len(values), self.width), math.nan)
+        for row, value in zip(block, values, strict=True):
+            if value is not None:
+                row[: len(value)] = value
+        return block
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    record: type[Shot | Attempt | Event]
+    fields: dict[str, Column]
+    root: str | None = None
+    """Where its parameters and readings are, if it has any."""
+
+
+_TIME = Column("number", units="s")
+_WORD = Column("text", 16)
+_SENTENCE = Column("text", 256)
+
+SHOTS = Table(
+    "shots",
+    Shot,
+    {
+        "number": Column("integer"),
+        "cost": Column("number"),
+        "uncertainty": Column("number"),
+        "status": _WORD,
+        "source": _WORD,
+        "started": _TIME,
+        "finished": _TIME,
+        "seen": Column("integer"),
+        "note": Column("text", 1),
+    },
+    root="",
+)
+ATTEMPTS = Table(
+    "attempts",
+    Attempt,
+    {
+        "number": Column("integer"),
+        "started": _TIME,
+        "finished": _TIME,
+        "stage": _WORD,
+        "instrument": _WORD,
+        "message": _SENTENCE,
+    },
+    root="attempts/",
+)
+EVENTS = Table(
+    "events",
+    Event,
+    {"time": _TIME, "kind": _WORD, "message": _SENTENCE, "data": Column("text", 1024)},
+)
+TABLES = (SHOTS, ATTEMPTS, EVENTS)
+
+
+class Layout:
+    """Grows to fit the records that it is shown."""
+
+    def __init__(self, header: Header) -> None:
+        self.header = header
+        self.columns: dict[str, dict[str, Column]] = {}
+        for table in TABLES:
+            columns = {f"{table.name}/{name}": column for name, column in table.fields.items()}
+            if table.root is not None:
+                for name, keys in header.parameters.items():
+                    columns[f"{table.root}parameters/{name}"] = _parameter_column(keys)
+            self.columns[table.name] = columns
+
+    def fit(self, records: Sequence[Record]) -> bool:
+        """Make room for the records. True if a dataset had to be added or widened."""
+        before = {name: dict(columns) for name, columns in self.columns.items()}
+        for table in TABLES:
+            rows, columns = _rows(table, records), self.columns[table.name]
+            for name, column in table.fields.items():
+                if column.kind == "text":
+                    longest = max((len(_field(row, name).encode()) for row in rows), default=0)
+                    _widen(columns, f"{table.name}/{name}", longest)
+            for row in rows if table.root is not None else ():
+                for name, value in row.readings.items():
+                    path = self._reading_path(table, name, value)
+                    if not isinstance(value, float):
+                        _widen(
+                            columns, path, len(value.encode() if isinstance(value, str) else value)
+                        )
+        return self.columns != before
+
+    def blocks(self, table: Table, records: Sequence[Record]) -> dict[str, NDArray[Any]]:
+        """The new rows of each of the table's datasets; empty if it gets none."""
+        if not (rows := _rows(table, records)):
+            return {}
+        columns = self.columns[table.name]
+        cells = {
+            f"{table.name}/{name}": [_field(row, name) for row in rows] for name in table.fields
+        }
+        if table.root is not None:
+            for name in self.header.parameters:
+                cells[f"{table.root}parameters/{name}"] = [row.values[name] for row in rows]
+            cells |= {path: [None] * len(rows) for path in columns.keys() - cells.keys()}
+            for index, row in enumerate(rows):
+                for name, value in row.readings.items():
+                    cells[self._reading_path(table, name, value)][index] = value
+        return {path: column.block(cells[path]) for path, column in columns.items()}
+
+    def _reading_path(self, table: Table, name: str, value: Any) -> str:
+        """A reading that changes its kind in mid-run gets a second dataset, so nothing is lost."""
+        kind = (
+            "text" if isinstance(value, str) else "array" if hasattr(value, "__len__") else "number"
+        )
+        columns, path = self.columns[table.name], f"{table.root}readings/{name}"
+        while path in columns and columns[path].kind != kind:
+            path += f" ({kind})"
+        if path not in columns:
+            columns[path] = Column(kind, 1, self.header.reading_units.get(name, ""))
+        return path
+
+
+def _parameter_column(keys: dict[str, Any]) -> Column:
+    units, choices = keys.get("units", ""), keys.get("choices", ())
+    if any(isinstance(choice, str) for choice in choices):
+        return Column("text", max(len(str(choice).encode()) for choice in choices) or 1, units)
+    if knots := keys.get("knots") or len(keys.get("times", ())):
+        return Column("array", knots, units)
+    return Column("number", units=units)
+
+
+def _rows(table: Table, records: Sequence[Record]) -> list[Any]:
+    return [record for record in records if type(record) is table.record]
+
+
+def _field(row: Any, name: str) -> Any:
+    return json.dumps(row.data) if name == "data" else getattr(row, name)
+
+
+def _widen(columns: dict[str, Column], path: str, width: int) -> None:
+    column = columns[path]
+    if width > column.width:
+        # Text gets room to spare, since each widening means writing the whole file again.
+        columns[path] = Column(
+            column.kind, 2 * width if column.kind == "text" else width, column.units
+        )

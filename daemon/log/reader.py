@@ -1,0 +1,242 @@
+"""Reads a log, live or finished."""
+
+import json
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from shotloop.daemon.errors import InputError, suggest
+from shotloop.daemon.log.layout import ATTEMPTS, FORMAT, FORMAT_VERSION, SHOTS, TABLES, Table
+from shotloop.daemon.log.records import PAUSE_SOURCES, Attempt, Event, Header, Shot, Values
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from shotloop.optimizer import Space
+
+
+class LogError(InputError):
+    """The file is missing, damaged, foreign or too new."""
+
+
+class Columns(Mapping[str, NDArray[Any]]):
+    """The datasets of one group, each read when it is asked for. Text comes as `str`."""
+
+    def __init__(self, group: h5py.Group | None, names: list[str], rows: int) -> None:
+        self._group: Any = group
+        self._names, self._rows = names, rows
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.read(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def read(self, name: str, first: int = 0, end: int | None = None) -> NDArray[Any]:
+        """Only some rows, which matters for long traces."""
+        end = self._rows if end is None else min(end, self._rows)
+        dataset = self._dataset(name)
+        try:
+            dataset.refresh()
+            block: NDArray[Any] = dataset[min(first, end) : end]
+        except (OSError, RuntimeError) as error:
+            raise LogError(
+                f"{dataset.file.filename} is damaged at {dataset.name}: {error}"
+            ) from None
+        return np.strings.decode(block, "utf-8") if block.dtype.kind == "S" else block
+
+    def units(self, name: str) -> str:
+        return str(self._dataset(name).attrs["units"].decode())
+
+    def is_array(self, name: str) -> bool:
+        """Whether each row is a waveform or a trace."""
+        return bool(self._dataset(name).ndim == 2)
+
+    def _dataset(self, name: str) -> h5py.Dataset:
+        if name not in self._names:
+            raise KeyError(f"the log has no {name!r}; {suggest(name, self._names)}")
+        return self._group[name]
+
+
+class Log:
+    """The rows that were committed when it was opened. Open it again to see newer ones.
+
+    `shots`, `parameters` and `readings` map names to arrays with one row a shot.
+    """
+
+    def __init__(self, path: Path, file: h5py.File) -> None:
+        self.path, self._file = path, file
+        experiment = file["run/experiment"][()].decode()
+        self.header = Header(experiment=experiment, **json.loads(file["run/header"][()]))
+        self._rows = {}
+        for table in TABLES:
+            # HDF5 shares its cache with any older handle on the file in this process.
+            (committed := file[f"committed/{table.name}"]).refresh()
+            self._rows[table.name] = int(committed[0])
+        self.shots, self.parameters, self.readings = self._columns(SHOTS)
+
+    def __len__(self) -> int:
+        return self._rows["shots"]
+
+    @property
+    def cost(self) -> NDArray[np.float64]:
+        return self.shots["cost"]
+
+    @cached_property
+    def space(self) -> "Space":
+        from shotloop.daemon.config.parameters import space_from
+
+        return space_from(self.header.parameters, self.header.constraints)
+
+    @cached_property
+    def events(self) -> list[Event]:
+        fields = ["time", "kind", "message", "data"]
+        rows = _rows(Columns(self._file["events"], fields, self._rows["events"]), fields)
+        return [Event(**row | {"data": json.loads(row["data"])}) for row in rows]
+
+    @cached_property
+    def attempts(self) -> list[Attempt]:
+        """Every try that gave no result, without its traces."""
+        return [Attempt(**row) for row in self._records(ATTEMPTS, 0, None, traces=False)]
+
+    @property
+    def result(self) -> dict[str, Any] | None:
+        """How the run ended, with its best setting and confirmation; None if it has not."""
+        return next((event.data for event in self.events if event.kind == "ended"), None)
+
+    @property
+    def informative(self) -> NDArray[np.bool_]:
+        """The rows that a model should learn from: not failed, discarded or fired in a pause."""
+        keep = (self.shots["status"] != "failed") & ~np.isin(self.shots["source"], PAUSE_SOURCES)
+        numbers = self.shots["number"]
+        for event in self.events:
+            if event.kind == "discarded":
+                keep &= (numbers < event.data["first"]) | (numbers > event.data["last"])
+        return np.asarray(keep)
+
+    def settings(self, first: int = 0, end: int | None = None) -> list[Values]:
+        """Each row's parameters, as the optimiser gives them."""
+        return self._settings(self.parameters, first, end)
+
+    def rows(self, first: int = 0, end: int | None = None, *, traces: bool = False) -> list[Shot]:
+        return [Shot(**row) for row in self._records(SHOTS, first, end, traces=traces)]
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """Everything but the traces as flat columns: the shots' own, parameters, then readings.
+
+        A waveform gives a column for each knot. A name that is taken gets its group before it.
+        """
+        flat = dict(self.shots)
+        for group, columns in (("parameters", self.parameters), ("readings", self.readings)):
+            for name in columns:
+                label = f"{group}/{name}" if name in flat else name
+                if not columns.is_array(name):
+                    flat[label] = columns[name]
+                elif columns is self.parameters:
+                    flat |= {f"{label}[{i}]": knot for i, knot in enumerate(columns[name].T)}
+        return flat
+
+    def table(self) -> "pd.DataFrame":
+        """`columns` as a pandas table. pandas is an optional extra."""
+        import pandas as pd
+
+        return pd.DataFrame(self.columns())
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> "Log":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _columns(self, table: Table) -> tuple[Columns, Columns, Columns]:
+        rows, readings = self._rows[table.name], self._file.get(f"{table.root}readings")
+        return (
+            Columns(self._file[table.name], list(table.fields), rows),
+            Columns(self._file[f"{table.root}parameters"], list(self.header.parameters), rows),
+            Columns(readings, list(readings or ()), rows),
+        )
+
+    def _settings(self, parameters: Columns, first: int, end: int | None) -> list[Values]:
+        settings = _rows(parameters, list(parameters), first, end)
+        for name, keys in self.header.parameters.items():
+            if choices := keys.get("choices"):
+                stored = {str(choice): choice for choice in choices} | {c: c for c in choices}
+                for values in settings:
+                    values[name] = stored[values[name]]
+            elif keys.get("integer"):
+                for values in settings:
+                    values[name] = round(values[name])
+        return settings
+
+    def _records(
+        self, table: Table, first: int, end: int | None, *, traces: bool
+    ) -> list[dict[str, Any]]:
+        fields, parameters, readings = self._columns(table)
+        records = _rows(fields, list(fields), first, end)
+        for record, values in zip(records, self._settings(parameters, first, end), strict=True):
+            record.update(values=values, readings={})
+        for name in readings:
+            if (is_array := readings.is_array(name)) and not traces:
+                continue
+            block = readings.read(name, first, end)
+            for record, value in zip(records, block if is_array else block.tolist(), strict=True):
+                record["readings"][name] = value
+        return records
+
+
+def open_log(path: Path | str) -> Log:
+    """Open a live or finished log. It is never changed."""
+    path = Path(path)
+    if not path.is_file():
+        raise LogError(f"there is no log at {path}")
+    if not h5py.is_hdf5(path):
+        raise LogError(f"{path} is not an HDF5 file; `shotloop import` converts other formats")
+    try:
+        file = _open(path)
+    except OSError as error:
+        raise LogError(f"{path} is truncated or damaged: {error}") from None
+    try:
+        if file.attrs.get("format") != FORMAT.encode():
+            raise LogError(f"{path} is an HDF5 file, but not a shotloop log")
+        if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+            raise LogError(
+                f"{path} has format version {version}, and this shotloop reads up to "
+                f"{FORMAT_VERSION}; upgrade shotloop"
+            )
+        return Log(path, file)
+    except (LogError, KeyError, TypeError, OSError, RuntimeError, json.JSONDecodeError) as error:
+        file.close()
+        if isinstance(error, LogError):
+            raise
+        raise LogError(f"{path} is truncated or damaged: {error}") from None
+
+
+def _open(path: Path) -> h5py.File:
+    """A live log opens only in SWMR mode, but that mode would not notice a truncated file."""
+    try:
+        return h5py.File(path)
+    except OSError as error:
+        if "truncated" in str(error):
+            raise
+        return h5py.File(path, swmr=True)
+
+
+def _rows(
+    columns: Columns, names: list[str], first: int = 0, end: int | None = None
+) -> list[dict[str, Any]]:
+    lists = [columns.read(name, first, end).tolist() for name in names]
+    return [dict(zip(names, row, strict=True)) for row in zip(*lists, strict=True)]

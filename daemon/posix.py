@@ -1,0 +1,81 @@
+"""Every call that only POSIX systems have. On Windows each does the nearest thing, or nothing."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+_PR_SET_PDEATHSIG = 1
+
+
+def own_process_group() -> dict[str, Any]:
+    """Arguments for Popen, so that Ctrl-C reaches the daemon alone, which ends things in order."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"start_new_session": True}
+
+
+def kill_group(pid: int) -> None:
+    """Kill a process that was given its own group, and whatever it started."""
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
+    else:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+
+
+def interrupt(pid: int) -> None:
+    if sys.platform != "win32":
+        os.kill(pid, signal.SIGINT)
+
+
+def is_suspended(pid: int) -> bool:
+    """Whether a child of ours has been stopped, as by SIGSTOP."""
+    if sys.platform != "linux":
+        return False
+    try:
+        return os.waitid(os.P_PID, pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT) is not None
+    except ChildProcessError:
+        return False
+
+
+def die_with_parent() -> None:
+    """Works even when this process is stuck in a C call, which no thread of its own could end."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def lower_priority(niceness: int) -> None:
+    if sys.platform != "win32":
+        os.nice(niceness)
+
+
+@contextlib.contextmanager
+def noting_signals(note: Callable[[], None]) -> Iterator[None]:
+    """Call `note`, and carry on, at Ctrl-C, at SIGTERM and when the terminal goes away."""
+    endings = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform == "win32":
+        endings.append(signal.SIGBREAK)
+    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        endings.append(signal.SIGHUP)
+    before = {ending: signal.signal(ending, lambda *_: note()) for ending in endings}
+    try:
+        yield
+    finally:
+        for ending, handler in before.items():
+            signal.signal(ending, handler)
+
+
+def sync_folder(folder: Path) -> None:
+    """A new or renamed file lasts only once its folder is on the disk too."""
+    if sys.platform != "win32":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

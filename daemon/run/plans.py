@@ -1,0 +1,69 @@
+"""Turns the experiment file and a `start` command's choices into a new run's first records."""
+
+import secrets
+from typing import Any
+
+from shotloop.daemon.bus.messages import Extend, Plan
+from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.config.parameters import describe
+from shotloop.daemon.log.records import Header, Steering, Values
+from shotloop.optimizer import check_strategy
+
+
+def first_records(
+    experiment: Experiment, plan: Plan, created: float, previous_best: Values, logs: list[str]
+) -> tuple[Header, Steering]:
+    """Raises ValueError if the plan breaks the file's limits."""
+    space, optimizer = experiment.space, experiment.optimizer
+    starts = previous_best | plan.start
+    if problems := space.violations(space.start | starts):
+        raise ValueError("; ".join(problems))
+    snapped = space.snap(space.start | starts)
+    parameters = {
+        name: keys | ({"start": snapped[name]} if name in starts else {})
+        for name, keys in describe(experiment.parameters).items()
+    }
+
+    strategy = plan.strategy or optimizer.strategy
+    options = plan.options or (optimizer.options if strategy == optimizer.strategy else {})
+    check_strategy(strategy, options)
+    stop = plan.model_dump(include={*Extend.model_fields, "at_end"}, exclude_none=True)
+    seeds = (plan.seed, optimizer.seed, secrets.randbelow(2**31))
+    header = Header(
+        name=experiment.name,
+        parameters=_with_units(experiment, parameters),
+        created=created,
+        constraints=experiment.constraints,
+        experiment=experiment.text,
+        fingerprint=experiment.fingerprint,
+        seed=next(seed for seed in seeds if seed is not None),
+        objective=experiment.objective.model_dump(exclude_none=True),
+        reading_units=_reading_units(experiment),
+        simulation=experiment.simulation.model_dump() if experiment.simulation else None,
+    )
+    stop = experiment.stop.model_dump() | stop
+    steering = Steering(strategy, options, stop, plan.bounds, plan.freeze, warm_start=logs)
+    steering.narrow(space)
+    return header, steering
+
+
+def _with_units(
+    experiment: Experiment, parameters: dict[str, dict[str, Any]]
+) -> dict[str, dict[str, Any]]:
+    """A knob with no units of its own has those of the quantity that it drives."""
+    return {
+        name: ({"units": experiment.quantity(keys["sets"]).units} if "sets" in keys else {}) | keys
+        for name, keys in parameters.items()
+    }
+
+
+def _reading_units(experiment: Experiment) -> dict[str, str]:
+    units = {}
+    for name, reading in experiment.shot.readings.items():
+        quantity = experiment.quantity(reading.read)
+        units[name] = (
+            f"{quantity.units} s".strip() if reading.reduce == "integral" else quantity.units
+        )
+        if quantity.kind == "trace" and not reading.reduce:
+            units |= {f"{name}.start": "s", f"{name}.interval": "s"}
+    return units

@@ -1,0 +1,101 @@
+"""Takes commands off the bus, and holds each reply until what it reports is on the disk."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import zmq
+
+from shotloop.daemon.bus import messages
+from shotloop.daemon.errors import InputError, Refused
+from shotloop.daemon.run.commands import Commands
+from shotloop.daemon.run.station import Station
+from shotloop.daemon.service.storage import DataFolder
+
+logger = logging.getLogger(__name__)
+
+# A flood of commands waits its turn, so that it cannot keep a shot waiting.
+MOST_PER_TURN = 16
+# `start` answers once the run is under way or has failed to be, but no later than this.
+START_PATIENCE = 1.5
+_WHILE_STOPPING = ("status", "best", "shots", "ask", "abort", "stop")
+
+
+@dataclass
+class _Reply:
+    envelope: list[bytes]
+    received: float
+    identifier: Any = None
+    command: str = ""
+    result: Any = None
+    refusal: Refused | None = None
+
+
+class Requests:
+    def __init__(
+        self,
+        socket: zmq.Socket[bytes],
+        station: Station,
+        storage: DataFolder,
+        status: Callable[[], dict[str, Any]],
+    ) -> None:
+        self.socket, self.station, self.storage, self.status = socket, station, storage, status
+        self.commands = Commands(station)
+        self._replies: list[_Reply] = []
+
+    def take(self) -> None:
+        for _ in range(MOST_PER_TURN):
+            if not self.socket.poll(0):
+                return
+            frames = self.socket.recv_multipart()
+            # A REQ socket puts an empty frame before its message; a DEALER need not.
+            body = frames.index(b"", 1, -1) + 1 if b"" in frames[1:-1] else 1
+            reply = _Reply(frames[:body], self.station.turn.now)
+            try:
+                self._carry_out(frames[body:], reply)
+            except Refused as refusal:
+                reply.refusal = refusal
+            # No message, however strange, may bring down the process that keeps things safe.
+            except Exception as error:
+                logger.exception("the command %r failed", reply.command)
+                reply.refusal = Refused("internal", f"{type(error).__name__}: {error}")
+            self._replies.append(reply)
+
+    def answer(self, write_error: str) -> None:
+        replies, self._replies = self._replies, []
+        for reply in replies:
+            if write_error and reply.command in ("ask", "tell", "resume"):
+                reply.refusal = Refused("storage", f"{write_error}; make room, then try again")
+            if reply.refusal:
+                data = messages.failure(reply.identifier, reply.refusal)
+            elif reply.command == "start" and self._still_starting(reply.received):
+                self._replies.append(reply)
+                continue
+            else:
+                plain = reply.result is None and reply.command != "best"
+                data = messages.success(reply.identifier, self.status() if plain else reply.result)
+            self.socket.send_multipart([*reply.envelope, data])
+
+    def _carry_out(self, frames: list[bytes], reply: _Reply) -> None:
+        request = messages.decode(frames)
+        reply.identifier = request.get("id")
+        reply.command, command = messages.parse(request)
+        if self.station.stopping and reply.command not in _WHILE_STOPPING:
+            raise Refused("stopping", "the daemon is stopping; send this again once it is back")
+        if isinstance(command, messages.Shots):
+            try:
+                rows = self.storage.shots(command.first, command.limit)
+            except InputError as error:
+                raise Refused("storage", str(error)) from None
+            reply.result = {"shots": list(map(vars, rows)), "next": command.first + len(rows)}
+        else:
+            reply.result = getattr(self.commands, reply.command)(command)
+
+    def _still_starting(self, since: float) -> bool:
+        run = self.station.active
+        if run is None or self.station.turn.reached(since + START_PATIENCE):
+            return False
+        planner = run.planner
+        under_way = run.pause or planner.previous or (planner.model["rows"] >= 0)
+        return not (under_way and self.storage.log_exists)
