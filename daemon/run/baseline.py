@@ -3,17 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shotloop.daemon.run.finding import Seen
 
-# Shares of the signal, which is the gap between a good setting's cost and a poor one's.
+# Shares of the signal: the gap between a good setting's cost and a poor one's.
 DRIFT_SHARE = 0.2
 COLLAPSE_SHARE = 0.7
-# A run that began near its optimum has seen a small gap. Losing that is only a collapse if it
-# is also this share of the cost itself.
-COLLAPSE_SHARE_OF_COST = 0.2
+FLOOR_SHARE = 0.15  # poor costs that lie this close together are the no-signal floor
+# Shares of the cost itself. A run that began near its optimum has seen only a small gap.
+SMALLEST_CHANGE = 0.05
+COLLAPSE_WITHOUT_FLOOR = 0.6
 # In the unit cube. Settings this close count as neighbours, however tightly the run converged.
 SMALLEST_RADIUS = 0.02
 
@@ -23,6 +26,7 @@ class Baseline:
     """A good shot, with the median cost and the scatter of the shots around it.
 
     Neighbours are chosen by position and not by cost, so one lucky shot sets no expectation.
+    `poor` and `worst` are the costs that the run's poorer shots commonly, and at worst, gave.
     """
 
     shot: Seen
@@ -31,20 +35,21 @@ class Baseline:
     neighbours: int
     radius: float
     poor: float
+    worst: float
 
-    @property
+    @cached_property
     def collapse(self) -> float:
         """The shortfall at which the signal counts as gone."""
-        return max(
-            COLLAPSE_SHARE * (self.poor - self.expected),
-            COLLAPSE_SHARE_OF_COST * abs(self.expected),
-            2 * self.scatter,
-        )
+        signal = self.poor - self.expected
+        floor_seen = self.worst - self.poor < FLOOR_SHARE * signal
+        share = SMALLEST_CHANGE if floor_seen else COLLAPSE_WITHOUT_FLOOR
+        return max(COLLAPSE_SHARE * signal, share * abs(self.expected), 2 * self.scatter)
 
-    @property
+    @cached_property
     def drift(self) -> float:
         """The smallest shortfall worth reporting."""
-        return max(self.collapse * DRIFT_SHARE / COLLAPSE_SHARE, self.scatter)
+        signal = self.poor - self.expected
+        return max(DRIFT_SHARE * signal, SMALLEST_CHANGE * abs(self.expected), self.scatter)
 
     def distance(self, shot: Seen) -> float:
         offset = shot.point - self.shot.point
@@ -53,17 +58,16 @@ class Baseline:
     def yields_to(self, other: "Baseline") -> bool:
         """Whether the other is better, or about as good and better founded."""
         allowance = self.drift if other.neighbours > self.neighbours else 0.0
-        return other.expected <= self.expected + allowance
+        return other.expected < self.expected + allowance
 
 
-def find_baseline(shots: Sequence[Seen], poor: float) -> Baseline | None:
+def find_baseline(shots: Sequence[Seen], poor: float, worst: float) -> Baseline | None:
     """The best neighbourhood, a quarter of these shots; None if bad shots spoil every one."""
     size = len(shots) // 4
     points = np.array([shot.point for shot in shots])
     costs = np.array([shot.cost for shot in shots])
-    centres = np.argsort(costs)[:size]
-    distances = np.linalg.norm(points[centres, None] - points, axis=2)
-    around = np.argsort(distances, axis=1)[:, :size]
+    distances = _distances(points)
+    around = np.argsort(distances[np.argsort(costs)[:size]], axis=1)[:, :size]
     medians = np.sort(costs[around], axis=1)[:, size // 2]
     members = around[np.argmin(medians)]
     expected = float(medians.min())
@@ -72,15 +76,22 @@ def find_baseline(shots: Sequence[Seen], poor: float) -> Baseline | None:
 
     # The reference is the most central of the members that did as well as expected.
     good = members[costs[members] <= expected]
-    spans = np.linalg.norm(points[good, None] - points[members], axis=2)
+    spans = distances[good][:, members]
     central = np.argmin(spans.sum(axis=1))
     radius = max(float(np.sort(spans[central])[size * 3 // 4]), SMALLEST_RADIUS)
-    return Baseline(shots[good[central]], expected, scatter(costs[members]), size, radius, poor)
+    spread = scatter(costs[members].tolist())
+    return Baseline(shots[good[central]], expected, spread, size, radius, poor, worst)
 
 
-def scatter(costs: Sequence[float] | np.ndarray) -> float:
+def _distances(points: NDArray[np.float64]) -> NDArray[np.float64]:
+    products = points @ points.T
+    squares = products.diagonal()
+    return np.sqrt(np.abs(squares[:, None] + squares - 2 * products))
+
+
+def scatter(costs: Sequence[float]) -> float:
     """A standard deviation of the good shots that an outlier at either end does not inflate."""
-    ordered = sorted(float(cost) for cost in costs if cost < math.inf)
+    ordered = sorted(cost for cost in costs if cost < math.inf)
     if len(ordered) < 2:
         return 0.0
     cut = len(ordered) // 6

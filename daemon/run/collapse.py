@@ -3,6 +3,8 @@
 import math
 from collections import deque
 
+import numpy as np
+
 from shotloop.daemon.run.baseline import Baseline, find_baseline, scatter
 from shotloop.daemon.run.finding import Finding, Seen
 
@@ -11,9 +13,8 @@ FIRST_WINDOW = 16
 STRIDE = 8  # shots between searches for a better baseline
 RECENT = 20  # a suspicion arises when no more than LUCKY of this many shots come up to it
 LUCKY = 2
-FEWEST_REFERENCES = 5
-MOST_REFERENCES = 8
-STAND_INS = 12  # without reference shots, this many shots near the baseline settle it
+FEWEST_REFERENCES = 5  # enough for a collapse that stands twice as far out of the noise
+MOST_REFERENCES = 12
 STANDARD_ERRORS = 4.0
 SHORTEST_QUIET, LONGEST_QUIET = 50, 400  # shots between suspicions while the run explores
 SAME_SETTING = 0.01  # in the unit cube; leaves room for rounding to an instrument's resolution
@@ -30,7 +31,7 @@ class CollapseCheck:
         self._alone = alone
         self._window: deque[Seen] = deque(maxlen=WINDOW)
         self._recent: deque[float] = deque(maxlen=RECENT)
-        self._evidence: deque[Seen] = deque(maxlen=STAND_INS)
+        self._evidence: deque[Seen] = deque(maxlen=MOST_REFERENCES)
         self.forget()
 
     def forget(self) -> None:
@@ -38,7 +39,7 @@ class CollapseCheck:
         self.baseline: Baseline | None = None
         self._window.clear()
         self._count = 0
-        self._poor = -math.inf
+        self._poor = self._worst = -math.inf
         self._reported = 0.0
         self._quiet = SHORTEST_QUIET
         self._start_afresh()
@@ -76,11 +77,7 @@ class CollapseCheck:
         elif self._short_since is None:
             self._short_since = shot.number
         self._suspect(baseline)
-        if self._alone and baseline.distance(shot) <= baseline.radius:
-            self._evidence.append(shot)
-            if self.suspicion is not None and len(self._evidence) == STAND_INS:
-                return self._judge(baseline, self.suspicion.since)
-        return None
+        return self._stand_in(baseline, shot) if self._alone else None
 
     def see_reference(self, shot: Seen) -> Finding | None:
         """Take a reference shot. One that was still in flight when all was settled is ignored."""
@@ -103,21 +100,25 @@ class CollapseCheck:
 
     def declare_collapse(self) -> None:
         """Wait for the signal to come back."""
-        self.suspicion, self.collapsed = None, True
+        self.drop_suspicion()
+        self.collapsed = True
+
+    def drop_suspicion(self) -> None:
+        self.suspicion = None
         self._evidence.clear()
+        self._strays = 0
 
     def _raise_baseline(self) -> None:
         costs = sorted(shot.cost for shot in self._window if shot.cost < math.inf)
-        if len(self._window) < FIRST_WINDOW or not costs:
+        if len(self._window) < FIRST_WINDOW or len(costs) < FIRST_WINDOW // 4:
             return
-        self._poor = max(self._poor, costs[len(costs) * 3 // 4])
+        self._poor = max(self._poor, costs[len(costs) * 2 // 3])
+        self._worst = max(self._worst, costs[-2])
         old = self.baseline
-        if (
-            old is not None
-            and costs[len(self._window) // 8 % len(costs)] > old.expected + old.drift
-        ):
+        # Shots from a collapse that has just begun would pass for scatter.
+        if old is not None and min(list(self._recent)[-3:]) > old.expected + old.drift:
             return
-        new = find_baseline(list(self._window), self._poor)
+        new = find_baseline(list(self._window), self._poor, self._worst)
         if new is not None and (old is None or old.yields_to(new)):
             self.baseline, self._reported = new, 0.0
             self._evidence.clear()
@@ -131,10 +132,8 @@ class CollapseCheck:
     def _suspect(self, baseline: Baseline) -> None:
         shortfall = self._shortfall(baseline)
         if shortfall <= baseline.drift / 2:
-            self.suspicion = None
+            self.drop_suspicion()
             self._excused, self._quiet_until = 0.0, 0
-            if not self._alone:
-                self._evidence.clear()
         elif self.suspicion is None and shortfall > baseline.drift:
             worse = shortfall > self._excused + baseline.drift
             if worse or self._count >= self._quiet_until:
@@ -150,6 +149,22 @@ class CollapseCheck:
         first_recent = self._window[-min(RECENT - LUCKY, len(self._window))].number
         return first_recent if self._short_since is None else min(self._short_since, first_recent)
 
+    def _stand_in(self, baseline: Baseline, shot: Seen) -> Finding | None:
+        """A shot nearby says less than a reference, so it takes more of them, over longer."""
+        evidence = self._evidence
+        if self._short_since is None:
+            evidence.clear()
+            return None
+        # Repeats of one poor setting are one piece of evidence, unless it is the baseline's.
+        repeat = bool(evidence) and np.array_equal(shot.point, evidence[-1].point)
+        if baseline.distance(shot) > (0.0 if repeat else baseline.radius):
+            return None
+        evidence.append(shot)
+        lasting = len(self._window) == WINDOW and self._short_since <= self._window[0].number
+        if self.suspicion is None or len(evidence) < MOST_REFERENCES or not lasting:
+            return None
+        return self._judge(baseline, self.suspicion.since)
+
     def _settle(self, baseline: Baseline, since: int) -> Finding | None:
         """One reference that brings no news ends the matter, so a healthy run pays one shot."""
         if self._is_news(baseline, self._evidence[-1].cost - baseline.expected):
@@ -162,19 +177,25 @@ class CollapseCheck:
         return None
 
     def _is_news(self, baseline: Baseline, shortfall: float) -> bool:
-        # A collapse is news whatever came before, but only if the ordinary shots suffer it too.
-        lost = min(shortfall, self._shortfall(baseline) + baseline.scatter) > baseline.collapse
-        return lost or shortfall > self._reported + baseline.drift
+        return self._is_lost(baseline, shortfall) or shortfall > self._reported + baseline.drift
+
+    def _is_lost(self, baseline: Baseline, shortfall: float) -> bool:
+        """While other settings still do well, the optimum has moved and the run should go on."""
+        lately = sorted(list(self._recent)[RECENT // 2 :])[LUCKY] - baseline.expected
+        return min(shortfall, lately + baseline.scatter) > baseline.collapse
 
     def _judge(self, baseline: Baseline, since: int) -> Finding | None:
         costs = sorted(shot.cost for shot in self._evidence)
         median = costs[(len(costs) - 1) // 2]
         shortfall = median - baseline.expected
         noise = max(baseline.scatter, scatter(costs))
-        error = noise * math.sqrt(1 / len(costs) + 1 / baseline.neighbours)
-        if shortfall <= STANDARD_ERRORS * error or not self._is_news(baseline, shortfall):
+        # The baseline was picked for being the best, so its own error counts twice.
+        error = noise * math.sqrt(1 / len(costs) + 2 / baseline.neighbours)
+        early = len(costs) < MOST_REFERENCES
+        if early and not self._is_lost(baseline, shortfall):
             return None
-        if self._alone and costs[1] - baseline.expected <= baseline.drift:
+        margin = STANDARD_ERRORS * error * (2 if early else 1)
+        if shortfall <= margin or not self._is_news(baseline, shortfall):
             return None
         which = "shots near" if self._alone else "reference shots at"
         outcome = "were bad" if math.isinf(median) else f"gave a cost of about {median:.4g}"
@@ -182,8 +203,7 @@ class CollapseCheck:
             f"{len(costs)} {which} the setting of shot {baseline.shot.number} {outcome}, "
             f"where it used to give {baseline.expected:.4g} ± {baseline.scatter:.2g}."
         )
-        # While other settings still do well, the optimum has moved and the run should go on.
-        if min(shortfall, self._shortfall(baseline) + baseline.scatter) > baseline.collapse:
+        if self._is_lost(baseline, shortfall):
             self.declare_collapse()
             return Finding("collapse", f"The signal has collapsed: {facts}", since)
         self._reported = shortfall
@@ -192,9 +212,7 @@ class CollapseCheck:
 
     def _excuse(self, baseline: Baseline) -> None:
         """Leave the run alone for a while, unless it gets worse."""
-        self.suspicion = None
-        self._evidence.clear()
-        self._strays = 0
+        self.drop_suspicion()
         self._excused = self._shortfall(baseline)
         self._quiet_until = self._count + self._quiet
         self._quiet = min(2 * self._quiet, LONGEST_QUIET)

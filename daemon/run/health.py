@@ -51,14 +51,16 @@ class Watch:
         """
         cost = float(cost) if cost is not None and math.isfinite(cost) else math.inf
         shot = Seen(number, np.array(point, dtype=float), values, cost)
+        see_level = self._collapse.see_reference if reference else self._collapse.see
         if self._collapse.collapsed:
-            return self._collapse.see_reference(shot) if reference else self._collapse.see(shot)
-        if not reference:
-            return self._stuck.see(shot) or self._collapse.see(shot)
-        if self._stuck.suspicion is None:
-            return self._collapse.see_reference(shot)
-        finding = self._stuck.see_reference(shot)
-        return None if finding is None else self._stuck_or_gone(finding, cost)
+            return see_level(shot)
+        if reference and self._stuck.suspicion is not None:
+            finding = self._stuck.see_reference(shot)
+        else:
+            finding = self._stuck.see(shot)
+        if finding is not None:
+            return self._stuck_or_gone(finding, cost)
+        return None if self._stuck.confirmed or self._stuck.suspicion else see_level(shot)
 
     def forgive(self) -> None:
         """A person has resumed the run, so do not raise the same alarm again at once."""
@@ -74,6 +76,7 @@ class Watch:
             self._stuck.forgive()
             message = f"The signal has collapsed, or its reading has failed. {finding.message}"
             return replace(finding, kind="collapse", message=message)
+        self._collapse.drop_suspicion()
         return finding
 
 

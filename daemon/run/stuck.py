@@ -41,6 +41,7 @@ class StuckCheck:
         self._due: float = math.inf
         self._references: list[Seen] = []
         self.suspicion: Finding | None = None
+        self.confirmed = False
 
     @property
     def wanted(self) -> Seen | None:
@@ -57,7 +58,7 @@ class StuckCheck:
             self._due = self._length + FORGIVEN_PATIENCE
 
     def see(self, shot: Seen) -> Finding | None:
-        """Take an ordinary shot. A bad one neither lengthens a streak nor breaks it."""
+        """Take a shot. A bad one neither lengthens a streak nor breaks it."""
         first = self._first
         if math.isinf(shot.cost):
             return None
@@ -90,7 +91,7 @@ class StuckCheck:
         earlier = self._references.pop()
         if self._references:
             return None
-        self.suspicion = None
+        self.suspicion, self.confirmed = None, True
         return self._finding(
             first, f"even at the setting of shot {earlier.number}, which gave {earlier.cost:.6g}"
         )
@@ -102,7 +103,7 @@ class StuckCheck:
         self._drop_suspicion()
 
     def _drop_suspicion(self) -> None:
-        self.suspicion = None
+        self.suspicion, self.confirmed = None, False
         self._references = []
 
     def _others(self, cost: float) -> list[Seen]:
@@ -140,6 +141,7 @@ class StuckCheck:
         better, worse = sum(c < first.cost for c in costs), sum(c > first.cost for c in costs)
         if not (better and worse) or len(costs) < 0.9 * shots or len(set(costs)) < 0.5 * shots:
             return None
+        self.confirmed = True
         return self._finding(first, "though the settings differ and it used to vary")
 
     def _finding(self, first: Seen, contrast: str) -> Finding:
