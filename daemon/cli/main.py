@@ -5,7 +5,7 @@ import sys
 import typer
 
 from shotloop.daemon.bus.client import BusError
-from shotloop.daemon.cli import hardware, running, service_files, steering, verbs
+from shotloop.daemon.cli import hardware, running, service_files, simulation, steering, verbs
 from shotloop.daemon.errors import InputError, Refused
 
 app = typer.Typer(
@@ -19,10 +19,12 @@ app = typer.Typer(
 )
 
 for command in (
+    simulation.demo,
     hardware.check,
     running.run,
     running.serve,
     hardware.safe,
+    simulation.simulate,
     *verbs.COMMANDS,
     *steering.COMMANDS,
     service_files.keys,

@@ -33,6 +33,7 @@ class Instrument:
         self.state: dict[str, Any] = {}
         self.errors: list[ScpiError] = []
         self.overloaded = False  # the next measurement is out of range
+        self.self_triggering = False  # once armed, as if the lab's sequencer were running
         # The bench's record: (kind, quantity, value).
         self.note: Callable[[str, str, Any], None] = lambda kind, quantity, value: None
         # What it measures, by the name of its input, and what its trigger sets off.

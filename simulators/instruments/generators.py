@@ -5,7 +5,7 @@ The load is taken to be of high impedance, so a generator left at 50 ohm gives t
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,14 +43,16 @@ def as_played(knots: Sequence[float]) -> Array:
 class Generator(Instrument):
     channels = (1, 2)
     arbitrary: str  # the name of that shape
+    highest: float  # Hz
+    fastest: float  # samples a second
 
-    def __init__(self, load: str, fastest: float, switch: Any = show) -> None:
+    def __init__(self, load: str, switch: Callable[[bool], str] = show) -> None:
         super().__init__()
         self.shapes = dict.fromkeys(self.channels, _FACTORY_SHAPE)  # from -1 to 1
         self._setting("FUNCtion", "shape", "SIN", one_of(*_SHAPES, self.arbitrary))
-        self._setting("FREQuency", "frequency", 1e3, between(1e-6, 30e6))
+        self._setting("FREQuency", "frequency", 1e3, between(1e-6, self.highest))
         self._setting("PHASe", "phase", 0.0, between(-360, 360))
-        self._setting("FUNCtion:ARBitrary:SRATe", "rate", 40e3, between(1e-6, fastest))
+        self._setting("FUNCtion:ARBitrary:SRATe", "rate", 40e3, between(1e-6, self.fastest))
         self._setting("BURSt:MODE", "burst_mode", "TRIG", one_of("TRIGgered", "GATed"))
         self._setting("BURSt:NCYCles", "cycles", 1, whole(1, 1_000_000))
         self._setting("BURSt:STATe", "burst", False, self._burst, reply=switch)
@@ -159,9 +161,10 @@ class Generator(Instrument):
 class Keysight33522B(Generator):
     identity = "Agilent Technologies,33522B,SIMULATED,1.0"
     arbitrary = "ARB"
+    highest, fastest = 30e6, 250e6
 
-    def __init__(self, fastest: float = 250e6) -> None:
-        super().__init__("LOAD", fastest)
+    def __init__(self) -> None:
+        super().__init__("LOAD")
         self._memory: dict[int, dict[str, Array]] = {n: {} for n in self.channels}
         sources = one_of("IMMediate", "EXTernal", "TIMer", "BUS")
         self.setting("TRIGger#:SOURce", "ch{n}.trigger_source", "IMM", sources)
@@ -200,12 +203,18 @@ class Keysight33522B(Generator):
         return name
 
 
+class Keysight33622A(Keysight33522B):
+    identity = "Agilent Technologies,33622A,SIMULATED,1.0"
+    highest, fastest = 120e6, 1e9
+
+
 class RigolDG1062Z(Generator):
     identity = "Rigol Technologies,DG1062Z,SIMULATED,1.0"
     arbitrary = "USER"
+    highest, fastest = 60e6, 60e6
 
     def __init__(self) -> None:
-        super().__init__("IMPedance", 60e6, on_or_off)
+        super().__init__("IMPedance", on_or_off)
         self._packets: list[bytes] = []
         sources = one_of("INTernal", "EXTernal", "MANual")
         self._setting("BURSt:TRIGger:SOURce", "trigger_source", "INT", sources)

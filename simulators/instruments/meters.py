@@ -108,6 +108,8 @@ class Keysight34465A(Instrument):
         self._memory, self._waiting = [value] * self.state["samples"], False
 
     def _fetch(self, command: Command) -> str | None:
+        if self.self_triggering:
+            self.external_trigger()
         if self._waiting:
             return None
         if not self._memory:

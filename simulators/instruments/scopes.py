@@ -34,11 +34,13 @@ class Scope(Instrument):
     divisions: int
     codes_a_division: int
     header_digits: int
+    offset_sign: int  # the middle of the screen is at this times the offset
 
     def __init__(self, delay: str, other_source: str, force: str, points: int) -> None:
         super().__init__()
         self.arming_time = 0.0  # seconds during which the status still describes the last trace
         self._armed_at: float | None = None
+        self._seen_waiting = False
         self._caught: dict[int, Any] = {}
         self._defaults["points"] = self.state["points"] = points
         self.setting("CHANnel#:DISPlay", "ch{n}.enabled", True, Command.switch)
@@ -76,8 +78,16 @@ class Scope(Instrument):
     def codes(self, n: int, volts: Array) -> Array:
         raise NotImplementedError
 
+    def _poll(self) -> bool:
+        """Whether it is waiting. A self-triggering one does so until it has said so once."""
+        if self.self_triggering and self._seen_waiting:
+            self.external_trigger()
+        self._seen_waiting = self.waiting
+        return self._seen_waiting
+
     def _single(self, command: Command) -> None:
         self._armed_at = time.monotonic() + self.arming_time
+        self._seen_waiting = False
 
     def _stop(self, command: Command) -> None:
         self._armed_at = None
@@ -118,17 +128,18 @@ class RigolDS1104Z(Scope):
     divisions = 12
     codes_a_division = 25
     header_digits = 9
+    offset_sign = -1
 
     def __init__(self) -> None:
         super().__init__("OFFSet", "AC", "TFORce", points=1200)
         self.setting("WAVeform:MODE", "mode", "NORM", one_of("NORMal"))
         self.setting("WAVeform:STARt", "first", 1, whole(1, 1))
         self.setting("WAVeform:STOP", "last", 1200, whole(1200, 1200))
-        self.on("TRIGger:STATus?", lambda command: "WAIT" if self.waiting else "STOP")
+        self.on("TRIGger:STATus?", lambda command: "WAIT" if self._poll() else "STOP")
 
     def vertical(self, n: int) -> tuple[float, float, float]:
         step = self.state[f"ch{n}.scale"] / self.codes_a_division
-        # Its offset moves the trace up, and the origin is in codes.
+        # Its origin is in codes, not volts.
         return step, round(self.state[f"ch{n}.offset"] / step), 127
 
     def codes(self, n: int, volts: Array) -> Array:
@@ -141,6 +152,7 @@ class KeysightInfiniiVision(Scope):
     divisions = 10
     codes_a_division = 25
     header_digits = 8
+    offset_sign = 1
 
     def __init__(self) -> None:
         super().__init__("POSition", "EXTernal", "TRIGger:FORCe", points=1000)
@@ -148,10 +160,9 @@ class KeysightInfiniiVision(Scope):
         self.setting("WAVeform:POINts", "points", 1000, whole(100, 62_500))
         self.setting("WAVeform:UNSigned", "unsigned", True, Command.switch)
         self.on("AER?", self._read_arm_event)
-        self.on("OPERegister:CONDition?", lambda command: "+40" if self.waiting else "+0")
+        self.on("OPERegister:CONDition?", lambda command: "+40" if self._poll() else "+0")
 
     def vertical(self, n: int) -> tuple[float, float, float]:
-        # Its offset is the voltage at the middle of the screen.
         return self.state[f"ch{n}.scale"] / self.codes_a_division, self.state[f"ch{n}.offset"], 128
 
     def codes(self, n: int, volts: Array) -> Array:

@@ -45,6 +45,11 @@ class SR830(Instrument):
         self.on("OUTP?", lambda command: plain(self._demodulate()[whole(1, 4)(command) - 1]))
         self.on("LIAS?", self._read_status)
 
+    @property
+    def full_scale(self) -> float:
+        decade, step = divmod(int(self.state["sensitivity"]) + 1, 3)
+        return (1, 2, 5)[step] * 10.0 ** (decade - 9)
+
     def declare_error_query(self) -> None:
         self.on("*ESR?", self._read_events)
 
@@ -57,11 +62,9 @@ class SR830(Instrument):
             self.overloaded = False
             self.status |= _INPUT_OVERLOAD
         signal = self.measure("signal") * cmath.rect(1, -math.radians(self.state["phase"]))
-        decade, step = divmod(self.state["sensitivity"] + 1, 3)
-        full_scale = (1, 2, 5)[step] * 10.0 ** (decade - 9)
-        if abs(signal) > 1.09 * full_scale:
+        if abs(signal) > 1.09 * self.full_scale:
             self.status |= _OUTPUT_OVERLOAD
-            signal *= 1.09 * full_scale / abs(signal)
+            signal *= 1.09 * self.full_scale / abs(signal)
         return signal.real, signal.imag, abs(signal), math.degrees(cmath.phase(signal))
 
     def _read_status(self, command: Command) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from shotloop.simulators.instruments.base import Instrument, on_or_off
+from shotloop.simulators.instruments.base import OVERLOAD, Instrument, on_or_off
 from shotloop.simulators.instruments.syntax import Command, ScpiError
 
 _LEVEL = "[:LEVel][:IMMediate][:AMPLitude]"
@@ -24,6 +24,7 @@ class Supply(Instrument):
     def __init__(self, load: float = 1.0) -> None:
         super().__init__()
         self.load = load  # ohms
+        self.source = lambda name: None  # a number here overrides Ohm's law
 
     def output(self, name: str) -> Any:
         """The voltage or current in the load: whichever limit is reached first holds."""
@@ -51,19 +52,24 @@ class Supply(Instrument):
         n = self._named_channel(command)
         volts, amps = self.output(f"ch{n}.voltage"), self.output(f"ch{n}.current")
         value = {"voltage": volts, "current": amps, "power": volts * amps}[what]
-        self.note("reading", f"ch{n}.measured_{what}", round(value, 4))
+        name = f"ch{n}.measured_{what}"
+        if (given := self.source(name)) is not None:
+            value = given
+        if self.overloaded:
+            value = OVERLOAD
+        self.note("reading", name, round(value, 4))
         return f"{value:.4f}"
 
     def _named_channel(self, command: Command) -> int:
         raise NotImplementedError
 
 
-class KeysightE36312A(Supply):
-    identity = "Keysight Technologies,E36312A,SIMULATED,1.0"
+class KeysightE36313A(Supply):
+    identity = "Keysight Technologies,E36313A,SIMULATED,1.0"
 
     def __init__(self, load: float = 1.0) -> None:
         super().__init__(load)
-        self.limits = {"voltage": (6.18, 25.75, 25.75), "current": (5.15, 1.03, 1.03)}
+        self.limits = {"voltage": (6.18, 25.75, 25.75), "current": (10.3, 2.06, 2.06)}
         self._declare_level("[SOURce:]VOLTage", "voltage", 0.0, self._named_channel)
         self._declare_level("[SOURce:]CURRent", "current", 1.0, self._named_channel)
         self.setting(

@@ -17,6 +17,7 @@ from shotloop.simulators.simulator import Fire, Knob, Readings, Simulator, Value
 KNOTS = 6
 DURATION = 4.0  # s
 STEPS = 200
+ATOMS, TEMPERATURE = 1e6, 60e-6  # as loaded
 FULL_VOLTS = 5.0
 DECADES_A_VOLT = 0.6  # the power servos are logarithmic
 WAISTS = (45e-6, 90e-6)  # m, of the main beam and the one that crosses it
@@ -24,6 +25,7 @@ DEPTHS = (400e-6, 100e-6)  # K, of each at full power
 WAVELENGTH = 1064e-9
 LIFETIME = 15.0  # s, against the background gas
 THREE_BODY = 4.3e-41  # m⁶/s
+HEATING = 0.15e-6  # K/s, from the beams' pointing noise
 FEWEST = 2e3  # atoms that the camera can find
 
 
@@ -76,7 +78,8 @@ def evolve(gas: Gas, traps: Iterable[Trap], step: float, *, losses: bool = True)
             # In a shallow trap the top of the distribution spills with no need of a collision.
             spill = 50 * math.exp(-3 * (eta - 2))
             three_body = losses * THREE_BODY * density**2 / 27**0.5
-            cooling = escape * max(eta - 2, 0) / 3 + spill / 6 - three_body / 3
+            cooling = escape * max(eta - 2, 0) / 3 + spill / 6
+            cooling -= three_body / 3 + losses * HEATING / temperature
             loss = escape + spill + three_body + losses / LIFETIME
             taken = min(left, 0.02 / (loss + abs(cooling) + 1e-9))
             atoms *= math.exp(-loss * taken)
@@ -87,7 +90,7 @@ def evolve(gas: Gas, traps: Iterable[Trap], step: float, *, losses: bool = True)
 
 _KNOT_TIMES = np.linspace(0, DURATION, KNOTS)
 _STEP_TIMES = np.linspace(0, DURATION, STEPS + 1)[1:]
-_RAMP = [5.0, 4.6, 4.2, 3.8, 3.4, 3.0]
+_RAMP = [5.0, 4.7, 4.4, 4.1, 3.8, 3.5]
 
 
 class Evaporation(Simulator):
@@ -102,7 +105,7 @@ class Evaporation(Simulator):
             ** (DECADES_A_VOLT * (np.interp(_STEP_TIMES, _KNOT_TIMES, values[name]) - FULL_VOLTS))
             for name in ("main", "cross")
         )
-        loaded = Gas(4e5 * loading, 60e-6, trap(1, 1).frequency)
+        loaded = Gas(ATOMS * loading, TEMPERATURE, trap(1, 1).frequency)
         return evolve(loaded, map(trap, main.tolist(), cross.tolist()), DURATION / STEPS)
 
     def true_cost(self, values: Values, index: int = 0) -> float | None:

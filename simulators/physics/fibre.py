@@ -9,7 +9,7 @@ import numpy as np
 
 from shotloop.simulators.instruments.base import Instrument
 from shotloop.simulators.instruments.meters import ThorlabsPM100D, to_digits
-from shotloop.simulators.instruments.supplies import KeysightE36312A, RigolDP832, to_resolution
+from shotloop.simulators.instruments.supplies import KeysightE36313A, RigolDP832, to_resolution
 from shotloop.simulators.simulator import Fire, Knob, Readings, Simulator, Values
 
 WAVELENGTH = 780e-9
@@ -86,7 +86,7 @@ class Fibre(Simulator):
         meter = ThorlabsPM100D()
         instruments: dict[str, Instrument] = {
             "rigol": RigolDP832(load=1e6),
-            "keysight": KeysightE36312A(load=1e6),
+            "keysight": KeysightE36313A(load=1e6),
             "meter": meter,
         }
         # The bench is as someone left it: switched on and roughly aligned.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,8 +56,11 @@ class Light(NamedTuple):
     excited: float  # the share of the atoms
 
 
-def light(detuning: float, repump: float, gradient: float) -> Light:
-    """For a red detuning in linewidths, a share of full repump power, and tesla per metre."""
+def light(detuning: Any, repump: Any, gradient: Any) -> Light:
+    """For a red detuning in linewidths, a share of full repump power, and tesla per metre.
+
+    Arrays give arrays.
+    """
     bright = repump / (repump + DEPUMPING)
     lorentzian = 1 / (1 + SATURATION + 4 * detuning**2)
     excited = bright * SATURATION * lorentzian / 2
@@ -70,7 +74,7 @@ def light(detuning: float, repump: float, gradient: float) -> Light:
     return Light(damping, spring, push / (12 * math.sqrt(math.pi)), temperature, excited)
 
 
-def evolve(cloud: Cloud, lights: Iterable[Light]) -> Cloud:
+def evolve(cloud: Cloud, lights: Iterable[Sequence[float]]) -> Cloud:
     """Follow the cloud from rest, one STEP for each light."""
     atoms, size, temperature = cloud
     growth = 0.0  # m/s
@@ -85,7 +89,7 @@ def evolve(cloud: Cloud, lights: Iterable[Light]) -> Cloud:
     return Cloud(atoms, size, temperature)
 
 
-def _calibrated(detuning: float, repump: float, gradient: float) -> Light:
+def _calibrated(detuning: Any, repump: Any, gradient: Any) -> Light:
     """From control voltages: 1 to 11 linewidths, 0.01 to 100% of the repump, 5 to 55 G/cm."""
     return light(1 + 2 * detuning, 10 ** (0.8 * (repump - 5)), 0.05 + 0.1 * gradient)
 
@@ -95,11 +99,15 @@ _KNOT_TIMES = np.linspace(0, DURATION, KNOTS)
 _STEP_TIMES = np.arange(STEP / 2, DURATION, STEP)
 
 
+def _ramp(first: float, last: float) -> list[float]:
+    return [round(volts, 2) for volts in np.linspace(first, last, KNOTS).tolist()]
+
+
 class Mot(Simulator):
     parameters = (
-        Knob("detuning", 0, 5, [1.0] * KNOTS, "V", DURATION),
-        Knob("repump", 0, 5, [3.5] * KNOTS, "V", DURATION),
-        Knob("field", 0, 5, [1.0] * KNOTS, "V", DURATION),
+        Knob("detuning", 0, 5, _ramp(0.75, 1.75), "V", DURATION),
+        Knob("repump", 0, 5, _ramp(5, 2), "V", DURATION),
+        Knob("field", 0, 5, _ramp(0.5, 2.5), "V", DURATION),
     )
 
     def __init__(self, seed: int = 0, *, noise: float = 1.0, drift: float = 1.0) -> None:
@@ -108,13 +116,15 @@ class Mot(Simulator):
 
     def compress(self, values: Values, loading: float = 1.0) -> Cloud:
         detuning, repump, coil = (
-            np.interp(_STEP_TIMES, _KNOT_TIMES, values[name]).clip(0, 5).tolist()
-            for name in _LOADING
+            np.interp(_STEP_TIMES, _KNOT_TIMES, values[name]).clip(0, 5) for name in _LOADING
         )
-        field, lights = _LOADING["field"], []
-        for step in range(len(_STEP_TIMES)):
-            field += (coil[step] - field) * STEP / EDDY_TIME
-            lights.append(_calibrated(detuning[step], repump[step], field))
+        lagging = accumulate(
+            coil.tolist(),
+            lambda field, wanted: field + (wanted - field) * STEP / EDDY_TIME,
+            initial=_LOADING["field"],
+        )
+        columns = _calibrated(detuning, repump, np.array(list(lagging)[1:]))
+        lights = np.transpose(columns).tolist()
         return evolve(self._loaded._replace(atoms=self._loaded.atoms * loading), lights)
 
     def true_cost(self, values: Values, index: int = 0) -> float:

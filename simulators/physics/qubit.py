@@ -41,7 +41,7 @@ def populations(rabi: ArrayLike, detuning: float, anharmonicity: float = ANHARMO
 
 class Qubit(Simulator):
     parameters = (
-        Knob("in_phase", -1, 1, [0.15] * KNOTS, "V", DURATION),
+        Knob("in_phase", -1, 1, [0.0, *[0.15] * (KNOTS - 2), 0.0], "V", DURATION),
         Knob("quadrature", -1, 1, [0.0] * KNOTS, "V", DURATION),
         Knob("frequency", NOMINAL - 1e6, NOMINAL + 1e6, NOMINAL, "Hz"),
     )

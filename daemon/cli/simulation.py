@@ -1,0 +1,88 @@
+"""The commands that need no hardware: `demo` and `simulate`."""
+
+import shlex
+import signal
+import time
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shotloop.daemon.cli.options import AsJson, assignments
+
+if TYPE_CHECKING:
+    from shotloop.daemon.config.experiment import Experiment
+
+# The bench's record is not read here, so little of it is kept.
+_KEEP = 100
+
+SimulatorName = Annotated[
+    str,
+    typer.Argument(
+        metavar="NAME", help="fibre, mot, evaporation, qubit, quadratic, gold, or FILE.py:Class."
+    ),
+]
+Seed = Annotated[int, typer.Option(min=0, help="Chooses the simulated apparatus and its noise.")]
+Options = Annotated[
+    list[str] | None,
+    typer.Option("--option", metavar="KEY=VALUE", help="For the simulator, such as noise=2."),
+]
+
+
+def demo(
+    name: SimulatorName = "fibre",
+    shots: Annotated[int | None, typer.Option(min=1, help="Instead of the usual budget.")] = None,
+    out: Annotated[Path, typer.Option(help="The folder for the log.")] = Path("shotloop-demo"),
+    seed: Seed = 0,
+    options: Options = None,
+    as_json: AsJson = False,
+) -> None:
+    """Tune a simulated apparatus, with the real daemon and real sockets."""
+    from shotloop.daemon.cli.example_files import Example, free_bus
+    from shotloop.daemon.cli.running import run_once
+    from shotloop.daemon.config.load import load_experiment
+    from shotloop.simulators import SIMULATORS, Bench
+
+    example = Example(name, seed, assignments(options))
+    with Bench(example.simulator, keep=_KEEP) as bench:
+        path = out / f"{example.name}.demo.toml"
+        example.write(path, bench.addresses, daemon={"data": ".", "bus": free_bus()})
+        if not as_json:
+            typer.echo(f"{SIMULATORS.get(name, name)}.\nExperiment file: {path}")
+        run_once(load_experiment(path), shots=shots, as_json=as_json)
+
+
+def simulate(
+    name: SimulatorName,
+    out: Annotated[Path, typer.Option(help="The folder for the experiment file.")] = Path(),
+    seed: Seed = 0,
+    options: Options = None,
+    latency: Annotated[float, typer.Option(min=0, help="Seconds for each message.")] = 0.0,
+    faults: Annotated[
+        float, typer.Option(min=0, max=1, help="The chance that a message goes wrong.")
+    ] = 0.0,
+) -> None:
+    """Serve simulated instruments until Ctrl-C, and write an experiment file for them."""
+    from shotloop.daemon.cli.example_files import Example
+    from shotloop.simulators import Bench, Faults
+
+    example = Example(name, seed, assignments(options))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    bench = Bench(example.simulator, latency=latency, faults=Faults(faults, seed=seed), keep=_KEEP)
+    with suppress(KeyboardInterrupt), bench:
+        path = out / f"{example.name}.simulated.toml"
+        example.write(path, bench.addresses, keep_edits=True)
+        for instrument, address in bench.addresses.items():
+            typer.echo(f"{instrument:<10} {address}")
+        typer.echo(f"\nIn another terminal:  shotloop run {shlex.quote(str(path))}")
+        typer.echo("Ctrl-C switches the instruments off.")
+        while True:
+            time.sleep(3600)
+
+
+def rehearsal(experiment: "Experiment") -> AbstractContextManager["Experiment"]:
+    """The experiment with stand-ins in place of its apparatus, for `run --simulate`."""
+    from shotloop.daemon.cli.rehearsal import rehearse
+
+    return rehearse(experiment)

@@ -1,0 +1,111 @@
+"""Instruments for rehearsing an experiment whose physics is unknown.
+
+Every reading follows one made-up peak in the knobs, so that a run has something to climb.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from shotloop.simulators.instruments import generators, meters, scopes, srs, supplies
+from shotloop.simulators.instruments.base import Instrument
+from shotloop.simulators.instruments.rig import Rig
+
+# By the name of the driver that speaks to it.
+MODELS: dict[str, Callable[[], Instrument]] = {
+    "keysight-33500": generators.Keysight33522B,
+    "keysight-33600": generators.Keysight33622A,
+    "keysight-3446x": meters.Keysight34465A,
+    "keysight-e36300": supplies.KeysightE36313A,
+    "keysight-infiniivision": scopes.KeysightInfiniiVision,
+    "rigol-dg1000z": generators.RigolDG1062Z,
+    "rigol-dp800": supplies.RigolDP832,
+    "rigol-ds1000z": scopes.RigolDS1104Z,
+    "srs-sg380": srs.SG384,
+    "srs-sr830": srs.SR830,
+    "thorlabs-pm100": meters.ThorlabsPM100D,
+}
+
+# The input that a driver's quantity measures, where their names differ.
+_INPUTS = {
+    **dict.fromkeys(("voltage", "reading", "triggered"), "VOLT"),
+    **{"current": "CURR", "resistance": "RES"},
+    **dict.fromkeys(("x", "r"), "signal"),
+    **{f"aux{n}.input": f"aux{n}" for n in (1, 2, 3, 4)},
+}
+_NOISE = 0.01
+
+
+class StandIns:
+    """Builds the instruments. With `rising` false the peak is a dip, for a reading to minimise."""
+
+    def __init__(self, *, rising: bool) -> None:
+        self.instruments: dict[str, Instrument] = {}
+        self._rising = rising
+        self._random = np.random.default_rng(0)
+        self._knobs: list[tuple[Instrument, str, float, float, float]] = []
+        self._shapes: dict[tuple[str, str], Callable[[float], Any]] = {}
+
+    def add(self, name: str, instrument: Instrument) -> None:
+        self.instruments[name] = instrument
+        instrument.self_triggering = True
+        instrument.source = partial(self._reading, name)
+
+    def follow(self, name: str, quantity: str, low: float, high: float) -> None:
+        """Make the readings depend on a knob."""
+        best = float(self._random.uniform(0.2, 0.8))
+        self._knobs.append((self.instruments[name], quantity, low, high, best))
+
+    def shape(self, name: str, quantity: str, reading: Callable[[float], Any]) -> None:
+        """Give a reading its own function of the signal, which runs from 0 to 1."""
+        plain = isinstance(self.instruments[name], Rig)
+        self._shapes[name, quantity if plain else _INPUTS.get(quantity, quantity)] = reading
+
+    def hold(self, name: str, quantity: str, value: Any) -> None:
+        """Make a quantity read this value, so that an interlock on it is satisfied."""
+        instrument = self.instruments[name]
+        if quantity in instrument.state:
+            instrument.state[quantity] = value
+        else:
+            self.shape(name, quantity, lambda signal: value)
+
+    def cover(self, name: str, windows: Sequence[Sequence[float]]) -> None:
+        """Set a scope's screen to show these spans of time, as its owner would have by hand."""
+        begin, end = float(np.min(windows)), float(np.max(windows))
+        self.instruments[name].state |= {"timebase": (end - begin) / 8, "delay": (begin + end) / 2}
+
+    def _reading(self, name: str, measured: str) -> Any:
+        instrument, signal = self.instruments[name], self._signal()
+        if shape := self._shapes.get((name, measured)):
+            return shape(signal)
+        state: Mapping[str, Any] = instrument.state
+        match instrument:
+            case scopes.Scope():
+                middle = instrument.offset_sign * state[f"{measured}.offset"]
+                return middle + 3 * signal * state[f"{measured}.scale"]
+            case supplies.Supply():
+                return None
+            case srs.SR830():
+                return signal * instrument.full_scale
+            case meters.ThorlabsPM100D():
+                return signal * min(state["range"], 1e-3)
+            case meters.Keysight34465A():
+                return signal * min(state["voltage_range"], 1.0)
+        return signal
+
+    def _signal(self) -> float:
+        misses = [0.0]
+        for instrument, quantity, low, high, best in self._knobs:
+            is_curve = isinstance(instrument, generators.Generator) and "waveform" in quantity
+            value = instrument.output(quantity) if is_curve else instrument.state.get(quantity)
+            if isinstance(value, Real | list | np.ndarray):
+                misses.append(float(np.mean((np.subtract(value, low) / (high - low) - best) ** 2)))
+        peak = math.exp(-10 * sum(misses) / max(len(misses) - 1, 1))
+        signal = 0.1 + 0.8 * (peak if self._rising else 1 - peak)
+        return signal * (1 + _NOISE * self._random.standard_normal())
