@@ -5,7 +5,15 @@ import sys
 import typer
 
 from shotloop.daemon.bus.client import BusError
-from shotloop.daemon.cli import hardware, running, service_files, simulation, steering, verbs
+from shotloop.daemon.cli import (
+    hardware,
+    replay,
+    running,
+    service_files,
+    simulation,
+    steering,
+    verbs,
+)
 from shotloop.daemon.errors import InputError, Refused
 
 app = typer.Typer(
@@ -25,6 +33,7 @@ for command in (
     running.serve,
     hardware.safe,
     simulation.simulate,
+    replay.replay,
     *verbs.COMMANDS,
     *steering.COMMANDS,
     service_files.keys,
