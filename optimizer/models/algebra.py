@@ -1,0 +1,85 @@
+"""Numerical pieces that the Gaussian processes share."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..domain import Smooth
+from ..parameters import Array
+
+
+def squared_distances(a: Array, b: Array) -> Array:
+    squares = a @ b.T
+    squares *= -2
+    squares += (a * a).sum(axis=1)[:, None]
+    squares += (b * b).sum(axis=1)
+    return np.asarray(np.maximum(squares, 0, out=squares))
+
+
+def matern(squares: Array) -> tuple[Array, Array]:
+    """The Matérn 5/2 correlation at these squared distances, and its slope with respect to them."""
+    r = np.sqrt(5 * squares)
+    decay = np.exp(-r)
+    first = (1 + r) * decay
+    return first + (5 / 3) * squares * decay, (-5 / 6) * first
+
+
+def whitener(covariance: Array) -> Array:
+    """The inverse W of the Cholesky factor: W.T @ W inverts the covariance."""
+    jitter = 1e-12 * covariance.diagonal().max()
+    factor, failed = lapack.dpotrf(covariance, lower=1)
+    for _ in range(6):
+        if not failed:
+            return np.asarray(lapack.dtrtri(factor, lower=1, overwrite_c=1)[0])
+        jitter *= 100
+        factor, failed = lapack.dpotrf(covariance + jitter * np.eye(len(covariance)), lower=1)
+    raise np.linalg.LinAlgError("the covariance is not positive definite")
+
+
+def surprise(covariance: Array, residual: Array) -> tuple[float, Array, Array]:
+    """A Gaussian's negative log likelihood, and its slopes: `weights` and `pull`.
+
+    It changes by weights @ d(residual) + sum(pull * d(covariance)) / 2.
+    """
+    white = whitener(covariance)
+    pull = white.T @ white
+    weights = pull @ residual
+    pull -= weights[:, None] * weights
+    return float(residual @ weights / 2 - np.log(white.diagonal()).sum()), weights, pull
+
+
+def improve(function: Smooth, x: Array, steps: int) -> Array:
+    """A few cautious steps of L-BFGS, for variables of order one that start near their best."""
+    value, gradient = function(x)
+    memory: list[tuple[Array, Array]] = []
+    for _ in range(steps):
+        move = _direction(gradient, memory)
+        move *= 2 / max(np.abs(move).max(), 2)
+        for _ in range(5):
+            new_value, new_gradient = function(x + move)
+            if new_value <= value + 1e-4 * gradient @ move:
+                break
+            move /= 4
+        else:
+            break
+        if (change := new_gradient - gradient) @ move > 1e-10:
+            memory.append((move, change))
+        x, gain, value, gradient = x + move, value - new_value, new_value, new_gradient
+        if gain < 0.003 and len(memory) > 2:
+            break
+    return x
+
+
+def _direction(gradient: Array, memory: list[tuple[Array, Array]]) -> Array:
+    if not memory:
+        return np.asarray(-0.3 * gradient / max(1.0, float(np.linalg.norm(gradient))))
+    direction, shares = -gradient, []
+    for move, change in reversed(memory):
+        shares.append(move @ direction / (move @ change))
+        direction = direction - shares[-1] * change
+    move, change = memory[-1]
+    direction *= (move @ change) / (change @ change)
+    for (move, change), share in zip(memory, reversed(shares), strict=True):
+        direction += move * (share - change @ direction / (move @ change))
+    return direction
