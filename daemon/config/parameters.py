@@ -81,6 +81,7 @@ class ParameterSpec(Model):
         if self.kind == "number":
             if any(isinstance(value, list) for value in keys.values()):
                 raise ValueError("only a waveform takes a list of values; give it knots")
+            keys.pop("max_slew", None)
             return Parameter(name, **keys)
         if keys.pop("duration", None) and self.times:
             raise ValueError("give duration or times, not both")
