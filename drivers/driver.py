@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from shotloop.drivers import scpi
-from shotloop.drivers.errors import DriverError, InstrumentError, Overload, TransportError
+from shotloop.drivers.errors import DriverError, InstrumentError, Overload, Silence, TransportError
 from shotloop.drivers.quantity import Quantity
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ class Driver:
         self.attributes = self.default_attributes() | dict(attributes or {})
         self.identity = ""
         self._transport: Transport | None = None
+        self._out_of_step = False  # its last answer was not to the question
         self._lock = threading.RLock()
 
     @property
@@ -51,7 +52,7 @@ class Driver:
 
     def open(self) -> str:
         """Connect, get in step with the instrument, and return its identity. Moves nothing."""
-        from shotloop.drivers.handshake import resynchronise
+        from shotloop.drivers.handshake import QUIET, resynchronise
         from shotloop.drivers.transport import Transport
 
         with self._doing("connecting"):
@@ -60,6 +61,9 @@ class Driver:
             try:
                 if self.device_clear:
                     self._transport.clear()
+                if self._out_of_step and not self._transport.is_stream:
+                    # Only then: on GPIB and USB, a read with nothing to read upsets some models.
+                    self._transport.drain(QUIET)
                 self.greet()
                 if self.identify is not None:
                     answer = resynchronise(
@@ -193,6 +197,7 @@ class Driver:
             except BaseException as error:
                 if not isinstance(error, InstrumentError | Overload | ValueError):
                     self.close()
+                    self._out_of_step = not isinstance(error, Silence)
                 who = f"{self.name} ({self.address})"
                 if isinstance(error, DriverError | ValueError) and who not in str(error):
                     error.args = (f"{who}, {what}: {error}",)

@@ -9,6 +9,10 @@ class TransportError(DriverError):
     """A timeout, a closed connection or a garbled reply. The driver is closed until `open()`."""
 
 
+class Silence(TransportError):
+    """Nothing, or not everything, arrived in time."""
+
+
 class InstrumentError(DriverError):
     """The instrument understood and objected. Part of the command may still have taken effect."""
 

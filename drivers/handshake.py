@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import time
 
-from shotloop.drivers.errors import TransportError
-from shotloop.drivers.transport import Silence, Transport
+from shotloop.drivers.errors import Silence, TransportError
+from shotloop.drivers.transport import Transport
 
 _PROMPT = 0.15  # seconds without an answer before an unfinished upload is suspected
-_QUIET = 0.05  # seconds of silence after which no stray reply is expected
+QUIET = 0.05  # seconds of silence after which no stray reply is expected
 _ROUNDS = 4
 
 
@@ -27,7 +27,7 @@ def resynchronise(transport: Transport, identify: bytes, largest_upload: int) ->
             if answer == previous:
                 return answer
         elif answer != previous:
-            transport.drain(_QUIET + lag)
+            transport.drain(QUIET + lag)
         elif not transport.drain(0.002 + lag):
             return answer
         previous = answer
@@ -38,7 +38,7 @@ def _first_answer(transport: Transport, identify: bytes, largest_upload: int) ->
     # No terminator goes first: it would complete half a command, such as "VOLT 15" of "VOLT 15e-3".
     # Joined to the query, the half is a syntax error, which is harmless.
     if transport.has_unread():
-        transport.drain(_QUIET)
+        transport.drain(QUIET)
     transport.write(identify)
     if not transport.is_stream:
         return transport.read_line()

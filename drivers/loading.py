@@ -28,8 +28,8 @@ DRIVERS = {
 
 def load_driver(name: str, folder: Path | None = None) -> type[Driver]:
     """The class for a built-in name, for "file.py:Class" within `folder`, or for an entry point."""
-    if name in DRIVERS:
-        found = pkgutil.resolve_name(f"shotloop.drivers.{DRIVERS[name]}")
+    if name.lower() in DRIVERS:
+        found = pkgutil.resolve_name(f"shotloop.drivers.{DRIVERS[name.lower()]}")
     elif ".py" in name:
         found = _from_file(name, folder or Path())
     else:

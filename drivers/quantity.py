@@ -55,6 +55,8 @@ class Quantity:
             raise ValueError("a quantity needs a `get` query, a `set` command or both")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError(f"min ({self.min:g}) must not be above max ({self.max:g})")
+        if any(isinstance(choice, str) != (self.kind == "text") for choice in self.choices or ()):
+            raise ValueError(f"the choices must be {'text' if self.kind == 'text' else 'numbers'}")
         if len(self.words) != 2:
             raise ValueError("`words` must be two: the one for off, then the one for on")
         if isinstance(self.set, str):
@@ -121,7 +123,7 @@ class Quantity:
     def agrees(self, wanted: Any, read_back: Any) -> bool:
         """Whether a read-back shows that the instrument took the wanted value."""
         if self.kind == "text":
-            return scpi.short_form(wanted) == scpi.short_form(read_back)
+            return str(read_back).upper() in (str(wanted).upper(), scpi.short_form(str(wanted)))
         if self.kind == "switch":
             return bool(wanted) == bool(read_back)
         wanted = np.asarray(wanted.values if isinstance(wanted, Curve) else wanted, dtype=float)
@@ -129,12 +131,14 @@ class Quantity:
             return False
         tolerance = self.tolerance
         if tolerance is None:
-            tolerance = 0 if self.kind == "integer" else 1e-3 * np.abs(wanted).max()
+            # At zero, where a share of the value is nothing, go by a tenth of the range.
+            scale = np.abs(wanted).max() or 0.1 * abs((self.max or 0) - (self.min or 0))
+            tolerance = 0 if self.kind == "integer" else 1e-3 * scale
         return bool(np.allclose(read_back, wanted, rtol=1e-12, atol=tolerance))
 
     def _check_number(self, value: Any) -> float:
-        if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
-            raise ValueError(f"{value!r} is not a finite number")
+        if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e300:
+            raise ValueError(f"{value!r:.60} is not a finite number")
         number = float(value)
         if self.kind == "integer" and not number.is_integer():
             raise ValueError(f"{self._show(number)} is not a whole number")

@@ -19,7 +19,7 @@ from pyvisa.constants import Parity, StatusCode, StopBits
 from pyvisa.resources import MessageBasedResource, SerialInstrument, TCPIPSocket
 from pyvisa_py.tcpip import TCPIPSocketSession
 
-from shotloop.drivers.errors import TransportError
+from shotloop.drivers.errors import Silence, TransportError
 
 LARGEST_REPLY = 64_000_000  # bytes
 _CHUNK = 65_536
@@ -27,10 +27,6 @@ _CHUNK = 65_536
 # PyVISA shares one manager for each backend, and does not lock while making it.
 _managers: dict[str, pyvisa.ResourceManager] = {}
 _managers_lock = threading.Lock()
-
-
-class Silence(TransportError):
-    """Nothing, or not everything, arrived in time."""
 
 
 class _WatchedSocket(socket.socket):
@@ -133,7 +129,9 @@ class Transport:
         with self.patience(quiet), contextlib.suppress(Silence):
             while time.monotonic() < give_up:
                 with self._exchange():
-                    self._resource.read_bytes(1)
+                    self._resource.read_bytes(
+                        1 if self.is_stream else _CHUNK, break_on_termchar=True
+                    )
                 found = True
             raise TransportError("the instrument keeps sending without being asked")
         return found

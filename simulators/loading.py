@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import inspect
 import pkgutil
 import runpy
 from collections.abc import Callable, Mapping
@@ -52,13 +53,19 @@ def load_simulator(
         hint = f"did you mean {close[0]!r}?" if close else f"there are {', '.join(SIMULATORS)}"
         raise ValueError(f"there is no simulator {name!r}; {hint}")
     if isinstance(found, type) and issubclass(found, Simulator):
-        try:
-            return found(seed, **(options or {}))
-        except TypeError as error:
-            raise ValueError(f"{name} cannot take the options {options}: {error}") from error
+        _check_options(name, found, options or {})
+        return found(seed, **(options or {}))
     if isinstance(found, type) or not callable(found):
         raise ValueError(f"{name} is neither a function nor a subclass of Simulator")
     return _Function(seed, found, options or {})
+
+
+def _check_options(name: str, simulator: type[Simulator], options: Mapping[str, Any]) -> None:
+    known = list(inspect.signature(simulator).parameters.values())[1:]
+    names = [option.name for option in known]
+    if not any(option.kind is option.VAR_KEYWORD for option in known):
+        for option in options.keys() - set(names):
+            raise ValueError(f"{name} has no option {option!r}; there are {', '.join(names)}")
 
 
 def _from_file(name: str, folder: Path) -> Any:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,10 +45,11 @@ class Simulator:
     """
 
     parameters: Sequence[Knob] = ()
+    time_axes: ClassVar[Mapping[str, tuple[float, float]]] = {}  # each trace's start and interval
 
     def __init__(self, seed: int = 0, *, noise: float = 1.0, drift: float = 1.0) -> None:
-        if not (seed >= 0 and noise >= 0 and drift >= 0):
-            raise ValueError("the seed, the noise and the drift must each be zero or more")
+        if not all(isinstance(x, int | float) and 0 <= x < math.inf for x in (seed, noise, drift)):
+            raise ValueError("the seed, the noise and the drift must each be a number, 0 or more")
         self.seed = seed
         self.noise = noise
         self.drift = drift

@@ -35,7 +35,8 @@ MODELS: dict[str, Callable[[], Instrument]] = {
 # The input that a driver's quantity measures, where their names differ.
 _INPUTS = {
     **dict.fromkeys(("voltage", "reading", "triggered"), "VOLT"),
-    **{"current": "CURR", "resistance": "RES"},
+    "current": "CURR",
+    "resistance": "RES",
     **dict.fromkeys(("x", "r"), "signal"),
     **{f"aux{n}.input": f"aux{n}" for n in (1, 2, 3, 4)},
 }

@@ -45,8 +45,8 @@ def rehearse(real: Experiment) -> Iterator[Experiment]:
         declared = table["instruments"][name]
         for key in ("backend", "attributes", "identify", "errors"):
             declared.pop(key, None)
-        if spec.driver in MODELS:
-            stand_ins.add(name, MODELS[spec.driver]())
+        if model := MODELS.get(spec.driver.lower()):
+            stand_ins.add(name, model())
         else:
             declared |= {"driver": "scpi", "quantities": _add_rig(stand_ins, experiment, name)}
     _wire(stand_ins, experiment)

@@ -26,6 +26,7 @@ WAVELENGTH = 1064e-9
 LIFETIME = 15.0  # s, against the background gas
 THREE_BODY = 4.3e-41  # m⁶/s
 HEATING = 0.15e-6  # K/s, from the beams' pointing noise
+PLANCK_OVER_BOLTZMANN = 4.799243e-11  # K s
 FEWEST = 2e3  # atoms that the camera can find
 
 
@@ -38,10 +39,6 @@ class Gas(NamedTuple):
     atoms: float
     temperature: float  # K
     frequency: float  # rad/s, of the trap that holds it
-
-    @property
-    def phase_space_density(self) -> float:
-        return self.atoms * (rb.HBAR * self.frequency / (rb.BOLTZMANN * self.temperature)) ** 3
 
 
 def trap(main: float, cross: float) -> Trap:
@@ -125,8 +122,8 @@ class Evaporation(Simulator):
     def cost(self, readings: Readings) -> float | None:
         if readings["atoms"] < FEWEST:
             return None
-        gas = Gas(readings["atoms"], readings["temperature"], 2 * math.pi * readings["frequency"])
-        return -math.log10(gas.phase_space_density)
+        ratio = PLANCK_OVER_BOLTZMANN * readings["frequency"] / readings["temperature"]
+        return -math.log10(readings["atoms"] * ratio**3)
 
     def wire(self, fire: Fire) -> dict[str, Instrument]:
         beams, camera = Keysight33522B(), Rig()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,8 @@ FLIGHT = 1e-3  # s, between release and the probe
 
 PROBE_LINEWIDTHS = 4.0  # its detuning, so that a dense cloud still lets light through
 PROBE_VOLTS = 1.0
-PROBE_TIMES = -5e-4 + 1e-6 * np.arange(1000)
+PROBE_START, PROBE_INTERVAL = -5e-4, 1e-6  # s
+PROBE_TIMES = PROBE_START + PROBE_INTERVAL * np.arange(1000)
 # The photodiode sees no light, then a pulse through the atoms, then one after they have gone.
 DARK, SHADOWED, REFERENCE = slice(0, 200), slice(250, 550), slice(650, 950)
 SCOPE_SCALE, SCOPE_OFFSET = 0.2, 0.5
@@ -109,6 +110,7 @@ class Mot(Simulator):
         Knob("repump", 0, 5, _ramp(5, 2), "V", DURATION),
         Knob("field", 0, 5, _ramp(0.5, 2.5), "V", DURATION),
     )
+    time_axes: ClassVar = {"probe": (PROBE_START, PROBE_INTERVAL)}
 
     def __init__(self, seed: int = 0, *, noise: float = 1.0, drift: float = 1.0) -> None:
         super().__init__(seed, noise=noise, drift=drift)
@@ -144,7 +146,8 @@ class Mot(Simulator):
         shadowed, reference = (
             volts[at].mean() - volts[DARK].mean() for at in (SHADOWED, REFERENCE)
         )
-        if min(shadowed, reference) <= 0:
+        clipped = np.isin(volts, to_levels(np.array([-np.inf, np.inf]), SCOPE_SCALE, SCOPE_OFFSET))
+        if clipped.any() or min(shadowed, reference) <= 0:
             return None
         return (1 + 4 * PROBE_LINEWIDTHS**2) * math.log(shadowed / reference)
 

@@ -1,0 +1,227 @@
+"""What each driver puts on the wire, byte for byte, and what it makes of the replies."""
+
+import struct
+
+import numpy as np
+import pytest
+
+from shotloop.drivers import (
+    Curve,
+    InstrumentError,
+    Overload,
+    Quantity,
+    TransportError,
+    scpi_driver,
+)
+
+FINE = ("SYST:ERR?", '+0,"No error"')
+
+
+def test_rigol_supply(transcript):
+    supply = transcript(
+        "rigol-dp800",
+        [
+            *(":SOUR2:CURR 1e-07", FINE),
+            *(":OUTP CH2,ON", FINE),
+            (":OUTP? CH2", "ON"),
+            (":MEAS:CURR? CH2", "0.4998"),
+        ],
+    )
+    supply.set("ch2.current", 1e-7)
+    supply.set("ch2.output", True)
+    assert supply.get("ch2.output") is True
+    assert supply.get("ch2.measured_current") == 0.4998
+
+
+def test_keysight_supply_reports_every_queued_error(transcript):
+    supply = transcript(
+        "keysight-e36300",
+        [
+            "CURR 7.0,(@1)",
+            ("SYST:ERR?", '-222,"Data out of range"'),
+            ("SYST:ERR?", '-221,"Settings conflict"'),
+            FINE,
+            ("VOLT? (@3)", "+1.25000000E+01"),
+        ],
+    )
+    with pytest.raises(InstrumentError, match=r"device \(TCPIP.*ch1.current.*-222.*-221"):
+        supply.set("ch1.current", 7)
+    assert supply.get("ch3.voltage") == 12.5
+
+
+def test_a_refused_value_sends_nothing(transcript):
+    supply = transcript("rigol-dp800", [])
+    with pytest.raises(ValueError, match=r"ch3.voltage: 6 V is above the maximum of 5.3 V"):
+        supply.set("ch3.voltage", 6)
+    with pytest.raises(ValueError, match=r"did you mean 'ch1.current'"):
+        supply.get("ch1.curent")
+    assert supply.is_open
+
+
+def test_multimeter(transcript):
+    meter = transcript(
+        "keysight-3446x",
+        [
+            *(("SENS:FUNC?", '"CURR"'), 'SENS:FUNC "VOLT"', FINE, ("READ?", "+1.5E+00")),
+            ("READ?", "-9.90000000E+37"),
+            *("ABOR", "INIT", FINE, "*TRG", FINE, ("FETC?", "+1.0E+00,+2.0E+00")),
+        ],
+    )
+    assert meter.get("voltage") == 1.5
+    with pytest.raises(Overload):
+        meter.get("reading")
+    meter.arm(["triggered"])
+    meter.do("trigger")
+    assert meter.get("triggered") == 1.5
+    with pytest.raises(InstrumentError, match="not armed"):
+        meter.get("triggered")
+
+
+def test_power_meter_gives_watts_whatever_its_display_shows(transcript):
+    meter = transcript(
+        "thorlabs-pm100",
+        [
+            *("SENS:CORR:WAV 780.0", FINE),
+            *(("SENS:POW:DC:UNIT?", "W"), ("MEAS:POW?", "1.2E-03")),
+            *(("SENS:POW:DC:UNIT?", "DBM"), ("MEAS:POW?", "-10")),
+        ],
+    )
+    meter.set("wavelength", 780)
+    assert meter.get("power") == 1.2e-3
+    assert meter.get("power") == pytest.approx(1e-4)
+
+
+@pytest.mark.parametrize("name", ["keysight-33500", "keysight-33600"])
+def test_keysight_upload(transcript, name):
+    samples = np.linspace(-1, 1, 1000).astype("<f4").tobytes()
+    generator = transcript(
+        name,
+        [
+            (":SOUR2:VOLT:HIGH?", "+5.0E-02"),
+            *(":SOUR2:VOLT:HIGH 3.0", ":SOUR2:VOLT:LOW 1.0", FINE),
+            *((":TRIG2:SOUR?", "IMM"), ":TRIG2:SOUR BUS"),
+            ":FORM:BORD SWAP;:SOUR2:DATA:VOL:CLE",
+            b":SOUR2:DATA:ARB shotloop,#44000" + samples,
+            "*WAI;:SOUR2:FUNC:ARB shotloop;:SOUR2:FUNC:ARB:FILT STEP;:SOUR2:FUNC:ARB:SRAT 999.0;"
+            ":SOUR2:BURS:MODE TRIG;:SOUR2:BURS:NCYC 1;:SOUR2:FUNC ARB;:SOUR2:BURS:STAT ON",
+            *(FINE, "*TRG", FINE),
+            (":OUTP2:LOAD?", "+9.9E+37"),
+        ],
+    )
+    generator.set("ch2.waveform", Curve([0, 1], [1, 3]))
+    generator.do("trigger")
+    assert generator.get("ch2.high_impedance") is True
+
+
+def test_rigol_upload(transcript):
+    codes = struct.pack("<1000H", *(round(0x3FFF * i / 999) for i in range(1000)))
+    generator = transcript(
+        "rigol-dg1000z",
+        [
+            (":SOUR1:VOLT:HIGH?", "2.5"),
+            *(":SOUR1:VOLT:LOW -1.0", ":SOUR1:VOLT:HIGH 1.0", FINE),
+            (":SOUR1:BURS:TRIG:SOUR?", "EXT"),
+            *(":SOUR1:FUNC USER", ":SOUR1:FUNC:ARB:MODE SRAT", ":SOUR1:BURS:MODE TRIG"),
+            *(":SOUR1:BURS:NCYC 1", ":SOUR1:BURS:IDLE FPT", ":SOUR1:BURS:STAT ON"),
+            b":SOUR1:TRAC:DATA:DAC16 VOLATILE,END,#42000" + codes,
+            *(":SOUR1:FUNC:ARB:SRAT 1998.0", FINE),
+            (":OUTP1:IMP?", "INFINITY"),
+        ],
+    )
+    generator.set("ch1.waveform", Curve([0, 0.5], [-1, 1]))
+    assert generator.get("ch1.high_impedance") is True
+
+
+def test_rigol_scope_waits_out_the_last_shot_s_stop(transcript):
+    scope = transcript(
+        "rigol-ds1000z",
+        [
+            *(":STOP", ":SING", FINE, (":TRIG:STAT?", "STOP"), (":TRIG:STAT?", "WAIT")),
+            *((":TRIG:STAT?", "TD"), (":TRIG:STAT?", "STOP")),
+            *(":WAV:SOUR CHAN2", ":WAV:MODE NORM", ":WAV:FORM BYTE"),
+            *(":WAV:STAR 1", ":WAV:STOP 1200", FINE),
+            (":WAV:PRE?", "0,0,1200,1,2.000000e-05,-1.456000e-02,0,4.000000e-02,-75,127"),
+            (":WAV:DATA?", b"#9000000003" + bytes([52, 127, 10])),
+        ],
+    )
+    scope.arm(["ch2.trace"])
+    trace = scope.get("ch2.trace")
+    assert trace.values == pytest.approx([0, 3, -1.68])
+    assert trace.times == pytest.approx([-0.01456, -0.01454, -0.01452])
+    assert not trace.clipped
+
+
+def test_keysight_scope(transcript):
+    scope = transcript(
+        "keysight-infiniivision",
+        [
+            *((":STOP;*OPC?;:AER?", "1;+1"), ":SING", FINE),
+            *((":AER?", "+0"), (":AER?", "+1"), (":OPER:COND?", "+40")),
+            *((":OPER:COND?", "+8"), (":OPER:COND?", "+4096")),
+            *(":WAV:SOUR CHAN1;:WAV:FORM BYTE;:WAV:UNS 1", FINE),
+            (":WAV:PRE?", "+0,+0,+3,+1,+1.0E-03,+2.0E-03,+1,+1.0E-02,+5.0E-01,+128"),
+            (":WAV:DATA?", b"#800000003" + bytes([128, 138, 255])),
+        ],
+    )
+    scope.arm(["ch1.trace"])
+    trace = scope.get("ch1.trace")
+    assert trace.values == pytest.approx([0.5, 0.6, 1.77])
+    assert trace.times == pytest.approx([1e-3, 2e-3, 3e-3])
+    assert trace.clipped
+
+
+def test_lock_in(transcript):
+    lock_in = transcript(
+        "srs-sr830",
+        [
+            *("SENS 17", ("*ESR?", "0"), ("OFLT?", "9")),
+            *(("LIAS?", "4"), ("OUTP? 3", "0.00052"), ("LIAS?", "16")),
+            *(("OUTP? 1", "0.00109"), ("LIAS?", "5")),
+            *(("OUTP? 4", "12"), ("LIAS?", "8")),
+            *("FREQ 90000.0000", ("*ESR?", "16")),
+        ],
+        end=b"\r",
+    )
+    lock_in.set("sensitivity", 1e-3)
+    assert lock_in.get("time_constant") == 0.3
+    lock_in.arm(["r"])
+    assert lock_in.get("r") == 0.00052
+    with pytest.raises(Overload, match="input and output"):
+        lock_in.get("x")
+    with pytest.raises(InstrumentError, match="not locked"):
+        lock_in.get("theta")
+    with pytest.raises(InstrumentError, match="out of range"):
+        lock_in.set("frequency", 90e3)
+
+
+def test_rf_source_keeps_every_digit_and_switches_off_every_connector(transcript):
+    fine = ("LERR?", "0")
+    source = transcript(
+        "srs-sg380",
+        [
+            *("FREQ 6834682610.9", fine),
+            *("ENBR 0", "ENBL 0", "ENBH 0", ("LERR?", "11"), fine),
+            *(("FREQ?", "6834682610.900000"), ("ENBH?", "0"), fine),
+        ],
+        end=b"\r\n",
+    )
+    source.set("frequency", 6834682610.9)
+    source.set("outputs", False)
+
+
+def test_without_an_error_queue_a_complaint_is_noticed(transcript):
+    table = {"level": Quantity(get="LEV?", set="LEV {value:.2f}")}
+    device = transcript(
+        scpi_driver(table, errors=None),
+        ["LEV 1.00", ("*IDN?", "Maker,Model,1,1"), "LEV 99.00", ("*IDN?", "ERROR")],
+    )
+    device.set("level", 1)
+    with pytest.raises(TransportError, match="answered the command with 'ERROR'"):
+        device.set("level", 99)
+    assert not device.is_open
+
+
+def test_an_endless_error_queue_is_not_followed_for_ever(transcript):
+    device = transcript("rigol-dp800", [":OUTP CH1,OFF", *[("SYST:ERR?", '-350,"Overflow"')] * 64])
+    with pytest.raises(InstrumentError, match="-350"):
+        device.set("ch1.output", False)
