@@ -32,7 +32,7 @@ def replay(
     search: Annotated[
         int | None, _option("The most shots that the bench may have fired before the run.", min=0)
     ] = None,
-    out: Annotated[Path | None, _option("The new log. By default LOG.replay.h5.")] = None,
+    out: Annotated[Path | None, _option("The new log. By default in replays/ beside LOG.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Fire a log's settings at a simulator, and compare.

@@ -13,7 +13,7 @@ from shotloop.daemon.log.reader import Log, LogError, open_log
 from shotloop.daemon.log.records import Event, Record, package_versions
 from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.replay.choosing import load
-from shotloop.daemon.replay.refire import Refired, Refiring
+from shotloop.daemon.replay.refire import Refired, Refiring, label
 from shotloop.daemon.replay.residuals import Residuals, Tolerance
 from shotloop.daemon.replay.translation import TRACE_PARTS, CostFunction
 from shotloop.simulators import SIMULATORS
@@ -32,13 +32,14 @@ def replay(
     ignore: Collection[str] = (),
     search: int | None = None,
 ) -> dict[str, Any]:
-    """Write the replayed log, by default beside the old one, and say how the two compare."""
+    """Write the replayed log, by default in replays/ beside it, and say how the two compare."""
     if not len(log):
         raise InputError(f"{log.path} has no shots to replay")
     known = ["cost", *log.readings]
     if unknown := [name for name in ignore if name not in known]:
         raise InputError(f"the log has no reading {unknown[0]!r}; {suggest(unknown[0], known)}")
-    out = out or log.path.with_name(f"{log.path.stem}.replay.h5")
+    # In a folder of its own, so that data/*.h5 never mixes simulated shots with real ones.
+    out = out or log.path.parent / "replays" / log.path.name
     _check_destination(out, log)
     if search is None:
         search = BUILT_IN_SEARCH if spec.name in SIMULATORS else OWN_SEARCH
@@ -47,13 +48,13 @@ def replay(
     shots = list(refiring.shots(search))
     verdict = _verdict(shots, log)
     skipped = _not_compared(log, verdict["residuals"])
-    if log.header.simulation and spec.name not in SIMULATORS:
-        # A simulator that has lost a reading must not pass for the one that made the log.
-        if lost := [n for n in skipped if n in refiring.translator.declared and n not in ignore]:
-            raise InputError(
-                f"{spec.name} does not give the log's reading {lost[0]!r}; "
-                f"if it never did, pass --ignore {lost[0]}"
-            )
+    lost = [name for name in skipped if name in refiring.translator.declared and name not in ignore]
+    # A simulator that has lost a reading must not pass for the one that made the log.
+    if lost and log.header.simulation and spec.name not in SIMULATORS:
+        raise InputError(
+            f"{spec.name} does not give the log's reading {lost[0]!r}; "
+            f"if it never did, pass --ignore {lost[0]}"
+        )
     result = verdict | {
         "log": str(log.path),
         "out": str(out),
@@ -97,13 +98,11 @@ def _verdict(shots: Sequence[Refired], log: Log) -> dict[str, Any]:
 
 def _not_compared(log: Log, compared: Collection[str]) -> list[str]:
     parts = {f"{name}.{part}" for name in log.readings for part in TRACE_PARTS}
-    names = dict.fromkeys([*log.readings, "cost"])
+    names = [*map(label, log.readings), "cost"]
     return [name for name in names if name not in compared and name not in parts]
 
 
 def _check_destination(out: Path, log: Log) -> None:
-    if not out.parent.is_dir():
-        raise InputError(f"cannot write {out}: there is no folder {out.parent}")
     if not out.exists():
         return
     if out.samefile(log.path):
@@ -134,6 +133,7 @@ def _write(out: Path, log: Log, shots: Sequence[Refired], result: dict[str, Any]
         Event(time.time(), "replayed", message, result),
     ]
     try:
+        out.parent.mkdir(parents=True, exist_ok=True)
         write_log(out, header, records)
     except OSError as error:
         raise InputError(f"cannot write {out}: {error}; give another --out") from None

@@ -24,6 +24,11 @@ OPENING = 6
 _ROWS_AT_ONCE = 2000
 
 
+def label(reading: str) -> str:
+    """Keeps a reading called "cost" apart from the shot's own."""
+    return "readings/cost" if reading == "cost" else reading
+
+
 @dataclass
 class Refired:
     shot: Shot
@@ -112,12 +117,12 @@ class Refiring:
             raise InputError(f"shot {recorded.number} gives no cost: {describe(error)}") from error
         result = outcome.result()
         differences = [
-            compare(name, value, result["readings"].get(name), self._tolerance)
+            compare(label(name), value, result["readings"].get(name), self._tolerance)
             for name, value in recorded.readings.items()
             if name in translator.given and name not in self._ignore
         ]
         if outcome.bad or outcome.cost is not None:
-            if recorded.status != "failed" and self._compares_cost:
+            if recorded.status != "failed" and translator.knows_cost and "cost" not in self._ignore:
                 differences.append(compare("cost", recorded.cost, result["cost"], self._tolerance))
         elif all(found.agrees and not found.largest > 0 for found in differences):
             # Whatever the cost function is, the same readings give the same cost.
@@ -125,11 +130,6 @@ class Refiring:
         else:
             result |= translator.borrowed_cost(simulated)
         return Refired(replace(recorded, **result), index, differences)
-
-    @property
-    def _compares_cost(self) -> bool:
-        already = "cost" in self._ignore or "cost" in self.translator.given
-        return self.translator.knows_cost and not already
 
     def _simulate(self, shot: Shot, index: int) -> dict[str, Any]:
         try:
