@@ -192,7 +192,7 @@ class CollapseCheck:
         # The baseline was picked for being the best, so its own error counts twice.
         error = noise * math.sqrt(1 / len(costs) + 2 / baseline.neighbours)
         early = len(costs) < MOST_REFERENCES
-        if early and not self._is_lost(baseline, shortfall):
+        if early and not self._is_lost(baseline, costs[0] - baseline.expected):
             return None
         margin = STANDARD_ERRORS * error * (2 if early else 1)
         if shortfall <= margin or not self._is_news(baseline, shortfall):
