@@ -7,10 +7,13 @@ import typer
 from shotloop.daemon.bus.client import BusError
 from shotloop.daemon.cli import (
     hardware,
+    interchange,
+    mloop,
     replay,
     running,
     service_files,
     simulation,
+    starters,
     steering,
     verbs,
 )
@@ -28,20 +31,26 @@ app = typer.Typer(
 
 for command in (
     simulation.demo,
+    starters.init,
     hardware.check,
     running.run,
     running.serve,
     hardware.safe,
     simulation.simulate,
     replay.replay,
+    mloop.mloop,
+    interchange.import_,
+    interchange.export,
     *verbs.COMMANDS,
     *steering.COMMANDS,
     service_files.keys,
     service_files.systemd,
+    starters.schema,
 ):
     # So that a negative number is a value, and not an unknown option.
     numeric = command in (verbs.tell, steering.freeze)
-    app.command(context_settings={"ignore_unknown_options": numeric})(command)
+    name = command.__name__.strip("_").replace("_", "-")
+    app.command(name, context_settings={"ignore_unknown_options": numeric})(command)
 
 
 def main() -> None:

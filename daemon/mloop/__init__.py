@@ -1,0 +1,1 @@
+"""M-LOOP's text syntax, config, replies and archives."""

@@ -1,0 +1,134 @@
+"""The commands that bring past shots in and take logs out: `import` and `export`."""
+
+import json
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from shotloop.daemon.cli import words
+from shotloop.daemon.cli.options import AsJson
+from shotloop.daemon.errors import InputError
+
+if TYPE_CHECKING:
+    from shotloop.daemon.log.past import PastRun
+
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+
+
+class Decimal(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+def refuse_to_replace(path: Path, *, force: bool, source: Path | None = None) -> None:
+    if path.exists() and source and source.exists() and path.samefile(source):
+        raise InputError(f"{path} is the file being read; choose another --out")
+    if path.exists() and not force:
+        raise InputError(f"{path} exists; choose another --out, or replace it with --force")
+
+
+def import_(
+    file: Annotated[Path, typer.Argument(help="An M-LOOP archive (.txt, .mat) or a table (.csv).")],
+    out: Annotated[Path | None, typer.Option(help="The log; by default FILE with .h5.")] = None,
+    experiment: Annotated[
+        Path | None, typer.Option(help="An experiment file that names the parameters.")
+    ] = None,
+    parameter: Annotated[
+        list[str] | None,
+        typer.Option("--parameter", "-p", help="A parameter's column or name; give one for each."),
+    ] = None,
+    minimize: Annotated[str | None, typer.Option(help="A table's column to use as cost.")] = None,
+    maximize: Annotated[str | None, typer.Option(help="A table's column to maximise.")] = None,
+    decimal: Annotated[Decimal | None, typer.Option(help="A table's decimal mark.")] = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Turn an M-LOOP archive or a CSV table into a log."""
+    out = out or file.with_suffix(".h5")
+    refuse_to_replace(out, force=force, source=file)
+    if minimize and maximize:
+        raise InputError("give --minimize or --maximize, not both")
+    if parameter and experiment:
+        raise InputError("give --parameter or --experiment, not both")
+    senses = {"minimize": minimize, "maximize": maximize}
+    objective = {sense: column for sense, column in senses.items() if column}
+    known = _described(experiment) if experiment else {}
+    if file.suffix.lower() in (".csv", ".tsv"):
+        from shotloop.daemon.log.csv_import import read_csv
+
+        mark = {Decimal.point: ".", Decimal.comma: ",", None: None}[decimal]
+        past = read_csv(
+            file, objective=objective, parameters=parameter or (), known=known, decimal=mark
+        )
+    elif objective or decimal:
+        raise InputError(f"these options are for a .csv table, and {file} is read as an archive")
+    else:
+        from shotloop.daemon.mloop.archives import read_archive, read_archive_for
+
+        past = read_archive_for(file, known) if known else read_archive(file, parameter)
+    past.save(out, file)
+    summary = _summary(past, out)
+    typer.echo(json.dumps(summary) if as_json else _in_words(summary))
+
+
+def export(
+    log: Annotated[Path, typer.Argument(help="A log, live or finished.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The .csv file; by default it is printed.")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Write a log's shots as a CSV table."""
+    from shotloop.daemon.files import draft_of
+    from shotloop.daemon.log.csv_export import write_csv
+    from shotloop.daemon.log.reader import open_log
+
+    with open_log(log) as opened:
+        if out is None:
+            with open(
+                sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False
+            ) as file:
+                write_csv(opened, file)
+        else:
+            refuse_to_replace(out, force=force, source=log)
+            out.parent.mkdir(parents=True, exist_ok=True)
+            with draft_of(out).open("w", encoding="utf-8", newline="") as file:
+                write_csv(opened, file)
+            draft_of(out).replace(out)
+            typer.echo(f"Wrote {len(opened)} shots to {out}.")
+        if traces := [name for name in opened.readings if opened.readings.is_array(name)]:
+            typer.echo(words.plain(f"Traces stay in the log: {', '.join(traces)}."), err=True)
+
+
+def _described(path: Path) -> dict[str, dict[str, Any]]:
+    from shotloop.daemon.config.load import load_experiment
+    from shotloop.daemon.config.parameters import describe
+
+    return describe(load_experiment(path, hardware_only=True).parameters)
+
+
+def _summary(past: "PastRun", out: Path) -> dict[str, Any]:
+    lowest = past.lowest
+    return {
+        "log": str(out),
+        "shots": len(past.shots),
+        "bad": sum(shot.status == "bad" for shot in past.shots),
+        "lowest_cost": lowest.cost if lowest else None,
+        "lowest_shot": lowest.number if lowest else None,
+        "parameters": list(past.parameters),
+        "readings": list(dict.fromkeys(name for shot in past.shots for name in shot.readings)),
+        "notes": past.notes,
+    }
+
+
+def _in_words(summary: dict[str, Any]) -> str:
+    bad = f" ({summary['bad']} bad)" if summary["bad"] else ""
+    rows = [["shots", f"{summary['shots']}{bad}"]]
+    if summary["lowest_cost"] is not None:
+        rows.append(["lowest cost", f"{summary['lowest_cost']} (shot {summary['lowest_shot']})"])
+    rows += [[key, ", ".join(summary[key])] for key in ("parameters", "readings") if summary[key]]
+    rows += [["note", note] for note in summary["notes"]]
+    return words.table([*rows, ["log", summary["log"]]])

@@ -1,0 +1,61 @@
+"""`shotloop mloop`: runs an unchanged M-LOOP config."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from shotloop.daemon.cli import words
+from shotloop.daemon.cli.options import AsJson
+from shotloop.daemon.cli.running import Resume, run_once
+from shotloop.daemon.errors import InputError
+
+
+def mloop(
+    config: Annotated[
+        Path, typer.Option("-c", "--config", "--configFile", help="M-LOOP's config file.")
+    ] = Path("exp_config.txt"),
+    like_for_like: Annotated[
+        bool,
+        typer.Option("--like-for-like", help="Run gp or sann for a model controller, not auto."),
+    ] = False,
+    print_file: Annotated[
+        bool,
+        typer.Option("--print", help="Print the equivalent experiment file, and take no shot."),
+    ] = False,
+    timeout: Annotated[
+        float | None, typer.Option(min=0.001, help="Seconds that a shot may take.")
+    ] = None,
+    bus: Annotated[
+        str | None, typer.Option(envvar="SHOTLOOP_BUS", help="Where to take commands.")
+    ] = None,
+    resume: Resume = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run an M-LOOP config, with its file or shell interface."""
+    from shotloop.daemon.cli.example_files import free_bus
+    from shotloop.daemon.config.load import parse_experiment
+    from shotloop.daemon.mloop.translate import missing_program, translate
+
+    # M-LOOP's relative paths start where it is run, wherever the config is.
+    folder = Path.cwd()
+    if bus is None and not print_file:
+        bus = free_bus()
+    translation = translate(config, folder, like_for_like=like_for_like, bus=bus, timeout=timeout)
+    experiment = parse_experiment(translation.text, folder, f"the translation of {config}")
+    for note in translation.notes:
+        typer.echo(words.plain(note), err=True)
+    if print_file:
+        typer.echo(translation.text, nl=False)
+        return
+    shot = experiment.shot
+    if isinstance(shot.command, list) and (why := missing_program(shot.command)):
+        raise InputError(f"{config}: command: {why}")
+    if shot.files:
+        typer.echo(
+            f"Writing {shot.files.input} and reading {shot.files.output}. After a pause, carry on "
+            f"with `shotloop resume --bus {experiment.daemon.bus}`.",
+            err=True,
+        )
+    # A failing program ends the run, as in M-LOOP. A file client may be mended and resumed.
+    run_once(experiment, resume=resume, wait=bool(shot.files), as_json=as_json)
