@@ -26,7 +26,7 @@ def comparison(result: Mapping[str, Any]) -> str:
     if result["head_start"]:
         lines.append(f"The bench had fired {result['head_start']} shots before this run.")
     if result["lost"]:
-        lines.append(f"Failed, with nothing to compare: {result['lost']} shots.")
+        lines.append(f"Shots left out, as they failed or were out of range: {result['lost']}.")
     if skipped := result["not_compared"]:
         hint = " Name the cost function with --cost." if "cost" in skipped else ""
         lines.append(f"Not compared: {', '.join(skipped)}.{hint}")

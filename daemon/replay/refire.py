@@ -33,9 +33,8 @@ def label(reading: str) -> str:
 class Refired:
     shot: Shot
     """As the new log will hold it."""
-    index: int | None
-    """None for a shot that was lost to a fault, and so has nothing to compare."""
     differences: list[Difference]
+    """Empty if a fault left the recorded shot with nothing to compare."""
 
     @property
     def agrees(self) -> bool:
@@ -91,7 +90,7 @@ class Refiring:
                 faults.pop()
                 high += 1
             if shot.status == "failed" and shot.number in self._attempts:
-                yield Refired(replace(shot, readings={}), None, [])
+                yield Refired(replace(shot, readings={}), [])
                 continue
             found, low, high = self._narrow(shot, low, high)
             yield found
@@ -105,6 +104,8 @@ class Refiring:
                 higher = (i for i in range(high, index, -1) if self._fire(shot, i).agrees)
                 return found, index, next(higher, index)
             misses.append(found)
+        if self.translator.was_out_of_range(shot):
+            return Refired(misses[0].shot, []), low, high
         nearest = min(range(len(misses)), key=lambda i: misses[i].distance)
         return misses[nearest], low + nearest, low + nearest
 
@@ -129,7 +130,7 @@ class Refiring:
             result |= {key: getattr(recorded, key) for key in ("status", "cost", "uncertainty")}
         else:
             result |= translator.borrowed_cost(simulated)
-        return Refired(replace(recorded, **result), index, differences)
+        return Refired(replace(recorded, **result), differences)
 
     def _simulate(self, shot: Shot, index: int) -> dict[str, Any]:
         try:

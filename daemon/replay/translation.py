@@ -70,6 +70,15 @@ class Translator:
         outcome.conclude(self._objective)
         return outcome
 
+    def was_out_of_range(self, recorded: Shot) -> bool:
+        """A clipped trace, or the NaN of an overload, tells of the instrument and not the physics."""
+        readings = recorded.readings
+        return any(
+            readings.get(f"{name}.clipped") == 1
+            or (isinstance(value := readings.get(name), float) and math.isnan(value))
+            for name in self.declared
+        )
+
     def borrowed_cost(self, simulated: Mapping[str, Any]) -> dict[str, Any]:
         """Stands in for a cost function that may not be loaded, as fields of a `Shot`."""
         if not self._costs_alike:

@@ -136,6 +136,14 @@ def test_a_failed_shot_is_kept_and_not_compared(replayed):
         assert new.rows()[4].status == "failed"
 
 
+def test_a_trace_that_overloaded_the_scope_is_left_out(replayed):
+    header = example_header("mot")
+    shots = random_shots(header, 8)
+    shots[6].readings |= {"probe": np.full(1000, 1.516), "probe.clipped": 1.0}
+    result = replayed(header, shots)
+    assert (result["matched"], result["shots"], result["lost"]) == (True, 7, 1)
+
+
 def test_the_new_log_holds_the_new_simulator_and_replays_in_its_turn(replayed):
     header = example_header("evaporation")
     result = replayed(header, random_shots(header, 12, scale=0.3), seed=5, search=0)
