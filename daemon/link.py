@@ -3,8 +3,7 @@
 import os
 import signal
 import sys
-import threading
-from typing import Any, BinaryIO
+from typing import Any
 
 import zmq
 
@@ -16,15 +15,14 @@ Message = dict[str, Any]
 
 class Link:
     def __init__(self) -> None:
-        posix.die_with_parent()
         # The daemon decides when a child ends: the apparatus must live to make things safe.
         for ending in (signal.SIGINT, signal.SIGTERM):
             signal.signal(ending, lambda *_: None)
-        lifeline = os.fdopen(os.dup(0), "rb")
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        if not (introduction := lifeline.readline()):
+        if not (introduction := sys.stdin.buffer.readline()):
             sys.exit(1)
-        threading.Thread(target=_die_when_closed, args=(lifeline,), daemon=True).start()
+        # The daemon holds our standard input open for as long as it lives.
+        posix.die_when_closed(os.dup(0))
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         address, identity = introduction.split()
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
         self._socket.identity = identity
@@ -40,9 +38,3 @@ class Link:
             return None
         message: Message = unpack(self._socket.recv())
         return message
-
-
-def _die_when_closed(lifeline: BinaryIO) -> None:
-    # Read the descriptor, since a buffered read would hold a lock that Python needs at exit.
-    os.read(lifeline.fileno(), 1)
-    posix.kill_group(os.getpid())

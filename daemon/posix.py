@@ -1,16 +1,14 @@
 """Every call that only POSIX systems have. On Windows each does the nearest thing, or nothing."""
 
 import contextlib
-import ctypes
 import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
-
-_PR_SET_PDEATHSIG = 1
 
 
 def own_process_group() -> dict[str, Any]:
@@ -44,10 +42,19 @@ def is_suspended(pid: int) -> bool:
         return False
 
 
-def die_with_parent() -> None:
-    """Works even when this process is stuck in a C call, which no thread of its own could end."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+def die_when_closed(descriptor: int) -> None:
+    """End this process, and whatever it has started, when the pipe's other end is closed."""
+    if sys.platform == "win32":
+
+        def watch() -> None:
+            os.read(descriptor, 1)
+            kill_group(os.getpid())
+
+        threading.Thread(target=watch, daemon=True).start()
+    else:
+        # A process, since no thread could end one that is stopped, or stuck in a C call.
+        script = "trap '' INT TERM; read -r _; kill -s KILL 0"
+        subprocess.Popen(["/bin/sh", "-c", script], stdin=descriptor)
 
 
 def lower_priority(niceness: int) -> None:

@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from shotloop.daemon.errors import suggest
 
@@ -21,12 +21,17 @@ def checked_name(name: str) -> str:
     return name
 
 
+def _whole(number: Any) -> Any:
+    """People write 1e3 shots, and LabVIEW writes every number with a point."""
+    return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
 Name = Annotated[str, AfterValidator(checked_name)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Count = Annotated[int, Field(ge=1, le=2**53)]
-Index = Annotated[int, Field(ge=0, le=2**53)]
+Count = Annotated[int, Field(ge=1, le=2**53), BeforeValidator(_whole)]
+Index = Annotated[int, Field(ge=0, le=2**53), BeforeValidator(_whole)]
 
 
 class Model(BaseModel):
@@ -51,7 +56,10 @@ def explain(error: ValidationError, model: type[BaseModel], data: Any) -> dict[K
         if item["type"] == "missing":
             rules[item["loc"]] = ["is required"]
         elif item["type"] == "extra_forbidden":
-            rules[key] = [f"is not a known key; {suggest(str(key[-1]), _keys(model, key[:-1]))}"]
+            hint = suggest(str(key[-1]), _keys(model, key[:-1]))
+            if key[-1] in model.model_fields and not hint.startswith("did"):
+                hint = "it belongs at the top of the file, before the first [table]"
+            rules[key] = [f"is not a known key; {hint}"]
         else:
             rule = item["msg"].removeprefix("Value error, ").removeprefix("Input ")
             if item["type"] in ("model_type", "dict_type"):

@@ -1,9 +1,18 @@
 import os
 
+import pytest
 from hypothesis import settings
+from lab import Lab
 
 # Tests share the cores with one another, and the matrices are small.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def lab(tmp_path):
+    lab = Lab(tmp_path)
+    yield lab
+    lab.close()

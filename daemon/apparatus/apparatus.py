@@ -3,6 +3,7 @@
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from shotloop.daemon.apparatus.control import Control
@@ -60,30 +61,30 @@ class Apparatus:
         self._check_interlocks()
         return {}
 
-    def move(self, values: Values) -> Message:
+    def move(self, values: Values, settle: float = 0.0) -> Message:
         self.check()
-        self.control.stage = "set"
-        with self.control.ramping() as wait:
+        # A coil can overheat during a long ramp. A lock may be lost in one, and come back.
+        with self.control.patiently("set", partial(self.rig.check_interlocks, "halt")) as wait:
             self.knobs.move(values, wait)
+            if settle:
+                wait(settle)
         return {}
 
     def park(self, values: Values, safe: bool) -> Message:
-        with self.control.ramping() as wait:
+        with self.control.patiently("park") as wait:
             return vars(park(self.knobs, values, safe=safe, wait=wait))
 
     def fire(self, number: int, values: Values) -> Message:
         started, outcome = time.time(), Outcome(readings=self.readings)
         if not self._loaded:
             self._load()
-        self.move(values)
-        if settle := self.experiment.shot.settle:
-            with self.control.allowing("settle", settle + self.experiment.io_allowance):
-                self.control.wait(settle)
+        self.move(values, self.experiment.shot.settle)
         overloads = self._take(number, values, outcome)
         # A laser that lost its lock during the shot has spoilt it.
         self._check_interlocks()
         failed = not self._analyse(outcome)
         if overloads and (outcome.bad or failed):
+            self.control.stage = "read"
             raise overloads[0]
         if outcome.retake:
             raise NotReady(outcome.note or "the apparatus was not ready")
@@ -137,7 +138,7 @@ class Apparatus:
     def _check_interlocks(self) -> None:
         if self.experiment.interlocks:
             with self.control.allowing("interlocks", 2 * self.experiment.io_allowance):
-                self.rig.check_interlocks()
+                self.rig.check_interlocks("halt", "wait")
 
     def _load(self) -> None:
         function = self.experiment.objective.function

@@ -2,10 +2,11 @@
 
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from shotloop.daemon.apparatus.knobs import Wait
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.link import Link
 
@@ -30,10 +31,38 @@ class Control:
     @contextmanager
     def allowing(self, stage: str, seconds: float) -> Iterator[None]:
         """Give a stage its own deadline. The shot's starts afresh after it."""
+        before = self.stage
+        self._allow(stage, seconds)
+        yield
+        self._allow(before, self._experiment.shot_timeout)
+
+    @contextmanager
+    def patiently(self, stage: str, watch: Callable[[], None] | None = None) -> Iterator[Wait]:
+        """Gives a wait that renews the deadline: a ramp may be long, but no step of it may hang.
+
+        `watch` is called now and then during long waits.
+        """
+        self.stage, renewed = stage, None
+
+        def wait(seconds: float) -> None:
+            nonlocal renewed
+            while True:
+                if renewed is None or time.monotonic() - renewed >= _RENEW_EVERY:
+                    self._allow(stage, 2 * (self._experiment.io_allowance + _RENEW_EVERY))
+                    if watch and renewed is not None:
+                        watch()
+                    renewed = time.monotonic()
+                self.wait(min(seconds, _RENEW_EVERY))
+                if (seconds := seconds - _RENEW_EVERY) < 0:
+                    return
+
+        yield wait
+        if renewed is not None:
+            self._allow("shot", self._experiment.shot_timeout)
+
+    def _allow(self, stage: str, seconds: float) -> None:
         self.stage = stage
         self.send("allow", stage=stage, seconds=seconds)
-        yield
-        self.send("allow", stage="shot", seconds=self._experiment.shot_timeout)
 
     def wait(self, seconds: float) -> None:
         """Sleep, unless the daemon interrupts. While a job runs it sends nothing else."""
@@ -43,14 +72,6 @@ class Control:
                 time.sleep(max(0.0, left))
                 return
         raise Interrupted
-
-    @contextmanager
-    def ramping(self) -> Iterator["RampWait"]:
-        """A wait that renews the deadline, so a ramp may be long but no step of it may hang."""
-        wait = RampWait(self, self._experiment.io_allowance)
-        yield wait
-        if wait.renewed is not None:
-            self.send("allow", stage="shot", seconds=self._experiment.shot_timeout)
 
     @contextmanager
     def user_code(self) -> Iterator[None]:
@@ -65,16 +86,3 @@ class Control:
     def _on_interrupt(self, *_: object) -> None:
         if self._in_user_code:
             raise Interrupted
-
-
-class RampWait:
-    def __init__(self, control: Control, allowance: float) -> None:
-        self._control, self._allowance = control, allowance
-        self.renewed: float | None = None
-
-    def __call__(self, seconds: float) -> None:
-        now = time.monotonic()
-        if self.renewed is None or now - self.renewed > _RENEW_EVERY:
-            self.renewed = now
-            self._control.send("allow", stage="ramp", seconds=self._allowance + 2 * _RENEW_EVERY)
-        self._control.wait(seconds)

@@ -128,12 +128,12 @@ class Rig:
             readings |= _reduced(name, reading, value)
         return overloads
 
-    def check_interlocks(self) -> None:
-        """Raise Tripped. One that halts is never hidden by one that only waits."""
-        interlocks = self.experiment.interlocks.items()
-        for name, spec in sorted(interlocks, key=lambda item: item[1].action != "halt"):
-            if why := self._objection(spec):
-                raise Tripped(name, spec.action, why)
+    def check_interlocks(self, *actions: str) -> None:
+        """Raise Tripped for the first interlock with one of these actions that objects."""
+        for action in actions:
+            for name, spec in self.experiment.interlocks.items():
+                if spec.action == action and (why := self._objection(spec)):
+                    raise Tripped(name, action, why)
 
     def _objection(self, spec: InterlockSpec) -> str:
         # One lost reply should not end a night's work, so reconnect and ask again.

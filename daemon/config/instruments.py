@@ -3,12 +3,26 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from shotloop.daemon.schema import Model, Name, NonNegative, Number, Positive
 from shotloop.drivers import Driver, Quantity, load_driver, scpi_driver
 
 Setting = bool | int | Number | str
+
+
+def _rejoined(table: Any, prefix: str = "") -> Any:
+    """Without quotes, TOML takes ch1.voltage for a table within a table."""
+    if not isinstance(table, dict):
+        return table
+    settings = {}
+    for name, value in table.items():
+        is_table = isinstance(value, dict)
+        settings |= _rejoined(value, f"{prefix}{name}.") if is_table else {prefix + name: value}
+    return settings
+
+
+Settings = Annotated[dict[str, Setting], BeforeValidator(_rejoined)]
 
 
 class QuantitySpec(Model):
@@ -46,9 +60,9 @@ class InstrumentSpec(Model):
     """Seconds to wait for one reply."""
     attributes: dict[str, Setting] = {}
     """PyVISA attributes, such as baud_rate and read_termination."""
-    setup: dict[str, Setting] = {}
+    setup: Settings = {}
     """Settings applied in order at start, resume and reconnect."""
-    safe: dict[str, Setting] = {}
+    safe: Settings = {}
     """Settings applied in order to make the instrument safe."""
     quantities: dict[Name, QuantitySpec] = {}
     """What the "scpi" driver can read and write."""

@@ -58,7 +58,7 @@ def parse_experiment(
     `hardware_only` skips the rules that making things safe does not rest on, so that a missing
     analysis file cannot leave a coil on.
     """
-    data = _fold_case(parse_toml(text, source), Experiment)
+    data = fold_case(parse_toml(text, source), Experiment)
 
     # What is wrong is cut out, so that the rules can still be checked on the rest.
     mistakes: list[tuple[str, str]] = []
@@ -98,7 +98,7 @@ def _cut(data: dict[str, Any], keys: Iterable[Key]) -> list[Key]:
     return [key for _, key in targets]
 
 
-def _fold_case(table: Any, model: type[BaseModel]) -> Any:
+def fold_case(table: Any, model: type[BaseModel]) -> Any:
     """`Min` means `min` and "Halt" means "halt". Names that the user chose keep their case."""
     if not isinstance(table, dict):
         return table
@@ -111,8 +111,8 @@ def _fold_case(table: Any, model: type[BaseModel]) -> Any:
             if origin is Literal and isinstance(value, str):
                 value = value.lower()
             elif inner and origin is dict and isinstance(value, dict):
-                value = {name: _fold_case(entry, inner) for name, entry in value.items()}
+                value = {name: fold_case(entry, inner) for name, entry in value.items()}
             elif inner:
-                value = _fold_case(value, inner)
+                value = fold_case(value, inner)
         folded[key] = value
     return folded

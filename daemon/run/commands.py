@@ -199,8 +199,9 @@ class Commands:
         wanted = replace(run.steering, **changes)
         with _refusing("out_of_limits"):
             wanted.narrow(run.whole_space)
-        if self._steer(message, **changes):
-            # What was normal, and the setting that showed it, may be out of reach now.
+        collapsed = run.pause and run.pause.kind == "collapse"
+        if self._steer(message, **changes) and not collapsed:
+            # What was normal may be out of reach now.
             run.watch = Watch()
 
     def _steer(self, message: str, **changes: Any) -> bool:

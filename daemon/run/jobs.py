@@ -23,8 +23,8 @@ class Job:
 
 
 class Jobs:
-    def __init__(self, turn: Turn) -> None:
-        self.turn = turn
+    def __init__(self, turn: Turn, if_unreadable: str) -> None:
+        self.turn, self._if_unreadable = turn, if_unreadable
         self.job: Job | None = None
         self._count = 0
         self._started = False
@@ -67,19 +67,21 @@ class Jobs:
 
     def advance(self) -> None:
         if (job := self.job) and self.turn.reached(job.deadline):
-            self.restart(f"no result within {job.allowed:g} s, at the stage {job.stage!r}")
+            why = f"no result within {job.allowed:g} s, at the stage {job.stage!r}"
+            # An interlock whose reading hangs cannot be read, and so counts as tripped.
+            self.restart(why, self._if_unreadable if job.stage == "interlocks" else "fault")
 
-    def restart(self, why: str) -> None:
+    def restart(self, why: str, kind: str = "fault") -> None:
         self.turn.restart_apparatus = True
-        self.turn.to_apparatus.clear()
-        self.lost(why)
+        self.lost(why, kind)
 
-    def lost(self, why: str) -> None:
+    def lost(self, why: str, kind: str = "fault") -> None:
         """The process is gone, and its job with it."""
         self._started = False
+        self.turn.to_apparatus.clear()
         if job := self.job:
-            why = "the shot was interrupted" if job.interrupted else why
-            kind = "interrupted" if job.interrupted else "fault"
+            if job.interrupted:
+                kind, why = "interrupted", "the shot was interrupted"
             self.finish({"kind": kind, "stage": job.stage, "message": why, "instrument": ""})
 
     def finish(self, message: Message) -> None:

@@ -79,12 +79,14 @@ class Ledger:
                 self.pending[number] = Flight(
                     number, Order(values, source, seen, proposal), started
                 )
-                self.planner.previous = values
+                self.planner.previous, self.planner.unsure = values, False
                 self.memory.next_shot = max(self.memory.next_shot, number + 1)
             case Shot():
                 self._settle(
                     record.number, record.status, record.cost if record.status == "ok" else None
                 )
+                if record.status != "failed":
+                    self.planner.last_fired, self.planner.unsure = record.values, False
                 self.reading_names.update(record.readings)
                 self.tally.count(record, teaches=self.steering.teaches(record))
                 if self.confirmation:
@@ -108,6 +110,7 @@ class Ledger:
     def _settle(self, number: int, status: str, cost: float | None) -> None:
         self.pending.pop(number, None)
         self.overdue.pop(number, None)
+        self.planner.unsure = not self.pending
         _remember(self.told, number, (status, cost))
 
     def _apply_steering(self, steering: Steering) -> None:

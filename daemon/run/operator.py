@@ -29,7 +29,8 @@ PARKING_TRIES = 3
 class Operator:
     def __init__(self, experiment: Experiment, turn: Turn, memory: Memory) -> None:
         self.experiment, self.turn, self.memory = experiment, turn, memory
-        self.jobs = Jobs(turn)
+        halts = any(spec.action == "halt" for spec in experiment.interlocks.values())
+        self.jobs = Jobs(turn, if_unreadable="halt" if halts else "wait")
         self.run: Run | None = None
         self.parked: dict[str, Any] | None = None
         """How the apparatus was left, while nothing has moved since."""
@@ -160,7 +161,7 @@ class Operator:
 
     def _fired(self, run: Run, flight: Flight, message: Message) -> None:
         self._flight, self._next_check = None, self.turn.now + CHECK_INTERLOCKS_EVERY
-        kind = self._verdict(message)
+        kind = message["kind"]
         if kind == "done":
             self._setbacks = 0
             self._unblock(run)
@@ -184,7 +185,7 @@ class Operator:
 
     def _checked(self, run: Run, message: Message) -> None:
         self._next_check = self.turn.now + CHECK_INTERLOCKS_EVERY
-        kind = self._verdict(message)
+        kind = message["kind"]
         if kind in ("halt", "wait"):
             self._heed(run, kind, message["message"])
         elif math.isinf(self._next_try):
@@ -192,7 +193,7 @@ class Operator:
             self._unblock(run)
 
     def _moved(self, message: Message) -> None:
-        if (kind := self._verdict(message)) == "done":
+        if (kind := message["kind"]) == "done":
             self._tell("moved", "the knobs are at the best setting")
         elif kind != "interrupted":
             self._tell("not_moved", f"could not go to the best setting: {message['message']}")
@@ -200,13 +201,6 @@ class Operator:
                 self.run.hold("interlock", message["message"])
             elif kind == "halt":
                 self.make_safe()
-
-    def _verdict(self, message: Message) -> str:
-        """An interlock whose reading hangs cannot be read, and so counts as tripped."""
-        if message["kind"] == "fault" and message["stage"] == "interlocks":
-            actions = {spec.action for spec in self.experiment.interlocks.values()}
-            return "halt" if "halt" in actions else "wait"
-        return str(message["kind"])
 
     def _heed(self, run: Run, kind: str, why: str) -> None:
         if kind == "halt":

@@ -35,10 +35,14 @@ class Planner:
         """Retakes, repeats and manual shots. They go before any proposal."""
         self.proposals: deque[Order] = deque()
         self.previous: Values | None = None
+        self.last_fired: Values | None = None
+        self.unsure = False
+        """The last attempt gave no result, so the rig is at `previous` or still at `last_fired`."""
         self.exhausted = False
         self.trainer_is_well = True
         self.last_was_fallback = False
         self.model: Message = {"best": None, "rows": -1, "seen": 0}
+        self.has_step_limits = bool(np.isfinite(space.max_step).any())
         self._rng = np.random.default_rng(seed)
         self._more_soon = True
         self._waiting_since: float | None = None
@@ -104,8 +108,11 @@ class Planner:
 
     def within_reach(self, order: Order) -> Order:
         """The order, or a shot on the way to it if it is more than the largest step away."""
-        if self.previous is None or self.steps_between(self.previous, order.values) == 1:
+        if self.previous is None or not self.has_step_limits:
             return order
+        if self.unsure and order.values not in (self.previous, self.last_fired):
+            self.orders.appendleft(order)
+            return Order(self.last_fired or self.previous, "approach")
         values = self.space.toward(self.previous, order.values)
         if values == order.values:
             return order
@@ -116,9 +123,9 @@ class Planner:
         return Order(values, "approach")
 
     def steps_between(self, first: Values, second: Values) -> int:
-        space = self.space
-        if np.isinf(space.max_step).all():
+        if not self.has_step_limits:
             return 1
+        space = self.space
         steps = np.abs(space.vector(first) - space.vector(second)) / space.max_step
         return max(1, math.ceil(steps.max()))
 

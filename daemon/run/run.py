@@ -26,7 +26,6 @@ class Run(Ledger):
         self.stop_request = ""
         self.waiting_for = ""
         self._next_start = self._next_pause_shot = -math.inf
-        self._last_fired: Values | None = None
 
     @property
     def elapsed(self) -> float:
@@ -73,7 +72,7 @@ class Run(Ledger):
             return None
         if planner.orders:
             return planner.orders.popleft()
-        if (wanted := self.watch.wanted) is not None and not self._is_pending("reference"):
+        if (wanted := self._reference()) and not self._is_pending("reference"):
             return Order(wanted, "reference")
         shot = self.experiment.shot
         if self.experiment.optimizer.wait_for_model and not planner.proposals:
@@ -102,10 +101,10 @@ class Run(Ledger):
                 return order
         if self.pending or not self.turn.reached(self._next_pause_shot):
             return None
-        if self.pause and self.pause.kind == "collapse" and self.watch.wanted is not None:
+        if self.pause and self.pause.kind == "collapse" and (wanted := self._reference()):
             interval = min(self.experiment.health.retry, keep_warm or math.inf)
             self._next_pause_shot = self.turn.now + interval
-            return Order(self.watch.wanted, "recovery")
+            return Order(wanted, "recovery")
         if keep_warm:
             self._next_pause_shot = self.turn.now + keep_warm
             return Order(self.planner.best_values(), "keep-warm")
@@ -132,7 +131,6 @@ class Run(Ledger):
         self.record(shot)
         self.turn.announce("shot", "", row=self.tally.rows - 1, shot=shot)
         if shot.status != "failed":
-            self._last_fired = order.values
             if finding := self.examine(shot):
                 self._respond(finding)
             return
@@ -158,9 +156,6 @@ class Run(Ledger):
             return
         self.complete(flight, status="failed", note=message, readings=flight.readings)
         self.abandon(flight, stage, message, instrument)
-        # The knobs may or may not have moved. The last good setting is a step from either place.
-        if self._last_fired and math.isfinite(self.planner.space.max_step.min()):
-            self.planner.orders.appendleft(Order(self._last_fired, "approach"))
 
     def abandon(self, flight: Flight, stage: str, message: str, instrument: str = "") -> None:
         times = flight.started, self.turn.wall
@@ -175,6 +170,13 @@ class Run(Ledger):
             return None
         point, reference = self.whole_space.encode(shot.values), shot.source in _REFERENCES
         return self.watch.see(shot.number, point, shot.values, shot.cost, reference=reference)
+
+    def _reference(self) -> Values | None:
+        """Where the watch wants a shot. If steering has put that out of reach, it starts over."""
+        if self.watch.wanted is not None and not self.planner.allows(self.watch.wanted):
+            self.watch = Watch()
+        wanted: Values | None = self.watch.wanted
+        return wanted
 
     def _respond(self, finding: Finding) -> None:
         if self.ending:
@@ -197,8 +199,6 @@ class Run(Ledger):
     def retrain(self, **changes: Any) -> None:
         """Change what the model knows or may do."""
         self.record(replace(self.steering, epoch=self.steering.epoch + 1, **changes))
-        if (wanted := self.watch.wanted) is not None and not self.planner.allows(wanted):
-            self.watch = Watch()
 
     # Pausing and ending
 

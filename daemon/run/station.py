@@ -98,7 +98,7 @@ class Station:
         self.plan = plan
         run.record(header)
         run.record(steering)
-        run.note("started", f"a run of {experiment.name} has started", log=str(storage.log))
+        run.note("started", f"logging to {storage.log}", log=str(storage.log))
 
     def start_queued(self) -> None:
         self.turn.save_memory = True
@@ -115,7 +115,7 @@ class Station:
         if run.result:
             return
         for shot in recent:
-            if run.steering.teaches(shot):
+            if run.steering.teaches(shot) and run.planner.allows(shot.values):
                 run.examine(shot)
         # An external lab may still tell of the shots that it holds. Ours died with the daemon.
         for flight in list(run.pending.values()) if self.operator else ():
@@ -132,7 +132,10 @@ class Station:
         run.note("restored", f"the run was restored with {run.tally.rows} shots", new_file=edited)
         if run.ending:
             run.end("aborted", f"the daemon stopped as the run was ending: {run.ending.reason}")
-        elif not resume or (run.pause and run.pause.kind != "silence"):
+        elif resume and (run.pause is None or run.pause.kind in ("silence", "collapse")):
+            # If the signal is still gone, the watch will find that out again.
+            run.resume("resumed unattended")
+        else:
             run.hold("restart", "the daemon was restarted; `resume` carries on")
 
     def _disown(self, run: Run) -> None:

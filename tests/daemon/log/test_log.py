@@ -1,0 +1,143 @@
+import math
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shotloop.daemon import open_log
+from shotloop.daemon.log.journal import Journal
+from shotloop.daemon.log.layout import Layout
+from shotloop.daemon.log.reader import LogError
+from shotloop.daemon.log.records import Attempt, Event, Header, Shot
+from shotloop.daemon.log.streamer import Stream
+from shotloop.daemon.log.writer import verify_log, write_log
+
+HEADER = Header(
+    "µ-trap",
+    {
+        "tiny": {"min": 1e-9, "max": 1e-6, "log": True, "units": "s"},
+        "count": {"min": 1, "max": 9, "integer": True},
+        "shape": {"choices": ["sine", "Gauß", 3]},
+        "coil": {"min": 0, "max": 5, "knots": 3, "units": "A"},
+    },
+    created=1.0,
+    experiment="# " + "long " * 20_000,
+    reading_units={"power": "W"},
+)
+VALUES = {"tiny": 1.234567890123e-8, "count": 4, "shape": "Gauß", "coil": [0.1, 0.2, 0.3]}
+
+
+def shot(number, **readings):
+    return Shot(number, VALUES, -float(number), 0.5, "ok", "gp", 1.0, 2.0, readings=readings)
+
+
+def test_a_finished_log_has_the_documented_datasets_for_plain_h5py(tmp_path):
+    attempt = Attempt(1, VALUES | {"shape": 3}, 1.0, 2.0, "read", "no reply", "meter", {"t": 1.0})
+    event = Event(3.0, "paused", "why", {"cause": "user"})
+    first = shot(0, power=2.0, trace=np.arange(4.0), image="a.png")
+    write_log(tmp_path / "a.h5", HEADER, [first, attempt, event, shot(2, trace=np.ones(2))])
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert file.attrs["format_version"] == 1
+        assert file["shots/number"][:].tolist() == [0, 2]
+        assert file["shots/status"][0] == b"ok"
+        assert file["parameters/count"].dtype == np.float64
+        assert file["parameters/coil"].shape == (2, 3)
+        assert file["readings/power"].attrs["units"] == b"W"
+        np.testing.assert_equal(file["readings/trace"][1], [1, 1, np.nan, np.nan])
+    with open_log(tmp_path / "a.h5") as log:
+        assert (log.header, log.attempts, log.events) == (HEADER, [attempt], [event])
+        assert log.settings() == [VALUES, VALUES]
+        assert log.table()["coil[2]"].tolist() == [0.3, 0.3]
+        assert log.readings["image"].tolist() == ["a.png", ""]
+
+
+readings = st.dictionaries(
+    st.sampled_from(["a", "b"]),
+    st.floats(allow_nan=False)
+    | st.text("aé\n", min_size=1, max_size=9)
+    | st.lists(st.floats(0, 1), min_size=1, max_size=5).map(np.array),
+)
+
+
+@settings(max_examples=12)
+@given(st.lists(readings, min_size=1, max_size=5))
+def test_readings_that_appear_grow_or_change_kind_are_all_streamed(tmp_path_factory, rows):
+    folder = tmp_path_factory.mktemp("stream")
+    journal = Journal(folder / "a.journal", create=True)
+    journal.commit([HEADER])
+    stream = Stream(journal.path, folder / "a.h5")
+    for number, row in enumerate(rows):
+        journal.commit([shot(number, **row)])
+        stream.catch_up()
+    stream.seal()
+    with open_log(folder / "a.h5") as log:
+        for row, logged in zip(rows, log.rows(traces=True), strict=True):
+            for name, value in row.items():
+                kept = [
+                    v for k, v in logged.readings.items() if k[0] == name and type(v) is type(value)
+                ]
+                found = kept[0][: len(value)] if isinstance(value, np.ndarray) else kept[0]
+                np.testing.assert_equal(found, value)
+
+
+def test_a_live_log_is_read_from_another_process_up_to_its_committed_row(tmp_path):
+    journal = Journal(tmp_path / "a.journal", create=True)
+    journal.commit([HEADER, shot(0)])
+    stream = Stream(journal.path, tmp_path / "a.h5")
+    journal.commit([shot(1)])
+    stream.catch_up()
+    read = "import sys; from shotloop.daemon import open_log; print(open_log(sys.argv[1]).cost)"
+    printed = subprocess.check_output([sys.executable, "-c", read, tmp_path / "a.h5"], text=True)
+    assert printed.split() == ["[-0.", "-1.]"]
+    stream.seal()
+
+
+def test_the_journal_pages_through_many_shots(tmp_path):
+    journal = Journal(tmp_path / "a.journal", create=True)
+    journal.commit([r for n in range(2500) for r in (shot(n), Event(0.0, "x", ""))])
+    for first in (0, 999, 1000, 2001, 2499):
+        assert [s.number for s in journal.shots(first, 2)] == list(range(2500))[first : first + 2]
+    assert journal.shots(9000, 5) == []
+
+
+def test_verification_notices_a_wrong_value_and_a_missing_row(tmp_path):
+    path, layout = tmp_path / "a.h5", Layout(HEADER)
+    write_log(path, HEADER, [shot(0), shot(1)])
+    verify_log(path, layout, [[shot(0)], [shot(1)]])
+    with pytest.raises(OSError, match="differs"):
+        verify_log(path, layout, [[shot(0), shot(2)]])
+    with pytest.raises(OSError, match="rows"):
+        verify_log(path, layout, [[shot(0)]])
+
+
+def test_discarded_failed_and_keep_warm_shots_are_not_informative(tmp_path):
+    shots = [shot(n) for n in range(5)]
+    shots[0].status, shots[0].cost, shots[1].source = "failed", math.nan, "keep-warm"
+    write_log(
+        tmp_path / "a.h5", HEADER, [*shots, Event(0, "discarded", "", {"first": 3, "last": 3})]
+    )
+    assert open_log(tmp_path / "a.h5").informative.tolist() == [False, False, True, False, True]
+
+
+def test_a_log_that_cannot_be_read_names_the_cause(tmp_path):
+    path = tmp_path / "a.h5"
+
+    def refused(words):
+        with pytest.raises(LogError, match=words):
+            open_log(path)
+
+    refused("no log")
+    write_log(path, HEADER, [shot(0)])
+    with h5py.File(path, "r+") as file:
+        file.attrs["format_version"] = 2
+    refused("upgrade")
+    path.write_bytes(path.read_bytes()[:-2000])
+    refused("truncated")
+    h5py.File(path, "w").close()
+    refused("not a shotloop log")
+    path.write_text("cost,x")
+    refused("not an HDF5 file")

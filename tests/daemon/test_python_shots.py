@@ -1,0 +1,174 @@
+"""Shots taken by the user's Python function, through the real processes."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+from lab import eventually, is_running
+
+from shotloop.daemon import open_log
+
+EXPERIMENT = """
+[parameters.x]
+min = -1
+max = 1
+start = 0.5
+[shot]
+function = "rig.py:shot"
+"""
+SLOW_BOWL = """
+import random, time
+def shot(values):
+    time.sleep(0.02)
+    return values["x"] ** 2 + random.gauss(0, 0.01)
+"""
+
+
+def test_shots_go_on_while_the_trainer_is_stopped_and_it_is_restarted_from_the_log(lab):
+    client = lab.write('optimizer.strategy = "de"' + EXPERIMENT, rig=SLOW_BOWL).serve("--start")
+    trainer = lab.until(lambda status: status["trainer"]["seen"] > 3)["trainer"]["pid"]
+    os.kill(trainer, signal.SIGSTOP)
+    stopped = lab.until(lambda status: status["trainer"]["state"] == "stopped")
+    lab.until(lambda status: status["fallbacks"] > stopped["fallbacks"] + 5)
+
+    replaced = lab.until(lambda status: status["trainer"]["pid"] not in (trainer, None))
+    lab.until(lambda status: status["trainer"]["seen"] >= replaced["shots"])
+    os.kill(client.status()["trainer"]["pid"], signal.SIGKILL)
+    killed = lab.until(lambda status: status["trainer"]["restarts"] == 2)
+    lab.until(lambda status: status["trainer"]["seen"] > killed["shots"] + 30)
+    assert "torch" not in Path(f"/proc/{lab.daemon.pid}/maps").read_text()
+    client.stop()
+    with lab.log() as log:
+        assert {"start", "de", "fallback"} <= set(log.shots["source"])
+        assert log.shots["seen"].max() >= replaced["shots"]
+        assert np.all(log.shots["seen"] <= np.arange(len(log)))
+
+
+def test_what_a_shot_started_dies_with_the_daemon(lab):
+    rig = """
+import pathlib, subprocess
+def shot(values):
+    child = subprocess.Popen(["sleep", "600"])
+    pathlib.Path("pid.tmp").write_text(str(child.pid))
+    pathlib.Path("pid.tmp").rename("pid")
+    child.wait()
+"""
+    lab.write(EXPERIMENT, rig=rig).serve("--start")
+    eventually((lab.folder / "pid").exists)
+    lab.close()
+    eventually(lambda: not is_running((lab.folder / "pid").read_text()))
+
+
+def test_each_kind_of_failure_is_told_apart(lab):
+    rig = """
+import os, pathlib, time
+from shotloop.daemon import BadShot, NotReady
+
+def shot(values):
+    with open("calls", "a") as calls:
+        calls.write(".")
+    match len(pathlib.Path("calls").read_text()):
+        case 1: raise NotReady("laser out of lock")
+        case 2: raise ZeroDivisionError("oops")
+        case 3: time.sleep(600)
+        case 4: return {"atoms": 4.0}
+        case 5: raise BadShot("no cloud")
+        case 6: os._exit(3)
+        case 11: return {"atoms": 11.0, "image": [[1, 2], [3, 4]]}
+        case number: return {"atoms": number}
+
+def cost(readings):
+    match readings["atoms"]:
+        case 7: raise KeyError("fit failed")
+        case 8: time.sleep(600)
+        case 10: return "low"
+    return -readings["atoms"], 0.5
+"""
+    text = EXPERIMENT + 'timeout = 2\n[objective]\nfunction = "rig.py:cost"'
+    lab.write('optimizer.strategy = "random"\n' + text, rig=rig)
+    done = lab.cli("run", lab.config, "--shots", 7, "--json")
+    assert done.returncode == 0, done.stderr
+    with open_log(json.loads(done.stdout)["log"]) as log:
+        assert log.shots["status"].tolist() == [
+            "ok",
+            "bad",
+            "failed",
+            "failed",
+            "ok",
+            "failed",
+            "ok",
+        ]
+        np.testing.assert_equal(log.readings["atoms"], [4, np.nan, 7, 8, 9, 10, 11])
+        assert (log.cost[0], log.shots["uncertainty"][0]) == (-4, 0.5)
+        notes = ["", "no cloud", "fit failed", "did not finish", "", "not 'low'", "shape is (2, 2)"]
+        assert all(words in note for words, note in zip(notes, log.shots["note"], strict=True))
+        causes = [
+            "out of lock",
+            "ZeroDivisionError: oops (rig.py, line 10)",
+            "within 2 s",
+            "status 3",
+        ]
+        assert all(words in a.message for words, a in zip(causes, log.attempts, strict=True))
+        assert [attempt.values for attempt in log.attempts[:3]] == [{"x": 0.5}] * 3
+
+
+def test_repeated_failure_pauses_and_alerts_and_a_mended_file_is_loaded_on_resume(lab):
+    broken = "def shot(values):\n    raise RuntimeError('camera; $(touch owned)')"
+    alert = """alert = ["sh", "-c", "cat > alert.tmp; mv alert.tmp alert"]"""
+    text = 'optimizer.strategy = "random"' + EXPERIMENT + "retries = 0\nrepeats = 2\nperiod = 0.05"
+    client = lab.write(text, alert, rig=broken).serve("--start")
+    status = lab.until(lambda _: (lab.folder / "alert").exists(), state="paused", cause="failure")
+    assert "3 shots in a row failed" in status["reason"]
+    assert "camera; $(touch owned)" in (lab.folder / "alert").read_text()
+    assert not (lab.folder / "owned").exists()
+
+    (lab.folder / "rig.py").write_text(SLOW_BOWL)
+    client.call("extend", shots=10)
+    client.resume()
+    with lab.log() as log:
+        assert log.shots["status"].tolist() == ["failed"] * 3 + ["ok"] * 7
+        assert log.settings()[4::2] == log.settings()[5::2]
+        assert log.shots["finished"][-1] - log.shots["started"][4] > 4 * 0.05
+
+
+def test_stop_rules_keep_warm_and_an_abort_that_lets_the_function_clean_up(lab):
+    rig = """
+import pathlib, time
+def shot(values):
+    try:
+        while pathlib.Path("hang").exists():
+            pathlib.Path("hanging").touch()
+            time.sleep(600)
+        return abs(values["x"])
+    finally:
+        pathlib.Path("cleaned").touch()
+"""
+    text = 'optimizer.strategy = "random"\nstop.confirm = 0' + EXPERIMENT + "keep_warm = 0.02"
+    client = lab.write(text, rig=rig).serve()
+    client.start(target_cost=0.1)
+    with lab.log() as log:
+        assert log.cost[-1] <= 0.1 < log.cost[:-1].min()
+    client.start(shots_without_improvement=7)
+    with lab.log() as log:
+        assert len(log) == log.cost.argmin() + 8
+    client.start(duration=0.3)
+    assert "0.3 s are up" in lab.log().result["reason"]
+    client.start(strategy="grid", options={"points": 5})
+    with lab.log() as log:
+        assert log.result["reason"] == "the grid is complete"
+        assert set(log.parameters["x"]) == {-1, -0.5, 0, 0.5, 1}
+
+    client.start()
+    client.pause()
+    spent = lab.more_shots(2)["spent"]
+    assert lab.more_shots(3)["spent"] == spent
+    (lab.folder / "hang").touch()
+    lab.until(lambda _: (lab.folder / "hanging").exists())
+    (lab.folder / "cleaned").unlink()
+    client.abort()
+    with lab.log() as log:
+        assert log.shots["source"][-1] == "keep-warm"
+        assert "interrupted" in log.attempts[-1].message
+    assert (lab.folder / "cleaned").exists()
