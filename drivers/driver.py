@@ -43,6 +43,7 @@ class Driver:
         self.attributes = self.default_attributes() | dict(attributes or {})
         self.identity = ""
         self._transport: Transport | None = None
+        self._has_error_queue = self.errors is not None
         self._out_of_step = False  # its last answer was not to the question
         self._lock = threading.RLock()
 
@@ -73,7 +74,7 @@ class Driver:
                 elif self._transport.is_serial:
                     # With no question to ask, only waiting gets rid of a late reply.
                     self._transport.drain(self.timeout)
-                self.read_errors()  # whatever is there is not ours
+                self._find_error_queue()
             except BaseException:
                 self.close()
                 raise
@@ -101,7 +102,7 @@ class Driver:
             else:
                 self.write(row.command(value))
             self.confirm()
-            if self.errors is None and self.identify is None and row.readable:
+            if not self._has_error_queue and self.identify is None and row.readable:
                 self.get(quantity)  # the only sign of life that there is
 
     def do(self, action: str) -> None:
@@ -141,7 +142,9 @@ class Driver:
         found: list[str] = []
         while self.errors is not None and len(found) < _LONGEST_ERROR_QUEUE:
             entry = self.query(self.errors)
-            if scpi.error_code(entry) == 0:
+            if (code := scpi.error_code(entry)) is None:
+                raise TransportError(f"{self.errors} was answered with {entry[:60]!r}")
+            if code == 0:
                 break
             found.append(entry)
         return found
@@ -163,13 +166,29 @@ class Driver:
 
     def confirm(self) -> None:
         """Wait until the instrument has dealt with all that was sent, and raise if it objects."""
-        if found := self.read_errors():
-            raise InstrumentError(f"the instrument reports {'; '.join(dict.fromkeys(found))}")
-        if self.errors is None and self.identify is not None:
+        if self._has_error_queue:
+            if found := dict.fromkeys(self.read_errors()):
+                raise InstrumentError(f"the instrument reports {'; '.join(found)}")
+        elif self.identify is not None:
             # With no error queue, a complaint comes as a reply that nobody asked for.
             answer = self.query(self.identify)
             if answer != self.identity:
                 raise TransportError(f"the instrument answered the command with {answer[:60]!r}")
+
+    def _find_error_queue(self) -> None:
+        """Empty it of what is not ours. One that complains twice alike of the query has none."""
+        if self.errors is None:
+            return
+        try:
+            entry = self.query(self.errors)
+        except Silence as error:
+            hint = 'if it has no error queue, declare it with errors = ""'
+            raise Silence(f"{error} to {self.errors}; {hint}") from error
+        self._has_error_queue = scpi.error_code(entry) is not None
+        if self._has_error_queue:
+            self.read_errors()
+        elif entry == self.identity or self.query(self.errors) != entry:
+            raise TransportError(f"{self.errors} was answered with {entry[:60]!r}")
 
     def _ask(self, command: str) -> Transport:
         link = self._link()

@@ -28,8 +28,8 @@ class Keysight3446x(Driver):
 
     def _measure(self, function: str) -> float:
         # MEAS? would be shorter, but resets the range and the integration time.
-        if self.query("SENS:FUNC?").strip('"') != function:
-            self.write(f'SENS:FUNC "{function}"')
+        if self.query("SENSe:FUNCtion?").strip('"') != function:
+            self.write(f'SENSe:FUNCtion "{function}"')
             self.confirm()
         return self._mean("READ?")
 
@@ -51,15 +51,19 @@ class Keysight3446x(Driver):
         "triggered": Quantity(get=_fetch, armed=True),
         "function": Quantity(
             "text",
-            "SENS:FUNC?",
-            'SENS:FUNC "{value}"',
+            "SENSe:FUNCtion?",
+            'SENSe:FUNCtion "{value}"',
             choices=("VOLT", "VOLT:AC", "CURR", "CURR:AC", "RES", "FRES", "FREQ", "TEMP"),
         ),
-        "voltage_range": setting("SENS:VOLT:DC:RANG", units="V", choices=(0.1, 1, 10, 100, 1000)),
-        "voltage_autorange": setting("SENS:VOLT:DC:RANG:AUTO", "switch"),
-        "voltage_nplc": setting("SENS:VOLT:DC:NPLC", choices=(0.02, 0.06, 0.2, 1, 10, 100)),
-        "samples": setting("SAMP:COUN", "integer", min=1, max=1_000_000),
-        "trigger_source": setting("TRIG:SOUR", "text", choices=("IMMediate", "EXTernal", "BUS")),
+        "voltage_range": setting(
+            "SENSe:VOLTage:DC:RANGe", units="V", choices=(0.1, 1, 10, 100, 1000)
+        ),
+        "voltage_autorange": setting("SENSe:VOLT:RANGe:AUTO", "switch"),
+        "voltage_nplc": setting("SENSe:VOLT:NPLC", choices=(0.02, 0.06, 0.2, 1, 10, 100)),
+        "samples": setting("SAMPle:COUNt", "integer", min=1, max=1_000_000),
+        "trigger_source": setting(
+            "TRIGger:SOURce", "text", choices=("IMMediate", "EXTernal", "BUS")
+        ),
         "trigger": Quantity("action", set="*TRG"),
     }
 

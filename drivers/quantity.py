@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -137,7 +138,7 @@ class Quantity:
         return bool(np.allclose(read_back, wanted, rtol=1e-12, atol=tolerance))
 
     def _check_number(self, value: Any) -> float:
-        if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e300:
+        if isinstance(value, bool) or not isinstance(value, Real) or not _is_finite(value):
             raise ValueError(f"{value!r:.60} is not a finite number")
         number = float(value)
         if self.kind == "integer" and not number.is_integer():
@@ -160,14 +161,16 @@ class Quantity:
         if self.choices is not None:
             for choice in self.choices:
                 if value.upper() in (choice.upper(), scpi.short_form(choice)):
-                    return str(choice)
-            raise ValueError(f"{value!r} is not one of {', '.join(self.choices)}")
+                    value = choice
+                    break
+            else:
+                raise ValueError(f"{value!r} is not one of {', '.join(self.choices)}")
         if not _PLAIN_TEXT.fullmatch(value):
             raise ValueError(
                 f"{value!r} could be taken for a command; text may hold only letters, digits, "
                 "spaces and _ . : + - / ( ) @ % = < > [ ]"
             )
-        return value
+        return str(value)
 
     def _check_template(self, template: str) -> None:
         if self.kind == "action":
@@ -192,6 +195,11 @@ class Quantity:
 
     def _show(self, number: float) -> str:
         return f"{number:.15g} {self.units}".rstrip()
+
+
+def _is_finite(number: Any) -> bool:
+    """Unlike math.isfinite, it does not raise for a huge whole number."""
+    return bool(abs(number) <= sys.float_info.max)
 
 
 def setting(header: str, kind: Kind = "number", **details: Any) -> Quantity:

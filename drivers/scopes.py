@@ -8,7 +8,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shotloop.drivers import scpi
 from shotloop.drivers.driver import Driver
@@ -24,7 +23,7 @@ class Preamble(NamedTuple):
     format: float
     type: float
     points: float
-    count: float
+    averages: float
     xincrement: float
     xorigin: float
     xreference: float
@@ -64,7 +63,7 @@ class Scope(Driver):
         if len(fields) != len(Preamble._fields):
             raise TransportError(f"the preamble has {len(fields)} fields in place of 10")
         preamble = Preamble(*fields)
-        codes = np.frombuffer(self.query_block(":WAV:DATA?"), np.uint8)
+        codes = np.frombuffer(self.query_block(":WAV:DATA?"), np.uint8).astype(float)
         if not len(codes):
             raise InstrumentError(f"the trace is empty; is channel {n} switched on?")
         return Trace(
@@ -87,7 +86,7 @@ class Scope(Driver):
         """Choose the channel to be read, one unsigned byte for each sample."""
         raise NotImplementedError
 
-    def volts(self, codes: NDArray[np.uint8], preamble: Preamble) -> Array:
+    def volts(self, codes: Array, preamble: Preamble) -> Array:
         raise NotImplementedError
 
     def _wait(self, condition: Callable[[], bool], complaint: str) -> None:
@@ -141,8 +140,8 @@ class RigolDS1000Z(Scope):
         for command in (f"SOUR CHAN{n}", "MODE NORM", "FORM BYTE", "STAR 1", "STOP 1200"):
             self.write(f":WAV:{command}")
 
-    def volts(self, codes: NDArray[np.uint8], preamble: Preamble) -> Array:
-        return (codes.astype(float) - preamble.yorigin - preamble.yreference) * preamble.yincrement
+    def volts(self, codes: Array, preamble: Preamble) -> Array:
+        return (codes - preamble.yorigin - preamble.yreference) * preamble.yincrement
 
 
 class KeysightInfiniiVision(Scope):
@@ -167,7 +166,7 @@ class KeysightInfiniiVision(Scope):
     def select(self, n: int) -> None:
         self.write(f":WAV:SOUR CHAN{n};:WAV:FORM BYTE;:WAV:UNS 1")
 
-    def volts(self, codes: NDArray[np.uint8], preamble: Preamble) -> Array:
+    def volts(self, codes: Array, preamble: Preamble) -> Array:
         if not codes.all():
             raise InstrumentError("the trace has holes where the scope took no data")
-        return (codes.astype(float) - preamble.yreference) * preamble.yincrement + preamble.yorigin
+        return (codes - preamble.yreference) * preamble.yincrement + preamble.yorigin

@@ -40,14 +40,11 @@ def parse_switch(reply: str, words: Sequence[str] = ("0", "1")) -> bool:
     return state
 
 
-def error_code(reply: str) -> int:
-    """The code of an entry in the error queue, such as `-113,"Undefined header"`."""
-    found = re.fullmatch(r"([+-]?\d+)(\s*[,:; ].*)?", reply)
-    if found:
+def error_code(reply: str) -> int | None:
+    """The code in an entry such as `-113,"Undefined header"`, or None if it is no entry."""
+    if found := re.fullmatch(r"([+-]?\d+)(\s*[,:; ].*)?", reply):
         return int(found[1])
-    if reply.strip('"').lower().startswith("no error"):
-        return 0
-    raise TransportError(f"expected an entry of the error queue but the reply was {reply[:60]!r}")
+    return 0 if reply.strip('"').lower().startswith("no error") else None
 
 
 def short_form(text: str) -> str:

@@ -17,7 +17,7 @@ from typing import Any
 import pyvisa
 from pyvisa.constants import Parity, StatusCode, StopBits
 from pyvisa.resources import MessageBasedResource, SerialInstrument, TCPIPSocket
-from pyvisa_py.tcpip import TCPIPSocketSession
+from pyvisa_py.tcpip import TCPIPSocketSession  # type: ignore[import-untyped]
 
 from shotloop.drivers.errors import Silence, TransportError
 

@@ -11,21 +11,13 @@ from typing import Any, NamedTuple, Self
 
 from shotloop.simulators.faults import Faults
 from shotloop.simulators.instruments.base import Instrument
+from shotloop.simulators.instruments.syntax import ScpiError
 from shotloop.simulators.server import Server
 from shotloop.simulators.simulator import Readings, Simulator, Values
 
 
 class Event(NamedTuple):
-    """One line of the bench's own record.
-
-    | kind    | quantity            | value                                        |
-    | set     | such as ch1.voltage | the value as it was sent                     |
-    | trigger |                     |                                              |
-    | reading | the input's name    | what the instrument measured                 |
-    | shot    |                     | {"index": ..., "values": ..., "readings": ...} |
-    | fault   | the kind of fault   | the header of the command that it hit        |
-    | reset   |                     |                                              |
-    """
+    """One line of the bench's own record: a set, trigger, reading, shot, fault or reset."""
 
     time: float  # Unix seconds
     instrument: str
@@ -105,7 +97,10 @@ class Bench:
 
     def _fire(self, simulator: Simulator, values: Values) -> Readings:
         index = simulator.index
-        readings = simulator(values)
+        try:
+            readings = simulator(values)
+        except Exception as error:  # a user's model must not take the instrument down with it
+            raise ScpiError(-300, f"the simulator raised {error!a:.200}") from error
         self._note("", "shot", "", {"index": index, "values": values, "readings": readings})
         return readings
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -43,25 +42,37 @@ _INPUTS = {
 _NOISE = 0.01
 
 
-class StandIns:
-    """Builds the instruments. With `rising` false the peak is a dip, for a reading to minimise."""
+class Peak:
+    """A noisy signal from 0.1 to 0.9. With `rising` false it is a dip, for a cost."""
 
-    def __init__(self, *, rising: bool) -> None:
-        self.instruments: dict[str, Instrument] = {}
+    def __init__(self, bounds: Mapping[str, tuple[float, float]], *, rising: bool) -> None:
+        self.bounds = bounds
         self._rising = rising
         self._random = np.random.default_rng(0)
-        self._knobs: list[tuple[Instrument, str, float, float, float]] = []
+        self._best = {name: self._random.uniform(0.2, 0.8) for name in bounds}
+
+    def __call__(self, values: Mapping[str, Any]) -> float:
+        misses = [
+            np.mean(((np.asarray(values[name]) - low) / (high - low or 1) - self._best[name]) ** 2)
+            for name, (low, high) in self.bounds.items()
+        ]
+        peak = math.exp(-10 * sum(misses) / max(len(misses), 1))
+        signal = 0.1 + 0.8 * (peak if self._rising else 1 - peak)
+        return signal * (1 + _NOISE * self._random.standard_normal())
+
+
+class StandIns:
+    """Instruments that all measure one peak, whose knobs are named as instrument.quantity."""
+
+    def __init__(self, peak: Peak) -> None:
+        self.instruments: dict[str, Instrument] = {}
+        self._peak = peak
         self._shapes: dict[tuple[str, str], Callable[[float], Any]] = {}
 
     def add(self, name: str, instrument: Instrument) -> None:
         self.instruments[name] = instrument
         instrument.self_triggering = True
         instrument.source = partial(self._reading, name)
-
-    def follow(self, name: str, quantity: str, low: float, high: float) -> None:
-        """Make the readings depend on a knob."""
-        best = float(self._random.uniform(0.2, 0.8))
-        self._knobs.append((self.instruments[name], quantity, low, high, best))
 
     def shape(self, name: str, quantity: str, reading: Callable[[float], Any]) -> None:
         """Give a reading its own function of the signal, which runs from 0 to 1."""
@@ -82,7 +93,8 @@ class StandIns:
         self.instruments[name].state |= {"timebase": (end - begin) / 8, "delay": (begin + end) / 2}
 
     def _reading(self, name: str, measured: str) -> Any:
-        instrument, signal = self.instruments[name], self._signal()
+        instrument = self.instruments[name]
+        signal = self._peak({knob: self._position(knob) for knob in self._peak.bounds})
         if shape := self._shapes.get((name, measured)):
             return shape(signal)
         state: Mapping[str, Any] = instrument.state
@@ -100,13 +112,9 @@ class StandIns:
                 return signal * min(state["voltage_range"], 1.0)
         return signal
 
-    def _signal(self) -> float:
-        misses = [0.0]
-        for instrument, quantity, low, high, best in self._knobs:
-            is_curve = isinstance(instrument, generators.Generator) and "waveform" in quantity
-            value = instrument.output(quantity) if is_curve else instrument.state.get(quantity)
-            if isinstance(value, Real | list | np.ndarray):
-                misses.append(float(np.mean((np.subtract(value, low) / (high - low) - best) ** 2)))
-        peak = math.exp(-10 * sum(misses) / max(len(misses) - 1, 1))
-        signal = 0.1 + 0.8 * (peak if self._rising else 1 - peak)
-        return signal * (1 + _NOISE * self._random.standard_normal())
+    def _position(self, knob: str) -> Any:
+        name, _, quantity = knob.partition(".")
+        instrument = self.instruments[name]
+        if isinstance(instrument, generators.Generator) and quantity.endswith("waveform"):
+            return instrument.output(quantity)
+        return instrument.state.get(quantity, 0)

@@ -10,7 +10,6 @@ import numpy as np
 import tomlkit
 
 from shotloop.daemon.bus.access import split_address
-from shotloop.daemon.bus.client import DEFAULT_BUS
 from shotloop.daemon.config.load import load_experiment
 from shotloop.daemon.errors import InputError
 from shotloop.simulators import SIMULATORS, load_simulator
@@ -120,9 +119,9 @@ def rig_reading(name: str, kind: str) -> dict[str, Any]:
     return {"kind": kind, "get": f'READ? "{name}"'}
 
 
-def free_bus(*, usual_first: bool = True) -> str:
-    """A bus address whose two ports are free. The usual one lets the bus verbs find it."""
-    wanted = split_address(DEFAULT_BUS)[1] if usual_first else 0
+def free_bus(preferred: str | None = None) -> str:
+    """A loopback bus address whose two ports are free: the preferred one's, if they are."""
+    wanted = split_address(preferred)[1] if preferred else 0
     while True:
         with socket.create_server(("127.0.0.1", 0)) as any_port:
             port = wanted or any_port.getsockname()[1]

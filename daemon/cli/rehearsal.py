@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,23 @@ from shotloop.daemon.cli.example_files import free_bus, rig_knob, rig_reading
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import InterlockSpec, split_reference
 from shotloop.daemon.config.load import parse_experiment
+from shotloop.daemon.config.parameters import ParameterSpec
 from shotloop.drivers import Quantity
 from shotloop.simulators import Bench
 from shotloop.simulators.instruments.rig import Rig
 from shotloop.simulators.instruments.scopes import Scope
-from shotloop.simulators.stand_ins import MODELS, StandIns
+from shotloop.simulators.stand_ins import MODELS, Peak, StandIns
 
 Table = dict[str, Any]
 
-_STAND_IN = "stand_in"  # the instrument that replaces a program, a sequencer or a function
+_SCRIPT = """from shotloop.simulators.stand_ins import Peak
+
+peak = Peak({bounds!r}, rising=False)
+
+
+def shot(values, instruments=None):
+    return peak(values)
+"""
 _TRACE_POINTS = 200
 
 
@@ -30,26 +39,25 @@ def rehearse(real: Experiment) -> Iterator[Experiment]:
     table["name"] = f"{real.name[:90]}-rehearsal"
     table["daemon"] = {
         "data": str(real.data_folder / "rehearsal"),
-        "bus": free_bus(usual_first=False),
+        "bus": free_bus(),
     }
     shot_replaced = real.shot.kind != "instruments" and not (
         real.shot.function and real.instruments
     )
     if shot_replaced:
         _replace_shot(table, real)
-    # So far nothing has been opened, and the drivers are still the user's.
-    experiment = parse_experiment(tomlkit.dumps(table), real.folder, "the rehearsal")
 
-    stand_ins = StandIns(rising=experiment.objective.minimize is None)
-    for name, spec in experiment.instruments.items():
+    knobs = {s.sets: _bounds(s) for s in real.parameters.values() if s.sets and not s.choices}
+    stand_ins = StandIns(Peak(knobs, rising=real.objective.minimize is None))
+    for name, spec in real.instruments.items():
         declared = table["instruments"][name]
         for key in ("backend", "attributes", "identify", "errors"):
             declared.pop(key, None)
         if model := MODELS.get(spec.driver.lower()):
             stand_ins.add(name, model())
         else:
-            declared |= {"driver": "scpi", "quantities": _add_rig(stand_ins, experiment, name)}
-    _wire(stand_ins, experiment)
+            declared |= {"driver": "scpi", "quantities": _add_rig(stand_ins, real, name)}
+    _wire(stand_ins, real)
 
     with Bench(stand_ins.instruments, keep=100) as bench:
         for name, address in bench.addresses.items():
@@ -61,28 +69,20 @@ def rehearse(real: Experiment) -> Iterator[Experiment]:
 
 
 def _replace_shot(table: Table, real: Experiment) -> None:
-    """A program or a sequencer moves hardware by itself, so a stand-in takes its knobs instead."""
-    quantities = {"cost": rig_reading("cost", "number")}
-    start = real.space.start
-    for number, (name, spec) in enumerate(real.parameters.items()):
-        if spec.sets:
-            continue
-        parameter, quantity = table["parameters"][name], f"knob{number}"
-        kind = "waveform" if spec.kind == "waveform" else "number"
-        parameter |= {"sets": f"{_STAND_IN}.{quantity}", "start": start[name]}
-        if kind == "waveform" and not spec.times:
-            parameter.setdefault("duration", 1.0)
-        if any(isinstance(choice, str) for choice in spec.choices or ()):
-            kind = "text"
-            parameter |= {"choices": list(map(str, spec.choices or ())), "start": str(start[name])}
-        quantities[quantity] = rig_knob(quantity, kind)
-        if kind == "text":
-            quantities[quantity]["choices"] = parameter["choices"]
-    table.setdefault("instruments", {})[_STAND_IN] = {"address": "", "quantities": quantities}
-    for key in ("external", "function", "command", "arguments", "files"):
+    """A program, a sequencer or a function with no instruments moves hardware by itself."""
+    bounds = {name: _bounds(spec) for name, spec in real.parameters.items() if not spec.choices}
+    script = Path(table["daemon"]["data"]) / "stand_in.py"
+    script.parent.mkdir(parents=True, exist_ok=True)
+    script.write_text(_SCRIPT.format(bounds=bounds), encoding="utf-8")
+    for key in ("external", "command", "arguments", "files"):
         table["shot"].pop(key, None)
-    table["shot"].setdefault("read", {})["stand_in_cost"] = f"{_STAND_IN}.cost"
-    table["objective"] = {"minimize": "stand_in_cost"}
+    table["shot"]["function"] = f"{script}:shot"
+    table.pop("objective", None)
+
+
+def _bounds(spec: ParameterSpec) -> tuple[float, float]:
+    assert spec.min is not None and spec.max is not None
+    return float(np.min(spec.min)), float(np.max(spec.max))
 
 
 def _add_rig(stand_ins: StandIns, experiment: Experiment, name: str) -> Table:
@@ -129,10 +129,6 @@ def _made_up(quantity: Quantity, windows: list[list[float]]) -> Callable[[float]
 
 
 def _wire(stand_ins: StandIns, experiment: Experiment) -> None:
-    for spec in experiment.parameters.values():
-        if spec.sets and spec.min is not None and spec.max is not None:
-            bounds = float(np.min(spec.min)), float(np.max(spec.max))
-            stand_ins.follow(*split_reference(spec.sets), *bounds)
     for interlock in experiment.interlocks.values():
         stand_ins.hold(*split_reference(interlock.read), _satisfying(interlock))
     for name, instrument in stand_ins.instruments.items():
@@ -169,6 +165,8 @@ def _announcement(experiment: Experiment, shot_replaced: bool) -> str:
     lines = ["Rehearsing on stand-ins: no address in the file is opened, and readings are made up."]
     if shot_replaced:
         lines.append("A stand-in also takes the shot and gives the cost.")
-    if own := [code for code in (experiment.shot.function, experiment.objective.function) if code]:
+    elif own := [
+        code for code in (experiment.shot.function, experiment.objective.function) if code
+    ]:
         lines.append(f"Your {' and '.join(own)} will run; what it reaches by itself is real.")
     return "\n".join(lines)

@@ -3,13 +3,14 @@
 import shlex
 import signal
 import time
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shotloop.daemon.cli.options import AsJson, assignments
+from shotloop.daemon.bus.client import DEFAULT_BUS
+from shotloop.daemon.cli.options import AsJson, BusAddress, assignments
 
 if TYPE_CHECKING:
     from shotloop.daemon.config.experiment import Experiment
@@ -36,21 +37,32 @@ def demo(
     out: Annotated[Path, typer.Option(help="The folder for the log.")] = Path("shotloop-demo"),
     seed: Seed = 0,
     options: Options = None,
+    bus: BusAddress = DEFAULT_BUS,
+    dashboard: Annotated[bool, typer.Option(help="Offer a live page in the browser.")] = True,
     as_json: AsJson = False,
 ) -> None:
     """Tune a simulated apparatus, with the real daemon and real sockets."""
     from shotloop.daemon.cli.example_files import Example, free_bus
     from shotloop.daemon.cli.running import run_once
     from shotloop.daemon.config.load import load_experiment
+    from shotloop.daemon.views.launch import dashboard_beside
     from shotloop.simulators import SIMULATORS, Bench
 
     example = Example(name, seed, assignments(options))
-    with Bench(example.simulator, keep=_KEEP) as bench:
+    with Bench(example.simulator, keep=_KEEP) as bench, ExitStack() as stack:
         path = out / f"{example.name}.demo.toml"
-        example.write(path, bench.addresses, daemon={"data": ".", "bus": free_bus()})
+        bus = free_bus(bus)
+        example.write(path, bench.addresses, daemon={"data": ".", "bus": bus})
         if not as_json:
-            typer.echo(f"{SIMULATORS.get(name, name)}.\nExperiment file: {path}")
-        run_once(load_experiment(path), shots=shots, as_json=as_json)
+            typer.echo(f"{SIMULATORS.get(name, name)}.\nExperiment file: {path}\nBus: {bus}")
+            if dashboard:
+                try:
+                    typer.echo(f"Watch it at {stack.enter_context(dashboard_beside(bus))}")
+                except OSError as error:
+                    typer.echo(f"Going on without a live page: {error}", err=True)
+        status = run_once(load_experiment(path), shots=shots, as_json=as_json)
+    if not as_json:
+        typer.echo(f"For a report:  shotloop report {shlex.quote(status['log'])} --out report.html")
 
 
 def simulate(

@@ -26,6 +26,7 @@ LEVEL = setting("LEV", units="A", min=0, max=3)
         (setting("OUTP", "switch"), "off", "not true or false"),
         (setting("MODE", "text", choices=("BUS",)), "EXT", "not one of BUS"),
         (setting("ARB", "waveform", max=1), Curve([0, 1], [0, 2]), "above the maximum"),
+        (setting("MODE", "text", choices=("A;*RST",)), "A;*RST", "taken for a command"),
         (Quantity(get="X?"), 1, "read-only"),
     ],
 )

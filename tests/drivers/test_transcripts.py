@@ -62,7 +62,7 @@ def test_multimeter(transcript):
     meter = transcript(
         "keysight-3446x",
         [
-            *(("SENS:FUNC?", '"CURR"'), 'SENS:FUNC "VOLT"', FINE, ("READ?", "+1.5E+00")),
+            *(("SENSe:FUNCtion?", '"CURR"'), 'SENSe:FUNCtion "VOLT"', FINE, ("READ?", "+1.5E+00")),
             ("READ?", "-9.90000000E+37"),
             *("ABOR", "INIT", FINE, "*TRG", FINE, ("FETC?", "+1.0E+00,+2.0E+00")),
         ],

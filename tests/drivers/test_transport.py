@@ -197,7 +197,8 @@ def test_serial_attributes(simulated):
     assert (port.baudrate, port.stopbits) == (19200, 2)
 
 
-def test_another_backend(tmp_path):
+@pytest.mark.parametrize("errors", [None, "SYST:ERR?"])
+def test_another_backend_and_an_instrument_with_no_error_queue(tmp_path, errors):
     definition = tmp_path / "source.yaml"
     definition.write_text(
         """
@@ -217,7 +218,7 @@ resources: {"GPIB::1::INSTR": {device: source}}
 """
     )
     table = {"level": Quantity(get="POW?", set="POW {value}")}
-    source = scpi_driver(table, errors=None)(
+    source = scpi_driver(table, errors=errors)(
         "source", "GPIB::1::INSTR", backend=f"{definition}@sim"
     )
     assert source.open() == "Maker,Source,1,1"

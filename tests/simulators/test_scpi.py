@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shotloop.simulators import Bench, Faults
+from shotloop.simulators import Bench, Faults, Knob, Simulator
 from shotloop.simulators.instruments.generators import Keysight33522B
 from shotloop.simulators.instruments.supplies import RigolDP832
 from shotloop.simulators.instruments.syntax import take_message
@@ -91,6 +91,17 @@ def test_no_message_breaks_an_instrument(model, words):
     instrument = MODELS[model]()
     say(instrument, "".join(words))
     assert say(instrument, "OUTX 0\n*IDN?") == instrument.identity
+
+
+def test_a_model_that_raises_is_reported_in_the_error_queue():
+    class Fragile(Simulator):
+        parameters = (Knob("x", 0, 1, 1.0),)
+
+        def measure(self, values, index, random):
+            return {"cost": 1 / values["x"]}
+
+    rig = Bench(Fragile()).instruments["rig"]
+    assert "ZeroDivisionError" in say(rig, 'SET "x",0;*TRG;SYST:ERR?')
 
 
 def faults_of(seed):

@@ -1,0 +1,76 @@
+"""Times a 63-parameter `mot` shot over sockets: three uploads, a trigger and a trace.
+
+The simulated instruments run in a process of their own, and their time counts. Only the physics
+is taken off.
+
+    python benchmarks/mot_shot.py [--shots 500]
+"""
+
+import argparse
+import multiprocessing
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from shotloop.daemon.apparatus.knobs import Knobs
+from shotloop.daemon.apparatus.rig import Rig
+from shotloop.daemon.cli.example_files import Example
+from shotloop.daemon.config.load import load_experiment
+from shotloop.simulators import Bench
+
+
+def serve(path, pipe):
+    """Serve the bench until told to stop, then send back how long each shot's physics took."""
+    example, physics = Example("mot", 0, {}), []
+    measure = example.simulator.measure
+
+    def timed(*arguments):
+        began = time.perf_counter()
+        readings = measure(*arguments)
+        physics.append(time.perf_counter() - began)
+        return readings
+
+    example.simulator.measure = timed
+    with Bench(example.simulator, keep=100) as bench:
+        example.write(path, bench.addresses)
+        pipe.send("ready")
+        pipe.recv()
+    pipe.send(physics)
+
+
+def time_shots(experiment, shots):
+    rig, random, seconds = Rig(experiment), np.random.default_rng(0), []
+    knobs = Knobs(rig)
+    rig.for_each(rig.prepare)
+    for _ in range(shots):
+        values = {name: random.uniform(0, 5, 21).tolist() for name in experiment.parameters}
+        began = time.perf_counter()
+        knobs.move(values, time.sleep)
+        rig.arm()
+        rig.trigger()
+        rig.read_into({})
+        seconds.append(time.perf_counter() - began)
+    rig.close()
+    return seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--shots", type=int, default=500)
+    shots = parser.parse_args().shots
+    with tempfile.TemporaryDirectory() as folder:
+        path, (here, there) = Path(folder) / "mot.toml", multiprocessing.Pipe()
+        multiprocessing.Process(target=serve, args=(path, there), daemon=True).start()
+        here.recv()
+        whole = 1e3 * np.array(time_shots(load_experiment(path), shots))
+        here.send("stop")
+        physics = 1e3 * np.array(here.recv())
+    for label, times in (("whole shot", whole), ("physics", physics), ("beyond", whole - physics)):
+        median, high = np.percentile(times, [50, 99])
+        print(f"{label:<11} median {median:5.2f} ms   99th percentile {high:5.2f} ms")
+
+
+if __name__ == "__main__":
+    main()

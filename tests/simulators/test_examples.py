@@ -1,0 +1,54 @@
+"""Each example file, driven through its drivers against its bench, as the daemon would."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from shotloop.daemon.apparatus.knobs import Knobs
+from shotloop.daemon.apparatus.rig import Rig
+from shotloop.daemon.apparatus.user_code import load_function
+from shotloop.daemon.cli.example_files import Example
+from shotloop.daemon.config.load import load_experiment
+from shotloop.simulators import SIMULATORS, Bench, load_simulator
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.mark.parametrize("name", SIMULATORS)
+def test_the_file_has_the_simulator_s_knobs_and_only_addresses_set_aside_for_documents(name):
+    experiment = load_experiment(EXAMPLES / f"{name}.toml")
+    assert all("::192.0.2." in spec.address for spec in experiment.instruments.values())
+    for knob in load_simulator(name).parameters:
+        spec = experiment.parameters[knob.name]
+        assert (spec.min, spec.max, spec.duration) == (knob.min, knob.max, knob.duration)
+        assert spec.start in (None, knob.start)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [*((name, {}) for name in SIMULATORS), ("quadratic", {"dimension": 3})]
+)
+def test_the_instruments_deliver_exactly_what_the_plain_function_does(tmp_path, name, options):
+    example, twin = Example(name, 4, options), load_simulator(name, 4, options)
+    random = np.random.default_rng(0)
+    with Bench(example.simulator) as bench:
+        example.write(tmp_path / "experiment.toml", bench.addresses)
+        experiment = load_experiment(tmp_path / "experiment.toml")
+        rig = Rig(experiment)
+        knobs = Knobs(rig)
+        rig.for_each(rig.prepare)
+        for index in range(15):
+            values = {}
+            for knob in twin.parameters:
+                step = random.normal(0, 0.04 * (knob.max - knob.min) * bool(index), knob.knots)
+                values[knob.name] = np.clip(np.add(knob.start, step), knob.min, knob.max).tolist()
+            knobs.move(values, lambda seconds: None)
+            rig.arm()
+            rig.trigger()
+            rig.read_into(readings := {})
+            for reading, expected in twin(values).items():
+                assert np.array_equal(readings[reading], expected)
+            if function := experiment.objective.function:
+                assert load_function(function, tmp_path)(readings) == twin.cost(readings)
+        rig.close()
+    assert [event.value["index"] for event in bench.record("shot")] == list(range(15))
