@@ -16,6 +16,7 @@ from shotloop.daemon.cli import (
     starters,
     steering,
     verbs,
+    views,
 )
 from shotloop.daemon.errors import InputError, Refused
 
@@ -37,6 +38,8 @@ for command in (
     running.serve,
     hardware.safe,
     simulation.simulate,
+    views.dashboard,
+    views.report,
     replay.replay,
     mloop.mloop,
     interchange.import_,

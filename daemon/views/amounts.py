@@ -1,0 +1,54 @@
+"""Numbers as a physicist writes them: SI prefixes, and no more digits than are known."""
+
+import math
+
+_PREFIXES = dict(zip(range(-15, 15, 3), [*"fpnµm", "", *"kMGT"], strict=True))
+_TAKE_PREFIXES = {"A", "Hz", "J", "K", "m", "Pa", "rad", "s", "T", "V", "W", "Ω"}
+_SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def scale_for(size: float, units: str) -> tuple[float, str]:
+    """What to divide numbers of this size by, and the units that they then have."""
+    if not size:
+        return 1.0, units
+    power = 3 * math.floor(math.log10(abs(size)) / 3)
+    if units in _TAKE_PREFIXES and power in _PREFIXES:
+        return 10.0**power, _PREFIXES[power] + units
+    if 1e-3 <= abs(size) < 1e6 or power < -300:
+        return 1.0, units
+    return 10.0**power, f"× 10{str(power).translate(_SUPERSCRIPT)} {units}".strip()
+
+
+def rounded(number: float, resolution: float, digits: int = 1) -> str:
+    """The number, to as many decimals as show `digits` digits of the resolution."""
+    decimals = digits - 1 - math.floor(math.log10(resolution)) if resolution else 0
+    return f"{number:z.{min(max(decimals, 0), 15)}f}".replace("-", "−")
+
+
+def amount(number: float, units: str = "", error: float | None = None, digits: int = 4) -> str:
+    """Such as 4.213 ± 0.018 mW. Without an error, the number has `digits` digits."""
+    size = max(abs(number), error or 0)
+    scale, shown = scale_for(size, units)
+    if not error or error < 1e-12 * size:
+        return f"{rounded(number / scale, size / scale, digits)} {shown}".strip()
+    both = " ± ".join(rounded(part / scale, error / scale, 2) for part in (number, error))
+    return f"({both}) {shown}" if shown.startswith("×") else f"{both} {shown}".strip()
+
+
+def span(seconds: float) -> str:
+    if seconds < 59.5:
+        return amount(seconds, "s", digits=2)
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24:,} d {hours % 24} h"
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min {rest} s"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: list[str], most: int = 6) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

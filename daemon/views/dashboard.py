@@ -1,0 +1,51 @@
+"""The dashboard's process: a thread follows the bus, another the analysis, and one serves."""
+
+import secrets
+import socket
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from shotloop.daemon import posix
+
+USUAL_PORT = 8710
+NICENESS = 5
+
+
+def serve_dashboard(
+    bus: str, key: Path | None, port: int | None, announce: Callable[[str], object]
+) -> None:
+    """Serve until interrupted. With no port, take the usual one, or any if that is busy."""
+    posix.lower_priority(NICENESS)
+    token = secrets.token_urlsafe(16)
+    with _listen(port) as listener:
+        # After the #, the token reaches the page's script but no request line or referrer.
+        announce(f"http://127.0.0.1:{listener.getsockname()[1]}/#token={token}")
+        import uvicorn
+
+        from shotloop.daemon.views.analyst import Analyst
+        from shotloop.daemon.views.board import Board
+        from shotloop.daemon.views.feed import Feed
+        from shotloop.daemon.views.server import make_app
+
+        board = Board()
+        feed = Feed(bus, key, board)
+        feed.start()
+        Analyst(feed, board).start()
+        app = make_app(board, bus, key, token)
+        settings = uvicorn.Config(app, log_level="warning", lifespan="off", proxy_headers=False)
+        uvicorn.Server(settings).run([listener])
+
+
+def _listen(port: int | None) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", USUAL_PORT if port is None else port))
+    except OSError as error:
+        if port is None:
+            return _listen(0)
+        raise OSError(f"cannot listen on port {port}: {error}; choose another --port") from None
+
+
+if __name__ == "__main__":
+    posix.die_with_parent()
+    serve_dashboard(sys.argv[1], None, 0, lambda address: print(address, flush=True))

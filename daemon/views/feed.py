@@ -1,0 +1,118 @@
+"""Follows the daemon as an ordinary bus client, and keeps the live parts of the page current."""
+
+import contextlib
+import threading
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from shotloop.daemon.bus.client import BusError, Client, Subscription
+from shotloop.daemon.log.reader import LogError, open_log
+from shotloop.daemon.log.records import Event
+from shotloop.daemon.views import live
+from shotloop.daemon.views.board import Board
+from shotloop.daemon.views.cost_figure import cost_figure, cost_note
+from shotloop.daemon.views.markup import plot, tag
+from shotloop.daemon.views.shots import Objective, Shots
+from shotloop.daemon.views.timeline import MOST_EVENTS, timeline
+
+ASK_AT_MOST_EVERY = 0.1
+ASK_AT_LEAST_EVERY = 0.4
+SILENCE = 2.0  # seconds without an answer, after which the daemon counts as gone
+# Rows fetched over the bus at a time. A long answer would keep the daemon from a shot.
+PAGE = 100
+
+
+@dataclass
+class Followed:
+    """One run. The analyst's thread reads it, and sets only `overlay`."""
+
+    log: str | None = None
+    readable: bool = False
+    shots: Shots = field(default_factory=Shots)
+    objective: Objective = field(default_factory=Objective)
+    status: dict[str, Any] = field(default_factory=dict)
+    overlay: dict[str, Any] | None = None
+    """What the analysis adds to the cost figure."""
+
+
+class Feed(threading.Thread):
+    def __init__(self, bus: str, key: Path | None, board: Board) -> None:
+        super().__init__(daemon=True)
+        self.client, self.board = Client(bus, timeout=SILENCE, key=key), board
+        self.followed = Followed()
+        self.events: list[Event] = []
+        self.posting = threading.Lock()
+        """Held to post about a run, so that nothing of an old one can land on a new one."""
+        self._drawn: object = None
+        self._heard: float | None = None
+
+    def run(self) -> None:
+        with self.client.subscribe() as subscription:
+            while True:
+                began = time.monotonic()
+                try:
+                    self._update(subscription)
+                except BusError:
+                    self.followed.readable = False  # the log may hold what we miss meanwhile
+                    self.board.post(control=live.disconnected(self.client.address, self._heard))
+                time.sleep(max(0.0, began + ASK_AT_MOST_EVERY - time.monotonic()))
+                subscription.socket.poll(int(1000 * ASK_AT_LEAST_EVERY))
+
+    def _update(self, subscription: Subscription) -> None:
+        status, self._heard = self.client.status(), time.time()
+        if status["log"] != self.followed.log:
+            with self.posting:
+                self.followed = Followed(status["log"])
+                self.board.post(warnings={"html": ""}, explanation={"html": ""})
+        run = self.followed
+        run.status = status
+        if run.log and not run.readable:
+            self._read_log(run, run.log)
+        rows = []
+        while event := subscription.next(0):
+            if event["event"] != "shot":
+                self._note([Event(event["time"], event["event"], event["message"])])
+            elif event["row"] == len(run.shots) + len(rows):
+                rows.append(event["shot"])
+        if (known := len(run.shots) + len(rows)) < status["shots"]:
+            rows += self.client.shots(known, PAGE)["shots"]
+        if rows:
+            run.shots = run.shots.extended(rows)
+        with self.posting:
+            self._post(run)
+
+    def _read_log(self, run: Followed, path: str) -> None:
+        """A new run's log takes a moment to appear, and another computer's never does."""
+        with contextlib.suppress(LogError, OSError), open_log(path) as log:
+            if len(log) > len(run.shots):
+                run.shots = Shots.of_log(log)
+            run.objective, run.readable = Objective.of_header(log.header), True
+            self._note(log.events)
+
+    def _note(self, events: list[Event]) -> None:
+        distinct = {(e.time, e.kind, e.message): e for e in self.events + events[-MOST_EVENTS:]}
+        self.events = sorted(distinct.values(), key=lambda event: event.time)[-MOST_EVENTS:]
+
+    def _post(self, run: Followed) -> None:
+        parts: dict[str, Any] = {
+            "control": live.control(run.status),
+            "now": {"html": live.now(run.status, run.shots, run.objective)},
+            "instruments": {"html": live.instruments(run.status)},
+            "events": {"html": timeline(self.events)},
+        }
+        if (overlay := run.overlay) is None:
+            parts["answer"] = {"html": live.plain_answer(run.status, run.readable)}
+        if self._drawn != (drawn := (run.log, len(run.shots), run.objective, overlay)):
+            self._drawn, parts["cost"] = drawn, _cost(run, overlay or {})
+        self.board.post(**parts)
+
+
+def _cost(run: Followed, overlay: dict[str, Any]) -> dict[str, Any]:
+    if not len(run.shots):
+        return {"html": tag("p.empty", "No shots yet")}
+    return {
+        "html": tag("div", tag("p.note", cost_note(run.shots)), plot("cost", "large")),
+        "figures": {"cost": cost_figure(run.shots, run.objective, **overlay)},
+    }

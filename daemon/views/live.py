@@ -1,0 +1,135 @@
+"""The parts of the dashboard that come straight from the daemon's status."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from shotloop.daemon.cli import words
+from shotloop.daemon.views.amounts import amount, count, span
+from shotloop.daemon.views.markup import Html, bar, card, join, table, tag, tile
+from shotloop.daemon.views.shots import Objective, Shots
+
+Status = Mapping[str, Any]
+
+_BUTTONS = {
+    "running": ["pause", "stop", "abort"],
+    "paused": ["resume", "stop", "abort"],
+    "halted": ["resume", "stop", "abort"],
+    # With no run, abort still takes the knobs to their safe values.
+    "idle": ["abort"],
+}
+
+
+def control(status: Status) -> dict[str, Any]:
+    """The page's title and colour, its banner, and which buttons make sense."""
+    troubles = []
+    if failures := (status["parked"] or {}).get("failures"):
+        troubles.append(f"The apparatus is NOT known to be safe: {'; '.join(failures.values())}")
+    if status["storage_error"]:
+        troubles.append(f"Storage: {status['storage_error']}")
+    return {
+        "name": status["name"],
+        "state": status["state"],
+        "banner": " ".join(troubles),
+        "buttons": _BUTTONS[status["state"]],
+    }
+
+
+def disconnected(bus: str, heard: float | None) -> dict[str, Any]:
+    banner = f"Disconnected: no daemon answers at {bus}. Still trying."
+    if heard:
+        banner += f" What you see is from {datetime.fromtimestamp(heard):%H:%M:%S}."
+    return {"state": "disconnected", "banner": banner, "buttons": []}
+
+
+def now(status: Status, shots: Shots, objective: Objective) -> Html:
+    return join(_state(status), _progress(status), _time(status), _best(status, shots, objective))
+
+
+def _state(status: Status) -> Html:
+    state, waiting = status["state"], status["waiting_for"]
+    if state == "idle" and not status["result"]:
+        return tile("State", "Idle", "Begin a run with ", tag("code", "shotloop start"))
+    doing = {"running": status["phase"], "idle": status["cause"]}.get(state) or state
+    details = [status["reason"], waiting and f"waiting for {waiting}"]
+    return tile("State", doing.capitalize(), " · ".join(filter(None, details)))
+
+
+def _progress(status: Status) -> Html:
+    spent, budget = status["spent"], status["budget"]
+    shots = join(f"{spent:,}", budget and tag("small", f" of {budget:,}"))
+    share = spent / budget if budget else 0.0
+    if status["remaining"] is not None and (whole := status["elapsed"] + status["remaining"]):
+        timed = status["steering"]["stop"]["duration"]
+        share = max(share, status["elapsed"] / whole) if timed else share
+    counts = [f"{status[key]:,} {key}" for key in ("bad", "failed", "pending") if status[key]]
+    counts += [count(status["fallbacks"], "fallback")] if status["fallbacks"] else []
+    return tile("Shots", shots, bar(share) if budget or share else None, " · ".join(counts))
+
+
+def _time(status: Status) -> Html:
+    left, pace = status["remaining"], status["seconds_per_shot"]
+    details = [f"a shot every {span(pace)}"] if pace else []
+    if left is None or status["state"] != "running":
+        if status["elapsed"] is None:
+            return tile("Time left", "–", *details)
+        return tile("Time so far", span(max(1, round(status["elapsed"]))), *details)
+    if left < 6 * 86400:
+        end = datetime.now() + timedelta(seconds=left)
+        details.insert(0, f"until {end:{'%a ' if left > 43200 else ''}%H:%M}")
+    return tile("Time left", span(max(1, round(left))), " · ".join(details))
+
+
+def _best(status: Status, shots: Shots, objective: Objective) -> Html:
+    best, latest = status["best"], ""
+    if len(shots):
+        outcome = str(shots.status[-1])
+        if outcome == "ok":
+            outcome = amount(shots.cost[-1], objective.units)
+        latest = f"latest, shot {shots.number[-1]}: {outcome}"
+    known = best and best["cost"] is not None
+    value = amount(best["cost"], objective.units, best["uncertainty"]) if known else "–"
+    return tile("Best cost", value, latest)
+
+
+def instruments(status: Status) -> Html:
+    entries = [
+        _entry(name, count(about["faults"], "fault"), about["last_fault"], about["identity"])
+        for name, about in status["instruments"].items()
+    ]
+    if not entries:
+        kinds = {"external": "the lab's own sequencer", "files": "exchange files"}
+        if status["kind"] != "instruments":
+            entries.append(_entry("shots by", kinds.get(status["kind"], f"a {status['kind']}")))
+    trainer = status["trainer"]
+    trouble = f"restarted {count(trainer['restarts'], 'time')}" if trainer["restarts"] else None
+    unwell = trainer["state"] not in ("ready", "starting")
+    entries.append(_entry("trainer", trainer["state"], trouble, unwell=unwell))
+    return tag("ul.instruments", *entries)
+
+
+def _entry(
+    name: str,
+    state: str,
+    trouble: str | None = None,
+    about: str | None = None,
+    unwell: bool = False,
+) -> Html:
+    detail = trouble or about
+    return tag(
+        "li.trouble" if trouble or unwell else "li",
+        tag("strong", name),
+        tag("span", state),
+        detail and tag("span.note", detail, title=detail),
+    )
+
+
+def plain_answer(status: Status, readable: bool) -> Html:
+    """The best setting, until the analysis has a fuller table or where it cannot have one."""
+    if not status["best"]:
+        return Html()
+    note = "The analysis is on its way."
+    if not readable:
+        note = f"The other figures need the log, {status['log']}, which cannot be read from here."
+    rows = [(name, words.value(value)) for name, value in status["best"]["values"].items()]
+    return card("Best setting", note, table("facts", [], rows))

@@ -1,0 +1,56 @@
+"""Builds HTML in which any string is text, unless `tag` made it."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from importlib.resources import files
+
+
+class Html(str):
+    """Markup that is safe to put in a page."""
+
+
+def join(*children: str | None) -> Html:
+    return Html("".join(c if isinstance(c, Html) else escape(c) for c in children if c))
+
+
+def tag(name: str, /, *children: str | None, **attributes: object) -> Html:
+    """`name` may carry classes, as in "p.note". In an attribute's name, _ stands for -."""
+    element, *classes = name.split(".")
+    if classes:
+        attributes["class"] = " ".join(classes)
+    listed = "".join(f' {k.replace("_", "-")}="{escape(str(v))}"' for k, v in attributes.items())
+    return Html(f"<{element}{listed}>{join(*children)}</{element}>")
+
+
+def card(title: str, note: str, *children: str | None) -> Html:
+    return tag("section.card", tag("h2", title), note and tag("p.note", note), *children)
+
+
+def tile(title: str, value: str, *details: str | None) -> Html:
+    return tag("div.tile", tag("h3", title), tag("p.value", value), tag("div.note", *details))
+
+
+def bar(share: float) -> Html:
+    return tag("span.bar", tag("span", style=f"width:{100 * min(share, 1):.1f}%"))
+
+
+def table(kind: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Html:
+    head = tag("thead", tag("tr", *(tag("th", text) for text in headings))) if headings else None
+    body = tag("tbody", *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows))
+    return tag("div.scroll", tag(f"table.{kind}", head, body))
+
+
+def fold(name: str, summary: str, *children: str | None) -> Html:
+    """The dashboard keeps a fold open across updates by its name."""
+    return tag("details", tag("summary", summary), *children, data_fold=name)
+
+
+def plot(name: str, size: str = "medium") -> Html:
+    """The place where figures.js draws the figure of this name."""
+    return tag(f"div.plot.{size}", data_figure=name)
+
+
+def asset(name: str) -> str:
+    """A file that ships beside this one, or plotly's own script."""
+    folder = files("plotly") / "package_data" if name == "plotly.min.js" else files(__package__)
+    return (folder / name).read_text(encoding="utf-8")

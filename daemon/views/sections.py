@@ -1,0 +1,101 @@
+"""The parts of the page that come from a log, for the report and the dashboard alike."""
+
+from collections.abc import Iterable
+
+from shotloop.daemon.views.amounts import amount, count, span
+from shotloop.daemon.views.analysis import FEWEST_TO_FIT, Analysis
+from shotloop.daemon.views.cautions import Caution
+from shotloop.daemon.views.landscape import Coupling
+from shotloop.daemon.views.markup import Html, card, fold, join, plot, table, tag, tile
+from shotloop.daemon.views.vitals import Vitals
+
+SLICES_IN_VIEW = 8
+WEAK_COUPLING = 0.2
+
+
+def warnings(cautions: list[Caution]) -> Html:
+    return join(*(tag("p.caution", tag("strong", title), " ", text) for title, text in cautions))
+
+
+def explanation(run: Analysis, vitals: Vitals, figures: Iterable[str]) -> Html:
+    """Everything below the cost figure."""
+    names = list(figures)
+
+    def plots(kind: str, size: str) -> list[Html]:
+        return [plot(name, size) for name in names if name.startswith(f"{kind}/")]
+
+    waveforms, traces = plots("waveform", "medium"), plots("trace", "medium")
+    return join(
+        _landscape(run, plots("slice", "small")),
+        card("Waveforms", "", tag("div.grid", *waveforms)) if waveforms else None,
+        card("Traces", "", tag("div.grid", *traces)) if traces else None,
+        _health(run, vitals) if len(run.shots) or run.attempts else None,
+    )
+
+
+def _landscape(run: Analysis, slices: list[Html]) -> Html:
+    if run.landscape is None or not slices:
+        needs = f"This needs {FEWEST_TO_FIT} good shots, at different settings and costs."
+        return card("Which parameters matter", needs)
+    importance = card(
+        "Which parameters matter",
+        "How much the cost changes as each moves alone, from its best, over the range tried.",
+        plot("importance", "large"),
+    )
+    pair = run.landscape.coupling
+    coupling = pair and card("Most coupled pair", _about(run, pair), plot("coupling", "large"))
+    note = (
+        "The model's cost as one parameter moves, with a band of two standard deviations. "
+        "The dot is the best setting; crosses mark where bad shots are likely."
+    )
+    if (fitted := len(run.fitted)) < run.informative.sum():
+        note += f" The model was fitted to {fitted:,} shots from across the run."
+    rest = slices[SLICES_IN_VIEW:]
+    cuts = card(
+        "Slices through the best setting",
+        note,
+        tag("div.grid.fine", *slices[:SLICES_IN_VIEW]),
+        fold("slices", f"{len(rest)} more", tag("div.grid.fine", *rest)) if rest else None,
+    )
+    return join(tag("div.grid", importance, coupling), cuts)
+
+
+def _about(run: Analysis, pair: Coupling) -> str:
+    first, second = (run.space.labels[column] for column in pair.columns)
+    if pair.strength < WEAK_COUPLING:
+        return f"Even {first} and {second} are barely coupled: each can be tuned alone."
+    way = "raise" if pair.together else "lower"
+    return f"When you raise {first}, {way} {second} to stay in the valley."
+
+
+def _health(run: Analysis, vitals: Vitals) -> Html:
+    units, tiles = run.objective.units, []
+    if run.noise is not None:
+        how = count(len(run.repeats), "repeat") if run.noise_is_measured else "the model"
+        tiles.append(tile("Noise", amount(run.noise, units, digits=2), f"of one shot, from {how}"))
+    if (drift := vitals.drift) and drift.size:
+        tiles.append(tile("Drift", amount(drift.size, units, digits=2), "over the run"))
+    elif drift:
+        tiles.append(tile("Drift", "none seen", "beyond the noise"))
+    if duty := vitals.duty:
+        pace = f"of {span(duty.seconds)}; a shot every {span(duty.seconds_per_shot)}"
+        tiles.append(tile("Duty cycle", f"{duty.share:.0%}", pace))
+    else:
+        tiles.append(tile("Duty cycle", "–", "the log has too few times"))
+    if accuracy := vitals.accuracy:
+        foreseen = f"{int(1000 * max(accuracy.explained, 0)) / 10:g}%"
+        tiles.append(tile("Prediction", foreseen, "of the variance in unseen shots"))
+    bad, failed = (int((run.shots.status == status).sum()) for status in ("bad", "failed"))
+    others = f"{failed:,} failed; {count(len(run.attempts), 'attempt')} with no result"
+    tiles.append(tile("Bad shots", f"{bad:,}", others))
+    plots = [
+        tag("div", tag("h3", title), plot(name))
+        for name, title, known in (
+            ("drift", "Drift", drift),
+            ("accuracy", "Shots that the model had not seen", accuracy),
+        )
+        if known
+    ]
+    rows = [(name, f"{total:,}", latest) for name, total, latest in vitals.retries]
+    retries = table("retries", ["Instrument", "Retries", "Latest fault"], rows) if rows else None
+    return card("Health", "", tag("div.tiles", *tiles), tag("div.grid", *plots), retries)

@@ -1,0 +1,73 @@
+"""A run's shots as the cost figure needs them, from a log or from the bus."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from shotloop.daemon.log.reader import Log
+from shotloop.daemon.log.records import Header
+from shotloop.daemon.views.theme import Array, titled
+
+
+@dataclass(frozen=True)
+class Shots:
+    """One entry for each row of the log. The cost of a bad or failed shot is NaN."""
+
+    number: Array = field(default_factory=lambda: np.zeros(0, int))
+    cost: Array = field(default_factory=lambda: np.zeros(0))
+    status: Array = field(default_factory=lambda: np.zeros(0, str))
+    source: Array = field(default_factory=lambda: np.zeros(0, str))
+
+    @classmethod
+    def of_log(cls, log: Log) -> Self:
+        return cls(**{name: log.shots[name] for name in ("number", "cost", "status", "source")})
+
+    def __len__(self) -> int:
+        return len(self.number)
+
+    def extended(self, rows: Sequence[Mapping[str, Any]]) -> Self:
+        """With more shots, as the bus gives them."""
+        columns = {}
+        for name, column in vars(self).items():
+            new = np.array([row[name] for row in rows], float if name == "cost" else None)
+            columns[name] = np.concatenate([column, new])
+        return type(self)(**columns)
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What the cost is, where it is simply a reading or its negative."""
+
+    reading: str = ""
+    units: str = ""
+    maximised: bool = False
+
+    @classmethod
+    def of_header(cls, header: Header) -> Self:
+        reading = header.objective.get("maximize") or header.objective.get("minimize", "")
+        return cls(reading, header.reading_units.get(reading, ""), "maximize" in header.objective)
+
+    @property
+    def title(self) -> str:
+        if self.reading in ("", "cost") and not self.maximised:
+            return titled("cost", self.units)
+        return titled(f"cost = {'−' * self.maximised}{self.reading}", self.units)
+
+
+def evenly(rows: Array, most: int) -> Array:
+    """At most so many of the rows, with the first and the last."""
+    return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]
+
+
+def extremes(values: Array, bins: int) -> Array:
+    """Where each stretch is lowest and highest, so that thinning a curve loses no spike."""
+    if len(values) <= 2 * bins:
+        return np.arange(len(values))
+    width = -(-len(values) // bins)
+    padded = np.pad(values, (0, -len(values) % width), mode="edge").reshape(-1, width)
+    missing, first = np.isnan(padded), width * np.arange(len(padded))
+    lowest = np.where(missing, np.inf, padded).argmin(axis=1)
+    highest = np.where(missing, -np.inf, padded).argmax(axis=1)
+    return np.union1d(first + lowest, first + highest)
