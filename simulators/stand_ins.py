@@ -67,6 +67,7 @@ class StandIns:
     def __init__(self, peak: Peak) -> None:
         self.instruments: dict[str, Instrument] = {}
         self._peak = peak
+        self._random = np.random.default_rng(1)
         self._shapes: dict[tuple[str, str], Callable[[float], Any]] = {}
 
     def add(self, name: str, instrument: Instrument) -> None:
@@ -100,8 +101,7 @@ class StandIns:
         state: Mapping[str, Any] = instrument.state
         match instrument:
             case scopes.Scope():
-                middle = instrument.offset_sign * state[f"{measured}.offset"]
-                return middle + 3 * signal * state[f"{measured}.scale"]
+                return self._pulse(instrument, measured, signal)
             case supplies.Supply():
                 return None
             case srs.SR830():
@@ -111,6 +111,15 @@ class StandIns:
             case meters.Keysight34465A():
                 return signal * min(state["voltage_range"], 1.0)
         return signal
+
+    def _pulse(self, scope: scopes.Scope, channel: str, signal: float) -> tuple[Any, Any]:
+        """A broad, noisy pulse that fits the screen, as times and volts."""
+        across = np.linspace(-6, 6, 241)  # divisions
+        noise = self._random.normal(0, 0.04, len(across))
+        height = 3 * signal * np.exp(-((across / 4) ** 2)) + noise
+        middle = scope.offset_sign * scope.state[f"{channel}.offset"]
+        times = scope.state["delay"] + across * scope.state["timebase"]
+        return times, middle + height * scope.state[f"{channel}.scale"]
 
     def _position(self, knob: str) -> Any:
         name, _, quantity = knob.partition(".")
