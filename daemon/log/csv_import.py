@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -115,13 +116,13 @@ def _check_names(table: Table, parameters: list[Column], readings: list[Column])
         raise InputError(f"{table.path} has no column of numbers that could be a parameter")
     if len(readings) > MAX_READINGS:
         raise InputError(f"{table.path} has {len(readings)} readings, and may have {MAX_READINGS}")
-    headings = [column.heading for column in table.columns]
+    headings = Counter(column.heading for column in table.columns)
     for group in (parameters, readings):
         labels = set()
         for column in group:
             try:
                 label = checked_name(_label(column))
-                if label in labels or headings.count(column.heading) > 1:
+                if label in labels or headings[column.heading] > 1:
                     raise ValueError("another column has that name")
             except ValueError as error:
                 raise InputError(f"{table.path}: the column {column.heading!r}: {error}") from None

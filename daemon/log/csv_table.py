@@ -154,15 +154,16 @@ class Table:
         if len(headings) > MAX_COLUMNS:
             raise InputError(f"{self.path} has {len(headings)} columns, and may have {MAX_COLUMNS}")
         rows, self.lines = [], list[int]()
+        named = 1 + max(index for index, heading in enumerate(headings) if heading)
         for raw in reader:
             row, line = _cells(raw), skipped + reader.line_num
             # Files that were joined repeat their header.
             if not any(row) or row == headings or (row[0].startswith("#") and not any(row[1:])):
                 continue
-            if any(row[len(headings) :]):
+            if any(row[len(headings) :]) or len(row) < named:
                 raise InputError(
                     f"{self.path}, line {line}: there are {len(row)} cells under {len(headings)} "
-                    f"headings; put quotes round a cell that holds {separator!r}"
+                    f"headings; fill up a short row, and quote a cell that holds {separator!r}"
                 )
             rows.append((row + [""] * len(headings))[: len(headings)])
             self.lines.append(line)

@@ -4,6 +4,7 @@ Here the lines are tidied into one call, `ast` parses that, and `values` reads t
 """
 
 import ast
+import contextlib
 import re
 import warnings
 from collections import deque
@@ -59,14 +60,12 @@ def _tidy(line: str, number: int, lists: deque[list[float]]) -> str:
         if match.lastgroup == "numbers":
             # Nearly all of an archive is such lists, and a tree of them takes a hundred times
             # their size. Each leaves `...` in its place.
-            try:
+            with contextlib.suppress(ValueError):
                 lists.append([float(item) for item in match[0][1:-1].split(",")])
-            except ValueError:
-                return match[0].replace("...", "?")
-            return " ... "
-        if match[0] == "...":
+                return " ... "
+        if match.lastgroup in ("numbers", None) and "..." in match[0]:
             raise NotAllowed(number, "values were left out at the '...'")
-        return {"text": match[0], "comment": ""}.get(match.lastgroup or "", ",")
+        return "" if match.lastgroup == "comment" else "," if match[0] == ";" else match[0]
 
     code = _LEXEME.sub(replace, line).strip().rstrip(", \t")
     return code + "," if code and code[-1] not in "([{+-*/:" else code
@@ -113,6 +112,8 @@ def _outline(lines: list[str]) -> Iterator[tuple[int, str, int]]:
         outside = ""
         for part in re.split(r"([][(){}])", _LEXEME.sub("x", line)):
             depth += (part in ("(", "[", "{")) - (part in (")", "]", "}"))
+            if depth < 0:
+                break
             outside += part if depth == 0 else ""
         yield number, outside, depth
 

@@ -1,0 +1,150 @@
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import jsonschema
+import numpy as np
+import pytest
+import zmq
+from lab import Lab
+
+from shotloop.daemon.bus.json_schemas import json_schema
+from shotloop.daemon.cli.starters import Kind, init
+
+CLIENTS = Path(__file__).parents[2] / "examples" / "clients"
+FILE = """
+[parameters.frequency]
+min = -1
+max = 1
+[parameters.amplitude]
+min = 2
+max = 3
+[shot]
+external = true
+[optimizer]
+strategy = "random"
+[stop]
+shots = 6
+"""
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("clients")).write(FILE)
+    init(Kind.client, lab.folder)
+    lab.serve()
+    yield lab
+    lab.close()
+
+
+@pytest.fixture
+def recipe(served, monkeypatch):
+    """Runs a recipe on the copy of the client that `init` wrote."""
+    monkeypatch.syspath_prepend(served.folder)
+
+    def run(name, **stand_ins):
+        for module, members in stand_ins.items():
+            monkeypatch.setitem(sys.modules, module.replace("__", "."), members)
+        text = (CLIENTS / name).read_text().replace("tcp://127.0.0.1:5710", served.bus)
+        (served.folder / name).write_text(text)
+        return runpy.run_path(str(served.folder / name))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("program", "name"), [(sys.executable, "plain_pyzmq.py"), ("node", "plain_tcp.mjs")]
+)
+def test_a_plain_client_finishes_a_run(served, program, name):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    printed = subprocess.check_output([program, CLIENTS / name, served.bus], text=True)
+    with served.log() as log:
+        assert len(log) == 6
+        assert log.cost == pytest.approx(sum((x - 0.3) ** 2 for x in log.parameters.values()))
+    assert printed.startswith("best: {")
+
+
+def test_the_copied_client_needs_only_pyzmq(served):
+    script = (
+        "import sys, zmq; before = set(sys.modules); import shotloop_client as s\n"
+        "print(s.Client(sys.argv[1], timeout=60).status()['name'], *set(sys.modules) - before)"
+    )
+    # Set this to try another interpreter, such as a control system's 3.8.
+    python = os.environ.get("SHOTLOOP_CLIENT_PYTHON", sys.executable)
+    name, *loaded = subprocess.check_output(
+        [python, "-c", script, served.bus], cwd=served.folder, text=True
+    ).split()
+    assert name == "run"
+    assert {m.partition(".")[0] for m in loaded} - sys.stdlib_module_names <= {
+        "shotloop_client",
+        "zmq",
+    }
+
+
+def test_an_mloop_interface_runs_unchanged(served, recipe):
+    def get_next_cost_dict(given):
+        cost = given["params"] @ [1, 10]
+        return {"cost": cost, "uncer": 0.1, "bad": np.False_, "image": Path("a.png"), "fit": {}}
+
+    optimize = recipe("mloop_interface.py")["optimize"]
+    best = optimize(SimpleNamespace(get_next_cost_dict=get_next_cost_dict), served.bus)
+    with served.log() as log:
+        assert log.cost == pytest.approx(
+            log.parameters["frequency"] + 10 * log.parameters["amplitude"]
+        )
+        assert log.readings["image"].tolist() == ["a.png"] * 6
+    assert list(best["values"]) == ["frequency", "amplitude"]
+
+
+def test_the_lyse_routine_counts_a_shot_that_is_analysed_twice_once(served, recipe):
+    present, queue = {"shotloop_shot": -1}, []
+    remote = SimpleNamespace(set_globals=present.update, engage=lambda: queue.append(dict(present)))
+
+    def analyse(shot):
+        run = SimpleNamespace(get_globals=lambda: shot, get_result=lambda *_: shot["amplitude"])
+        lyse = SimpleNamespace(path=f"{shot['shotloop_shot']}.h5", Run=lambda _: run)
+        recipe("lyse_routine.py", lyse=lyse, runmanager=SimpleNamespace(remote=remote))
+
+    served.client.start()
+    analyse(dict(present))
+    while queue:
+        (shot,) = queue
+        queue.clear()
+        analyse(shot)
+        analyse(shot)
+    with served.log() as log:
+        assert log.cost.tolist() == (-log.parameters["amplitude"]).tolist()
+        assert log.readings["file"].tolist() == [f"{n}.h5" for n in log.shots["number"]]
+        assert (len(log), present["shotloop_shot"]) == (6, -1)
+
+
+def test_the_artiq_experiments_loop_tells_each_shot(served, recipe):
+    artiq = SimpleNamespace(EnvExperiment=object, kernel=lambda f: f, delay=None, ms=1e-3)
+    experiment = recipe("artiq_experiment.py", artiq__experiment=artiq)["TuneWithShotloop"]()
+    experiment.scheduler = SimpleNamespace(rid=4, check_pause=lambda: False)
+    experiment.take_shot = lambda frequency, amplitude: round(1000 * amplitude)
+    experiment.set_dataset = lambda *_, **__: None
+    experiment.run()
+    with served.log() as log:
+        assert log.cost.tolist() == (-np.round(1000 * log.parameters["amplitude"])).tolist()
+        assert len(log) == 6
+
+
+def test_the_daemons_messages_fit_their_schemas(served):
+    with zmq.Context.instance().socket(zmq.REQ) as socket, served.client.subscribe() as events:
+        socket.connect(served.bus)
+        event, verdicts = None, set()
+        while event is None:
+            for command in ("start", "ask", "best", "nonsense", "stop"):
+                socket.send_json({"command": command})
+                jsonschema.validate(reply := socket.recv_json(), json_schema("reply"))
+                verdicts.add(reply["ok"])
+            served.until(state="idle")
+            event = events.next(1)
+    jsonschema.validate(event, json_schema("event"))
+    assert verdicts == {True, False}
