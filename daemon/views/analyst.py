@@ -96,8 +96,9 @@ def _analyse(path: str, best: dict[str, Any] | None) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    posix.die_with_parent()
     posix.lower_priority(LOWEST_PRIORITY)
-    for request in sys.stdin.buffer:
-        sys.stdout.buffer.write(as_json(_analyse(*json.loads(request))).encode() + b"\n")
-        sys.stdout.buffer.flush()
+    # When the dashboard goes, so does this, without a word.
+    with contextlib.suppress(KeyboardInterrupt, BrokenPipeError), open(1, "wb") as replies:
+        for request in sys.stdin.buffer:
+            replies.write(as_json(_analyse(*json.loads(request))).encode() + b"\n")
+            replies.flush()

@@ -47,5 +47,5 @@ def _listen(port: int | None) -> socket.socket:
 
 
 if __name__ == "__main__":
-    posix.die_with_parent()
+    posix.die_when_closed(sys.stdin.fileno())
     serve_dashboard(sys.argv[1], None, 0, lambda address: print(address, flush=True))

@@ -1,7 +1,6 @@
 """Every figure of a run, by name. The report, the dashboard and notebooks all draw these."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from shotloop.daemon.views.theme import BLUE, GREY, Figure, axis, band, dots, fi
 from shotloop.daemon.views.traces import Trace
 from shotloop.daemon.views.vitals import Accuracy, Drift, Vitals
 from shotloop.optimizer import Waveform
+from shotloop.optimizer.columns import Column
 
 MOST_BARS = 12
 MOST_SLICES = 100
@@ -73,13 +73,13 @@ def _importance(slices: list[Slice]) -> Figure:
         "x": shares,
         "y": [theme.text(cut.label) for cut in slices],
         "marker": {"color": BLUE, "cornerradius": 3},
-        "width": min(0.65, 0.11 * len(slices)),
+        "width": min(0.65, 0.08 * len(slices)),
         "texttemplate": "%{x:.0%}",
         "textposition": "outside",
         "hovertemplate": "%{y}: %{x:.1%}<extra></extra>",
     }
-    across = axis("share of the effect on the cost", tickformat=".0%", rangemode="tozero")
-    names = axis(type="category", autorange="reversed", ticklabelstandoff=8)
+    across = axis("share of the effect on the cost", tickformat=".0%", range=[0, 1.13 * shares[0]])
+    names = axis(type="category", autorange="reversed")
     return figure([bars], across, names)
 
 
@@ -99,7 +99,7 @@ def _column_axis(run: Analysis, index: int) -> tuple[float, Figure]:
     return scale, axis(titled(column.label, units), exponentformat="none", hoverformat=".10~g")
 
 
-def _log_ticks(column: Any) -> int | None:
+def _log_ticks(column: Column) -> int | None:
     return 1 if column.max >= 100 * column.min else None
 
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from shotloop.daemon import posix
 
@@ -12,7 +13,7 @@ _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 @contextmanager
-def child(module: str, *arguments: str) -> Iterator[subprocess.Popen[str]]:
+def child(module: str, *arguments: str, **options: Any) -> Iterator[subprocess.Popen[str]]:
     """A module of this package, run on one core, with pipes for lines of text."""
     with subprocess.Popen(
         [sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments],
@@ -21,18 +22,18 @@ def child(module: str, *arguments: str) -> Iterator[subprocess.Popen[str]]:
         encoding="utf-8",
         bufsize=1,
         env=os.environ | dict.fromkeys(_THREAD_LIMITS, "1"),
-        **posix.own_process_group(),
+        **options,
     ) as process:
         try:
             yield process
         finally:
-            posix.kill_group(process.pid)
+            process.kill()
 
 
 @contextmanager
 def dashboard_beside(bus: str) -> Iterator[str]:
     """Run a dashboard in a process of its own, on a free port. Gives the page's address."""
-    with child("dashboard", bus) as process:
+    with child("dashboard", bus, **posix.own_process_group()) as process:
         assert process.stdout is not None
         if not (address := process.stdout.readline().strip()):
             raise OSError("the dashboard could not start")

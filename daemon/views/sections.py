@@ -84,9 +84,9 @@ def _health(run: Analysis, vitals: Vitals) -> Html:
         tiles.append(tile("Duty cycle", "–", "the log has too few times"))
     if accuracy := vitals.accuracy:
         foreseen = f"{int(1000 * max(accuracy.explained, 0)) / 10:g}%"
-        tiles.append(tile("Prediction", foreseen, "of the variance in unseen shots"))
+        tiles.append(tile("Prediction", foreseen, "of unseen shots' variance"))
     bad, failed = (int((run.shots.status == status).sum()) for status in ("bad", "failed"))
-    others = f"{failed:,} failed; {count(len(run.attempts), 'attempt')} with no result"
+    others = f"{failed:,} failed; {len(run.attempts):,} retried"
     tiles.append(tile("Bad shots", f"{bad:,}", others))
     plots = [
         tag("div", tag("h3", title), plot(name))

@@ -36,6 +36,7 @@ def axis(title: str = "", **settings: Any) -> dict[str, Any]:
         "gridcolor": _GRID,
         "zeroline": False,
         "automargin": True,
+        "ticklabelstandoff": 4,
         "exponentformat": "SI",
         "hoverformat": ".6~g",
     } | settings
