@@ -92,7 +92,7 @@ class Lab:
             status = self.client.status()
             if wanted.items() <= status.items() and (condition is None or condition(status)):
                 return status
-            assert time.monotonic() < deadline, f"the status stayed {status}"
+            assert time.monotonic() < deadline, f"the status stayed {status}"[:2000]
             time.sleep(0.01)
 
     def more_shots(self, count):

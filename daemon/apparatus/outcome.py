@@ -115,7 +115,7 @@ def _reading(value: Any) -> Reading:
         if len(text := str(value)) > MAX_TEXT:
             raise ValueError(f"a text may have {MAX_TEXT} characters, not {len(text)}")
         return text
-    if np.iscomplexobj(value):
+    if not isinstance(value, list) and np.iscomplexobj(value):
         raise ValueError("it is complex; give its real and imaginary parts as two readings")
     array = np.asarray(value, dtype=float)
     if array.ndim > 1 or array.size > MAX_TRACE_POINTS:

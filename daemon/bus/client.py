@@ -191,6 +191,11 @@ class Subscription:
 def _plain(value: Any) -> Any:
     """Strict JSON's view of a value: numpy becomes lists and floats, NaN becomes null."""
     if hasattr(value, "tolist"):
+        # A long trace with nothing to replace should not be walked point by point.
+        if getattr(getattr(value, "dtype", None), "kind", "") == "f" and math.isfinite(
+            value.sum(axis=None)
+        ):
+            return value.tolist()
         value = value.tolist()
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}

@@ -53,13 +53,12 @@ def progress_bar() -> Iterator[Callable[[Mapping[str, Any]], None]]:
                 status["budget"],
                 status["remaining"],
             )
+            state = status["cause"] if status["result"] else status["state"]
             bar.update(
                 task,
                 total=budget,
                 completed=status["spent"],
-                doing=words.plain(
-                    f"{status['name']}: {status['phase'] if running else status['state']}"
-                ),
+                doing=words.plain(f"{status['name']}: {status['phase'] if running else state}"),
                 shots=f"{status['spent']}{f'/{budget}' if budget else ''} shots",
                 best=f"best cost {words.cost(status['best'])}" if status["best"] else "",
                 left=f"{words.duration(left)} left" if running and left is not None else "",

@@ -29,11 +29,7 @@ def duration(seconds: float) -> str:
 
 
 def table(rows: list[list[str]]) -> str:
-    """A very long cell, such as a waveform, does not widen its column."""
-    widths = [
-        max((len(c) for c in column if len(c) <= 40), default=0)
-        for column in zip(*rows, strict=True)
-    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     return plain("\n".join(lines))
 
@@ -76,15 +72,17 @@ def result(ended: Mapping[str, Any], units: Mapping[str, str]) -> str:
     lines = [f"{ended['cause'].capitalize()} after {ended['shots']} shots: {ended['reason']}."]
     if found := ended["best"]:
         rows = [["", "start", "best", ""]]
+        curves = []
         for name, start in ended["start"].items():
+            both = value(start), value(found["values"][name])
             if isinstance(start, list):
-                rows.append([f"{name} start", value(start), "", units[name]])
-                rows.append([f"{name} best", value(found["values"][name]), "", units[name]])
+                title = f"{name} ({units[name]})" if units[name] else name
+                curves += [title, f"  start {both[0]}", f"  best  {both[1]}"]
             else:
-                rows.append([name, value(start), value(found["values"][name]), units[name]])
+                rows.append([name, *both, units[name]])
         confirmation = ended["confirmation"]
         rows.append(["cost", cost(confirmation["start"]) if confirmation else "", cost(found), ""])
-        lines += ["", table(rows), ""]
+        lines += ["", *curves, table(rows), ""]
         lines.append(
             confirmation["message"] if confirmation else "This was not confirmed by repeats."
         )

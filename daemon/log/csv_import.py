@@ -4,29 +4,19 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from shotloop.daemon.apparatus.outcome import MAX_READINGS, MAX_TEXT
+from shotloop.daemon.apparatus.outcome import MAX_READINGS
 from shotloop.daemon.config.parameters import ParameterSpec, build_space
 from shotloop.daemon.errors import InputError
 from shotloop.daemon.log.csv_export import OWN_COLUMNS
+from shotloop.daemon.log.csv_fields import fill_fields, take_fields
 from shotloop.daemon.log.csv_table import Column, Table, is_missing
 from shotloop.daemon.log.past import PastRun, spanning
 from shotloop.daemon.log.records import Shot
 from shotloop.daemon.schema import checked_name
 
-_HEADINGS = {
-    "number": ("number", "shot", "shot number", "run", "index", "iteration", "#", ""),
-    "uncertainty": ("uncertainty", "uncer"),
-    "started": ("started", "timestamp"),
-    **{name: (name,) for name in ("status", "bad", "source", "finished", "seen", "note")},
-}
-_TRUTHS = dict.fromkeys(["true", "yes", "y", "1"], 1.0) | dict.fromkeys(
-    ["false", "no", "n", "0"], 0.0
-)
-_STATUSES = ("ok", "bad", "failed")
 _KNOT = re.compile(r"(.+)\[(\d+)\]")
 
 
@@ -44,26 +34,28 @@ def read_csv(
     measured = table.require(measure)
     chosen = _chosen(table, [*parameters] or [*(known or ())])
     spare = [c for c in table.columns if c is not measured and c not in chosen]
-    fields = _take_fields(spare)
-    chosen = chosen or _likely_parameters(table, spare)
+    fields, unfit = take_fields(table, spare)
+    notes = [f"{column.name} is kept as a reading, as {why}" for column, why in unfit.items()]
+    chosen = chosen or _likely_parameters(table, [c for c in spare if c not in unfit], notes)
     readings = [column for column in spare if column not in chosen]
     readings += [measured] if objective and not measured.is_called("cost") else []
     _check_names(table, chosen, readings)
 
     described, settings = _parameters(table, chosen, known or {})
     shots = [
-        Shot(number, dict(zip(settings, values, strict=True)), source="imported")
-        for number, *values in zip(_numbers(table, fields), *settings.values(), strict=True)
+        Shot(row, dict(zip(settings, values, strict=True)), source="imported")
+        for row, values in enumerate(zip(*settings.values(), strict=True))
     ]
     for shot, value in zip(shots, table.numbers(measured), strict=True):
         shot.cost = -value if sense == "maximize" else value
-    _fill_fields(table, fields, shots)
+    fill_fields(fields, shots)
     for column in readings:
         for shot, reading in zip(shots, _reading(table, column), strict=True):
             shot.readings[_label(column)] = reading
     return PastRun(
         described,
         shots,
+        notes,
         created=next((shot.started for shot in shots if math.isfinite(shot.started)), None),
         objective={sense: _label(measured)} if measured in readings else {},
         reading_units={_label(column): column.units for column in readings if column.units},
@@ -89,25 +81,12 @@ def _chosen(table: Table, names: list[str]) -> list[Column]:
     return chosen
 
 
-def _take_fields(spare: list[Column]) -> dict[str, Column]:
-    """Remove the columns that hold a field of the shot's own, by its name."""
-    fields = {}
-    for field, headings in _HEADINGS.items():
-        # Exact headings first, since an exported reading may be called Status or shot.
-        found = [c for c in spare if c.heading == field] or [
-            c for c in spare if any(map(c.is_called, headings)) and not c.units
-        ]
-        if found:
-            fields[field] = found[0]
-            spare.remove(found[0])
-    return fields
-
-
-def _likely_parameters(table: Table, spare: list[Column]) -> list[Column]:
+def _likely_parameters(table: Table, spare: list[Column], notes: list[str]) -> list[Column]:
     headings = tuple(column.heading for column in table.columns)
     first = headings.index("cost") if "cost" in headings else 0
     if headings[first : first + len(OWN_COLUMNS)] == OWN_COLUMNS:
         return [column for column in spare if column.heading in headings[:first]]
+    notes.append("every other column of numbers is taken as a parameter; choose with --parameter")
     return [column for column in spare if table.is_numeric(column) or not column.cells]
 
 
@@ -138,7 +117,7 @@ def _parameters(
     for name, group in _by_parameter(columns).items():
         first = group[0]
         if len(group) == 1 and first.cells and not table.is_numeric(first):
-            values: list[Any] = first.texts
+            values: list[Any] = table.texts(first)
             keys: dict[str, Any] = {"choices": sorted(set(values))}
             # A choice needs two options, though the table may show only one.
             keys["choices"] += [f"not {values[0]}"] * (len(keys["choices"]) == 1)
@@ -205,67 +184,10 @@ def _finite(table: Table, column: Column) -> list[float]:
     return numbers
 
 
-def _numbers(table: Table, fields: dict[str, Column]) -> list[int]:
-    """The table's own shot numbers if they are all different, or else 0, 1, 2..."""
-    if (column := fields.get("number")) and table.is_numeric(column):
-        given = table.numbers(column)
-        whole = all(number.is_integer() and 0 <= number < 2**53 for number in given)
-        if whole and len(set(given)) == len(given):
-            return list(map(int, given))
-    return list(range(len(table.lines)))
-
-
-def _fill_fields(table: Table, fields: dict[str, Column], shots: list[Shot]) -> None:
-    for field, column in fields.items():
-        for row, (shot, value) in enumerate(zip(shots, _field(table, field, column), strict=True)):
-            if field == "bad":
-                shot.status = "bad" if value == 1 and shot.status == "ok" else shot.status
-            elif field == "status" and value not in _STATUSES:
-                raise table.fault(column, row, "expected ok, bad or failed; or rename the column")
-            elif field == "uncertainty" and value < 0:
-                raise table.fault(column, row, "it cannot be negative")
-            elif field != "number":
-                setattr(shot, field, value)
-    for shot in shots:
-        if shot.status != "ok" or not math.isfinite(shot.cost):
-            shot.status = "failed" if shot.status == "failed" else "bad"
-            shot.cost = shot.uncertainty = math.nan
-
-
-def _field(table: Table, field: str, column: Column) -> Sequence[Any]:
-    match field:
-        case "bad":
-            return table.each(column, lambda c: _TRUTHS.get(c.lower()), "expected true or false")
-        case "status":
-            return [cell.lower() or "ok" for cell in column.cells]
-        case "started" | "finished" if not table.is_numeric(column):
-            return table.each(
-                column, _time, "write times as 2025-03-31 14:05:00, or in Unix seconds"
-            )
-        case "started" | "finished" | "uncertainty":
-            return table.numbers(column)
-        case "seen":
-            return [int(seen) if 0 <= seen < 2**53 else 0 for seen in table.numbers(column)]
-    return _texts(table, column)
-
-
-def _time(cell: str) -> float | None:
-    try:
-        return datetime.fromisoformat(cell).timestamp()
-    except (ValueError, OverflowError):
-        return None
-
-
 def _reading(table: Table, column: Column) -> Sequence[float | str]:
     """A column with anything but numbers in it is kept as text, so nothing is lost."""
     try:
         numeric = table.is_numeric(column) or all(map(is_missing, column.cells))
-        return table.numbers(column) if numeric else _texts(table, column)
+        return table.numbers(column) if numeric else table.texts(column)
     except InputError:
-        return _texts(table, column)
-
-
-def _texts(table: Table, column: Column) -> list[str]:
-    if long := [row for row, cell in enumerate(column.cells) if len(cell) > MAX_TEXT]:
-        raise table.fault(column, long[0], f"a text may have {MAX_TEXT} characters")
-    return column.texts
+        return table.texts(column)

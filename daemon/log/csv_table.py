@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from shotloop.daemon.apparatus.outcome import MAX_TEXT
 from shotloop.daemon.errors import InputError, suggest
 from shotloop.daemon.log.csv_export import FORMULA_STARTS
 from shotloop.daemon.log.past import read_bytes
@@ -21,6 +22,7 @@ MAX_TITLE_ROWS = 100
 
 _SEPARATORS = ",;\t|"
 _MISSING = {"", "na", "n/a", "#n/a", "none", "null", "-", "–", "—"}
+_TYPOGRAPHY = str.maketrans("−－．（）", "--.()")
 _UNITS = re.compile(r"(.*\S)\s*(?:\(([^()]+)\)|\[([^][]*[^][\d][^][]*)\])")
 # 1,234 and 1.234 could be either a thousand or one, and prove nothing about the file.
 _PLAINLY = {
@@ -49,10 +51,6 @@ class Column:
     @property
     def units(self) -> str:
         return name_and_units(self.heading)[1]
-
-    @property
-    def texts(self) -> list[str]:
-        return [_unescaped(cell) for cell in self.cells]
 
     def is_called(self, name: str) -> bool:
         return _is_called(self.heading, name)
@@ -98,6 +96,11 @@ class Table:
                 return list(map(float, column.cells))
         return self.each(column, self._number, "expected a number")
 
+    def texts(self, column: Column) -> list[str]:
+        if long := [row for row, cell in enumerate(column.cells) if len(cell) > MAX_TEXT]:
+            raise self.fault(column, long[0], f"a text may have {MAX_TEXT} characters")
+        return [_unescaped(cell) for cell in column.cells]
+
     def each(self, column: Column, read: Callable[[str], float | None], rule: str) -> list[float]:
         found = [math.nan if is_missing(cell) else read(cell) for cell in column.cells]
         if None in found:
@@ -127,7 +130,7 @@ class Table:
         return None
 
     def _number(self, cell: str) -> float | None:
-        cell, mark = cell.replace("−", "-"), self.decimal
+        cell, mark = cell.translate(_TYPOGRAPHY), self.decimal
         if _GROUPED[mark].fullmatch(cell):
             cell = re.sub(rf"[^-+\d{mark}]", "", cell)
         try:
@@ -162,7 +165,7 @@ class Table:
                 continue
             if any(row[len(headings) :]) or len(row) < named:
                 raise InputError(
-                    f"{self.path}, line {line}: there are {len(row)} cells under {len(headings)} "
+                    f"{self.path}, line {line}: {len(row)} cells under {len(headings)} "
                     f"headings; fill up a short row, and quote a cell that holds {separator!r}"
                 )
             rows.append((row + [""] * len(headings))[: len(headings)])
@@ -179,7 +182,7 @@ def is_missing(cell: str) -> bool:
 
 def name_and_units(heading: str) -> tuple[str, str]:
     """From a heading such as "detuning (MHz)". In "coil[3]", the 3 is a knot and no unit."""
-    match = _UNITS.fullmatch(heading) if len(heading) < 200 else None
+    match = _UNITS.fullmatch(heading.translate(_TYPOGRAPHY)) if len(heading) < 200 else None
     return (match[1], match[2] or match[3]) if match else (heading, "")
 
 

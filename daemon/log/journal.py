@@ -1,7 +1,8 @@
 """The write-ahead record of a run, in SQLite. The daemon writes; the others follow."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TypeVar, get_args
 
@@ -14,8 +15,7 @@ SUFFIX = ".journal"
 
 _KINDS = {kind.__name__: kind for kind in get_args(Record)}
 _MARK_EVERY = 1000
-_BATCH_ROWS = 5000
-_BATCH_BYTES = 32_000_000
+_BATCH_BYTES = 2_000_000
 
 R = TypeVar("R", bound=Record)
 
@@ -53,26 +53,32 @@ class Journal:
         return int(self._db.execute(query).fetchone()[0])
 
     def batches(
-        self, after: int = 0, end: int | None = None, *, traces: bool = True
+        self,
+        after: int = 0,
+        end: int | None = None,
+        *,
+        kinds: Iterable[type[Record]] = get_args(Record),
+        traces: bool = True,
     ) -> Iterator[tuple[int, list[Record]]]:
         """Yield (last id, records) up to `end` or the present end, in pieces that fit in memory.
 
         No transaction is held between pieces, because it would keep the WAL from being reused.
         """
         end = self.last_id if end is None else end
+        names = [kind.__name__ for kind in kinds]
         query = (
             f"SELECT id, kind, body, {'traces' if traces else 'NULL'} FROM entries"
-            f" WHERE id > ? AND id <= ? LIMIT {_BATCH_ROWS}"
+            f" WHERE id > ? AND id <= ? AND kind IN ({','.join('?' * len(names))})"
         )
         while after < end:
             rows, size = [], 0
-            cursor = self._db.execute(query, (after, end))
-            for row in cursor:
-                rows.append(row)
-                if (size := size + len(row[2]) + len(row[3] or b"")) > _BATCH_BYTES:
-                    break
-            cursor.close()
-            after = rows[-1][0]
+            with closing(self._db.execute(query, (after, end, *names))) as cursor:
+                after = end
+                for row in cursor:
+                    rows.append(row)
+                    if (size := size + len(row[2]) + len(row[3] or b"")) > _BATCH_BYTES:
+                        after = row[0]
+                        break
             yield after, [_record(*row[1:]) for row in rows]
 
     def records(self, *, traces: bool = True) -> Iterator[Record]:

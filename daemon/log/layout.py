@@ -134,8 +134,10 @@ class Layout:
             f"{table.name}/{name}": [_field(row, name) for row in rows] for name in table.fields
         }
         if table.root is not None:
-            for name in self.header.parameters:
-                cells[f"{table.root}parameters/{name}"] = [row.values[name] for row in rows]
+            names = list(self.header.parameters)
+            settings = ([row.values[name] for name in names] for row in rows)
+            for name, values in zip(names, zip(*settings, strict=True), strict=True):
+                cells[f"{table.root}parameters/{name}"] = list(values)
             cells |= {path: [None] * len(rows) for path in columns.keys() - cells.keys()}
             for index, row in enumerate(rows):
                 for name, value in row.readings.items():

@@ -5,14 +5,14 @@ import sys
 from pathlib import Path
 
 from shotloop.daemon import posix
-from shotloop.daemon.files import sync
 from shotloop.daemon.link import Link
 from shotloop.daemon.log.journal import Journal
-from shotloop.daemon.log.layout import Layout
+from shotloop.daemon.log.layout import TABLES, Layout
 from shotloop.daemon.log.records import Header
-from shotloop.daemon.log.writer import LogWriter, verify_log
+from shotloop.daemon.log.writer import LogWriter
 
 LOOK_EVERY = 0.1
+_LOGGED = [table.record for table in TABLES]
 
 
 class Stream:
@@ -23,7 +23,7 @@ class Stream:
 
     def catch_up(self) -> None:
         before = self.written
-        for last, records in self.journal.batches(self.written):
+        for last, records in self.journal.batches(self.written, kinds=(Header, *_LOGGED)):
             new_header = any(isinstance(record, Header) for record in records)
             if new_header or self._writer.layout.fit(records):
                 self._writer = self._rebuild(self._writer)
@@ -38,9 +38,7 @@ class Stream:
         while self.written < self.journal.last_id:
             self.catch_up()
         self._writer.close()
-        sync(self.path)
-        batches = (records for _, records in self.journal.batches(end=self.written))
-        verify_log(self.path, self._writer.layout, batches)
+        self._writer.verify()
         self.journal.close()
 
     def _rebuild(self, old: LogWriter | None) -> LogWriter:
@@ -49,10 +47,10 @@ class Stream:
         header = self.journal.latest(Header)
         assert header is not None
         layout = Layout(header)
-        for _, records in self.journal.batches(end=self.written):
+        for _, records in self.journal.batches(end=self.written, kinds=_LOGGED):
             layout.fit(records)
         writer = LogWriter(self.path, layout)
-        for _, records in self.journal.batches(end=self.written):
+        for _, records in self.journal.batches(end=self.written, kinds=_LOGGED):
             writer.append(records)
         if old is not None:
             old.close()

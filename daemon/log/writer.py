@@ -1,7 +1,8 @@
 """Writes the HDF5 log. A file is only ever created and appended to, never reopened."""
 
 import json
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import h5py
@@ -13,6 +14,7 @@ from shotloop.daemon.log.records import Header, Record
 
 _CHUNK_BYTES = 8192
 _LONGEST_CHUNK = 131_072
+_READ_BYTES = 32_000_000
 
 
 class LogWriter:
@@ -30,6 +32,7 @@ class LogWriter:
             for columns in layout.columns.values()
             for path, column in columns.items()
         }
+        self._checksums = dict.fromkeys(self._datasets, 0)
         self._file.require_group("readings")
         self._committed = {
             table.name: self._file.create_dataset(f"committed/{table.name}", data=[0])
@@ -44,6 +47,7 @@ class LogWriter:
                 for path, block in blocks.items():
                     self._datasets[path].resize(first + len(block), axis=0)
                     self._datasets[path][first:] = block
+                    self._checksums[path] = zlib.crc32(block, self._checksums[path])
                 # The count goes last, so that a reader never meets half a row.
                 self._file.flush()
                 committed[0] = first + len(block)
@@ -59,6 +63,20 @@ class LogWriter:
 
     def close(self) -> None:
         self._file.close()
+
+    def verify(self) -> None:
+        """Sync the closed log and read it back. Raises OSError unless it holds all that it got."""
+        sync(self.path)
+        with h5py.File(self.path) as file:
+            for table, columns in self.layout.columns.items():
+                rows = file[f"committed/{table}"][0]
+                for path in columns:
+                    dataset, checksum = file[path], 0
+                    step = max(1, _READ_BYTES * rows // max(1, dataset.nbytes))
+                    for first in range(0, rows, step):
+                        checksum = zlib.crc32(dataset[first : min(first + step, rows)], checksum)
+                    if checksum != self._checksums[path]:
+                        raise OSError(f"{self.path} differs from what was written, in /{path}")
 
     def _write_header(self, header: Header) -> None:
         self._file.attrs.update(
@@ -93,22 +111,7 @@ def write_log(path: Path, header: Header, records: Sequence[Record]) -> None:
     writer = LogWriter(path, layout)
     writer.append(records)
     writer.publish(live=False)
-    sync(path)
-
-
-def verify_log(path: Path, layout: Layout, batches: Iterable[Sequence[Record]]) -> None:
-    """Raise OSError unless the closed file holds exactly these records."""
-    rows = dict.fromkeys(layout.columns, 0)
-    with h5py.File(path) as file:
-        for records in batches:
-            for table in TABLES:
-                first = rows[table.name]
-                for name, block in layout.blocks(table, records).items():
-                    rows[table.name] = first + len(block)
-                    if file[name][first : first + len(block)].tobytes() != block.tobytes():
-                        raise OSError(f"{path} differs from its journal in /{name}")
-        if any(file[f"committed/{name}"][0] != count for name, count in rows.items()):
-            raise OSError(f"{path} has not as many rows as its journal")
+    writer.verify()
 
 
 def _text(text: str) -> np.ndarray:

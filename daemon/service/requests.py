@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 MOST_PER_TURN = 16
 # `start` answers once the run is under way or has failed to be, but no later than this.
 START_PATIENCE = 1.5
+# More would take long enough to delay a shot.
+VALUES_PER_REPLY = 30_000
 _WHILE_STOPPING = ("status", "best", "shots", "ask", "abort", "stop")
 
 
@@ -85,7 +87,8 @@ class Requests:
             raise Refused("stopping", "the daemon is stopping; send this again once it is back")
         if isinstance(command, messages.Shots):
             try:
-                rows = self.storage.shots(command.first, command.limit)
+                affordable = max(1, VALUES_PER_REPLY // self.station.experiment.space.dim)
+                rows = self.storage.shots(command.first, min(command.limit, affordable))
             except InputError as error:
                 raise Refused("storage", str(error)) from None
             reply.result = {"shots": list(map(vars, rows)), "next": command.first + len(rows)}

@@ -9,6 +9,8 @@ from shotloop.daemon.service.supervisor import Child
 
 # No fit takes this long. A trainer that owes an answer for longer has hung.
 HUNG_AFTER = 600.0
+# A trainer this long at work that is no longer wanted is quicker to replace than to wait for.
+WORTH_REPLACING = 5.0
 
 
 class Training:
@@ -49,6 +51,9 @@ class Training:
         if self.child.process is None:
             return
         if wanted != self._following:
+            busy = self._owed_since is not None and turn.now - self._owed_since > WORTH_REPLACING
+            if busy and self.child.state == "ready":
+                self.child.replace()
             wait = self.station.experiment.optimizer.wait_for_model
             follow = wanted and {"kind": "follow", "journal": wanted[0], "wait_for_model": wait}
             self._following, self._rested, self._stale = wanted, False, False

@@ -91,7 +91,8 @@ class Learner:
         self._link.send(kind, run=self._run, epoch=self._steering.epoch, **fields)
 
     def _catch_up(self) -> None:
-        for self._read, records in self._journal.batches(self._read, traces=False):  # noqa: B020
+        for last, records in self._journal.batches(self._read, traces=False):
+            self._read = last
             for record in records:
                 self._learn(record)
 

@@ -14,7 +14,7 @@ from shotloop.daemon.log.layout import Layout
 from shotloop.daemon.log.reader import LogError
 from shotloop.daemon.log.records import Attempt, Event, Header, Shot
 from shotloop.daemon.log.streamer import Stream
-from shotloop.daemon.log.writer import verify_log, write_log
+from shotloop.daemon.log.writer import LogWriter, write_log
 
 HEADER = Header(
     "µ-trap",
@@ -104,14 +104,16 @@ def test_the_journal_pages_through_many_shots(tmp_path):
     assert journal.shots(9000, 5) == []
 
 
-def test_verification_notices_a_wrong_value_and_a_missing_row(tmp_path):
-    path, layout = tmp_path / "a.h5", Layout(HEADER)
-    write_log(path, HEADER, [shot(0), shot(1)])
-    verify_log(path, layout, [[shot(0)], [shot(1)]])
+@pytest.mark.parametrize("dataset", ["shots/cost", "parameters/coil", "committed/shots"])
+def test_verification_notices_a_wrong_value_and_a_missing_row(tmp_path, dataset):
+    writer = LogWriter(tmp_path / "a.h5", Layout(HEADER))
+    writer.append([shot(0), shot(1)])
+    writer.publish(live=False)
+    writer.verify()
+    with h5py.File(tmp_path / "a.h5", "r+") as file:
+        file[dataset][-1] = 1
     with pytest.raises(OSError, match="differs"):
-        verify_log(path, layout, [[shot(0), shot(2)]])
-    with pytest.raises(OSError, match="rows"):
-        verify_log(path, layout, [[shot(0)]])
+        writer.verify()
 
 
 def test_discarded_failed_and_keep_warm_shots_are_not_informative(tmp_path):

@@ -146,6 +146,9 @@ class Machine(RuleBasedStateMachine):
             self.fired.add(number)
 
     @rule(request=commands)
+    def any_command(self, request):
+        self.command(request)
+
     def command(self, request):
         name, command = messages.parse(request)
         result = None

@@ -1,0 +1,72 @@
+"""How long the apparatus stands idle between shots, beside bluesky's time for a point.
+
+Every shot is committed to the disk, and the trainer is kept busy. Needs `bluesky` and `ophyd`.
+
+    python benchmarks/dead_time.py
+"""
+
+import tempfile
+import time
+
+import numpy as np
+from served_daemon import ServedDaemon
+
+from shotloop.daemon import open_log
+
+RIG = """
+import random, time
+def shot(values):
+    time.sleep({seconds})
+    return sum((value - 0.3) ** 2 for value in values.values()) + random.gauss(0, 0.01)
+"""
+
+
+def experiment(parameters):
+    knobs = "".join(f"p{i} = {{ min = 0, max = 1 }}\n" for i in range(parameters))
+    return f'shot.function = "rig.py:shot"\n[parameters]\n{knobs}'
+
+
+def calls(parameters, seconds, shots):
+    """When the user's function began and ended each shot, as it saw things itself."""
+    timed = RIG.format(seconds=seconds) + (
+        "def timed(values):\n"
+        "    return {'began': time.time(), 'cost': shot(values), 'ended': time.time()}\n"
+    )
+    text = experiment(parameters).replace("rig.py:shot", "rig.py:timed")
+    with tempfile.TemporaryDirectory() as folder, ServedDaemon(folder, text, rig=timed) as lab:
+        lab.client.start(shots=shots)
+        while (status := lab.client.status())["state"] != "idle":
+            time.sleep(0.5)
+        with open_log(status["log"]) as log:
+            # The wait for the model's last word, before the confirmation, is not between shots.
+            searching = ~np.strings.startswith(log.shots["source"], "confirm")
+            return log.readings["began"][searching], log.readings["ended"][searching]
+
+
+def bluesky_seconds_per_point(points=1000):
+    from bluesky import RunEngine
+    from bluesky.plans import scan
+    from ophyd.sim import det, motor
+
+    engine, began = RunEngine(), time.perf_counter()
+    engine(scan([det], motor, -1, 1, points))
+    return (time.perf_counter() - began) / points
+
+
+def main():
+    peer = 1e3 * np.median([bluesky_seconds_per_point() for _ in range(3)])
+    print(f"bluesky, with no storage: {peer:.2f} ms a point")
+    for parameters in (6, 63, 200):
+        began, ended = calls(parameters, 0.005, 2000)
+        median, worst = 1e3 * np.percentile(began[1:] - ended[:-1], [50, 99])
+        print(
+            f"{parameters} parameters: dead time {median:.2f} ms "
+            f"({median / peer:.2f} of bluesky's), 99th percentile {worst:.2f} ms"
+        )
+    began, ended = calls(63, 1.0, 60)
+    duty = (ended - began).sum() / (ended[-1] - began[0])
+    print(f"duty cycle with 1 s shots and 63 parameters: {duty:.2%}")
+
+
+if __name__ == "__main__":
+    main()
