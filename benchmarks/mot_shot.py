@@ -1,7 +1,7 @@
 """Times a 63-parameter `mot` shot over sockets: three uploads, a trigger and a trace.
 
 The simulated instruments run in a process of their own, and their time counts. Only the physics
-is taken off.
+is taken off. On a busy machine the processor time of the two is the steadier figure.
 
     python benchmarks/mot_shot.py [--shots 500]
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+import shotloop.drivers.transport  # noqa: F401 (so that loading PyVISA is not timed)
 from shotloop.daemon.apparatus.knobs import Knobs
 from shotloop.daemon.apparatus.rig import Rig
 from shotloop.daemon.cli.example_files import Example
@@ -27,17 +28,18 @@ def serve(path, pipe):
     measure = example.simulator.measure
 
     def timed(*arguments):
-        began = time.perf_counter()
+        began = time.thread_time()
         readings = measure(*arguments)
-        physics.append(time.perf_counter() - began)
+        physics.append(time.thread_time() - began)
         return readings
 
     example.simulator.measure = timed
     with Bench(example.simulator, keep=100) as bench:
         example.write(path, bench.addresses)
         pipe.send("ready")
+        began = time.process_time()
         pipe.recv()
-    pipe.send(physics)
+        pipe.send((physics, time.process_time() - began - sum(physics)))
 
 
 def time_shots(experiment, shots):
@@ -64,12 +66,19 @@ def main():
         path, (here, there) = Path(folder) / "mot.toml", multiprocessing.Pipe()
         multiprocessing.Process(target=serve, args=(path, there), daemon=True).start()
         here.recv()
-        whole = 1e3 * np.array(time_shots(load_experiment(path), shots))
+        experiment, began = load_experiment(path), time.process_time()
+        whole = time_shots(experiment, shots)
+        drivers = time.process_time() - began
         here.send("stop")
-        physics = 1e3 * np.array(here.recv())
+        physics, instruments = here.recv()
+    whole, physics = 1e3 * np.array([whole, physics])
     for label, times in (("whole shot", whole), ("physics", physics), ("beyond", whole - physics)):
         median, high = np.percentile(times, [50, 99])
         print(f"{label:<11} median {median:5.2f} ms   99th percentile {high:5.2f} ms")
+    print(
+        f"processor time for each shot: drivers {1e3 * drivers / shots:.2f} ms, "
+        f"simulated instruments {1e3 * instruments / shots:.2f} ms"
+    )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Rewrites an experiment so that it runs against stand-ins, and touches nothing of the real one."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,8 @@ import numpy as np
 import tomlkit
 import typer
 
+from shotloop.daemon.apparatus.rig import InstrumentFault
+from shotloop.daemon.apparatus.rig import Rig as Instruments
 from shotloop.daemon.cli.example_files import free_bus, rig_knob, rig_reading
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import InterlockSpec, split_reference
@@ -37,10 +39,7 @@ _TRACE_POINTS = 200
 def rehearse(real: Experiment) -> Iterator[Experiment]:
     table = real.model_dump(exclude_unset=True, exclude_none=True, exclude={"simulation"})
     table["name"] = f"{real.name[:90]}-rehearsal"
-    table["daemon"] = {
-        "data": str(real.data_folder / "rehearsal"),
-        "bus": free_bus(),
-    }
+    table["daemon"] = {"data": str(real.data_folder / "rehearsal"), "bus": free_bus()}
     shot_replaced = real.shot.kind != "instruments" and not (
         real.shot.function and real.instruments
     )
@@ -150,15 +149,13 @@ def _windows(experiment: Experiment, prefix: str) -> list[list[float]]:
 
 def _set_as_found(experiment: Experiment) -> None:
     """Leave each knob at a working point, as the last person at the bench would have."""
-    for name, spec in experiment.parameters.items():
-        if spec.sets and spec.kind != "waveform":
-            instrument, quantity = split_reference(spec.sets)
-            driver = experiment.drivers[instrument](
-                instrument, experiment.instruments[instrument].address
-            )
-            driver.open()
-            driver.set(quantity, experiment.space.start[name])
-            driver.close()
+    instruments = Instruments(experiment)
+    # What a stand-in refuses here it will refuse in the run, which reports it properly.
+    with closing(instruments), suppress(InstrumentFault):
+        instruments.for_each(instruments.prepare)
+        for name, spec in experiment.parameters.items():
+            if spec.sets and spec.kind != "waveform":
+                instruments.set(spec.sets, experiment.space.start[name])
 
 
 def _announcement(experiment: Experiment, shot_replaced: bool) -> str:
