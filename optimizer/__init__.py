@@ -5,6 +5,7 @@ from .optimizer import Best, Optimizer, Proposal, minimize
 from .options import STRATEGIES, check_strategy
 from .parameters import AnyParameter, Choice, Parameter, Values, Waveform
 from .space import Space
+from .surrogate import Surrogate
 
 __all__ = [
     "STRATEGIES",
@@ -16,6 +17,7 @@ __all__ = [
     "Parameter",
     "Proposal",
     "Space",
+    "Surrogate",
     "Values",
     "Waveform",
     "check_strategy",

@@ -73,6 +73,17 @@ class Domain:
         mended = [self.repair(point) for point in points[~allowed][:at_least]]
         return np.vstack([points[allowed], *mended])
 
+    def neighbours(self, point: Array) -> Array:
+        """The points that differ from this one by a step of one grid, or in one choice."""
+        space, found = self.space, []
+        for column in np.flatnonzero(self.free & (self.region.step > 0)):
+            step = self.region.step * (np.arange(self.dim) == column)
+            found += [space.to_unit(space.from_unit(point) + sign * step) for sign in (-1, 1)]
+        for span in self.choices:
+            for option in np.eye(span.stop - span.start)[self.free[span] & (point[span] == 0)]:
+                found.append(np.r_[point[: span.start], option, point[span.stop :]])
+        return np.reshape(found, (-1, self.dim))
+
     def sample(self, rng: np.random.Generator, count: int, box: Box | None = None) -> Array:
         """Uniform snapped points, which may break constraints."""
         low, high = box or (self.low, self.high)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,12 @@ class Shots:
 
     def good(self) -> Shots:
         return self[~self.bad] if self.bad.any() else self
+
+
+class Estimate(NamedTuple):
+    x: Array
+    cost: float
+    uncertainty: float
 
 
 class History:

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..domain import Domain
-from ..history import History
+from ..history import Estimate, History
 from ..parameters import Array
+
+if TYPE_CHECKING:
+    from ..models.landscape import Landscape
 
 
 class Suggestion(NamedTuple):
     x: Array
     source: str
     insist: bool = False  # if max_step keeps it out of reach, walk there before asking again
-
-
-class Estimate(NamedTuple):
-    x: Array
-    cost: float
-    uncertainty: float
 
 
 class Strategy(ABC):
@@ -32,6 +29,8 @@ class Strategy(ABC):
 
     def __init__(self, domain: Domain, history: History, options: dict[str, Any], seed: int):
         self.domain, self.history, self.options, self.seed = domain, history, options, seed
+        self._kept: Landscape | None = None
+        self._latest: Landscape | None = None
 
     @abstractmethod
     def suggest(self, rng: np.random.Generator) -> Suggestion: ...
@@ -52,5 +51,14 @@ class Strategy(ABC):
 
     def best(self) -> Estimate:
         """The setting to keep. There is at least one good shot."""
-        good = self.history.shots.good()
-        return Estimate(self.lowest(), float(good.cost.min()), float(good.cost.std()))
+        landscape = self._kept = self.landscape()
+        return landscape.estimate(landscape.incumbent)
+
+    def landscape(self) -> Landscape:
+        """The model of the shots so far. Its fit starts from the one in `_kept`."""
+        from ..models.landscape import Landscape
+
+        latest = self._latest
+        if not latest or len(latest.shots) < len(self.history) or latest.domain is not self.domain:
+            self._latest = latest = Landscape(self.domain, self.history.shots, self._kept)
+        return latest

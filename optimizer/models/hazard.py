@@ -1,0 +1,59 @@
+"""Where bad shots happen, told apart from shots that are lost at random."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from ..history import Shots
+from ..parameters import Array
+from .algebra import squared_distances, whitener
+
+_MOST_SHOTS = 300
+_SHAPES = list(product((0.5, 1.5), (0.7, 4.0)))  # length in median distances; signal to noise
+_EVIDENCE = 1.0  # in nats, that a pattern must gain over chance
+
+
+class Hazard:
+    """A Gaussian process on bad (1) or good (0). If chance explains them as well, it is flat."""
+
+    def __init__(self, shots: Shots, place: Callable[[Array], Array]) -> None:
+        self._place, self._weights = place, np.zeros(0)
+        self.base = self._rate = float(shots.bad.mean())
+        if len(shots) > _MOST_SHOTS:
+            shots = shots[spread_rows(len(shots), _MOST_SHOTS)]
+        if shots.bad.all() or not shots.bad.any():
+            return
+        self._u, self._rate = place(shots.x), float(shots.bad.mean())
+        distances = np.sqrt(squared_distances(self._u, self._u))
+        unit, surplus = np.median(distances) + 1e-9, shots.bad - self._rate
+        lowest = len(shots) / 2 * np.log(surplus @ surplus) - _EVIDENCE
+        for length, signal in _SHAPES:
+            white = whitener(signal * np.exp(-distances / (length * unit)) + np.eye(len(shots)))
+            scores = white @ surplus
+            loss = len(shots) / 2 * np.log(scores @ scores) - np.log(white.diagonal()).sum()
+            if loss < lowest:
+                lowest, self._length, self._weights = loss, length * unit, signal * white.T @ scores
+        self.base = float(np.quantile(self.probability(shots.x), 0.25))
+
+    def probability(self, x: Array) -> Array:
+        if not len(self._weights):
+            return np.full(len(x), self._rate)
+        distances = np.sqrt(squared_distances(self._place(x), self._u))
+        return np.asarray(
+            np.clip(self._rate + np.exp(-distances / self._length) @ self._weights, 0, 1)
+        )
+
+    def excess(self, x: Array) -> Array:
+        """The chance of a bad shot that is due to the setting."""
+        return np.asarray(np.maximum(self.probability(x) - self.base, 0) / (1 - self.base + 1e-9))
+
+
+def spread_rows(length: int, count: int) -> Array:
+    """At most `count` rows: the latest half, and earlier ones that favour the first, widest shots."""
+    recent = length - count // 2
+    share = np.linspace(0, 1, count // 2, endpoint=False)
+    earlier = np.arange(count // 2) + share**2 * (recent - count // 2)
+    return np.unique(np.r_[earlier.astype(int), np.arange(recent, length)])

@@ -1,0 +1,123 @@
+"""The bowl model conditioned on shots, with outliers left out."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..history import Shots
+from ..parameters import Array
+from .algebra import whitener
+from .bowl import Bowl
+
+_OUTLIER = 3.3  # standard deviations worse than the other shots predict
+_MOST_OUTLIERS = 0.15
+
+
+class Belief(NamedTuple):
+    """Heights at some points, and what their covariances with other points are made from."""
+
+    mean: Array
+    variance: Array
+    u: Array
+    explained: Array
+
+
+class Posterior:
+    def __init__(self, bowl: Bowl, shots: Shots, now: int, screen: bool = True) -> None:
+        self.bowl, self.now = bowl, now
+        u, height = bowl.place(shots.x), bowl.warp.height(shots.cost)
+        noise, residual = bowl.noise(height, shots.deviation), height - bowl.mean(u)[0]
+        covariance = bowl.covariance(u, u, shots.time[:, None] - shots.time) + np.diag(noise)
+        self._white = whitener(covariance)
+        kept = _inliers(self._white, residual) if screen else np.ones(len(u), dtype=bool)
+        if not kept.all():
+            self._white = whitener(covariance[np.ix_(kept, kept)])
+        self.shots, self.outliers = shots[kept], shots.time[~kept]
+        self._u, self.heights = u[kept], height[kept]
+        self._weights = self._white.T @ (self._white @ residual[kept])
+        _, _, wander, _ = bowl.powers
+        tilts, smooth = bowl.settings.tilts, bowl.fading(now - self.shots.time)[0]
+        self._tilt = tilts @ (self._weights @ self._u @ tilts)
+        self._tilt += wander * (self._weights * smooth) @ self._u
+
+    def awaiting(self, x: Array) -> Posterior:
+        """As if these points had been measured, and had come out just as expected."""
+        if not len(x):
+            return self
+        known, cost = self.shots, self.bowl.warp.cost(self.mean(x))
+        shots = Shots(
+            np.vstack([known.x, x]),
+            np.r_[known.cost, cost],
+            np.r_[known.deviation, np.zeros(len(x))],
+            np.r_[known.time, np.full(len(x), self.now)],
+        )
+        return Posterior(self.bowl, shots, self.now, screen=False)
+
+    def _cross(self, u: Array, time: Array | int | None) -> Array:
+        when = np.asarray(self.now if time is None else time)
+        return self.bowl.covariance(u, self._u, when[..., None] - self.shots.time)
+
+    def mean(self, x: Array, time: Array | int | None = None) -> Array:
+        u = self.bowl.place(x)
+        return np.asarray(self.bowl.mean(u)[0] + self._cross(u, time) @ self._weights)
+
+    def belief(self, x: Array, time: Array | int | None = None) -> Belief:
+        u = self.bowl.place(x)
+        cross = self._cross(u, time)
+        explained = cross @ self._white.T
+        variance = np.maximum(self.bowl.variance(u) - (explained**2).sum(axis=1), 1e-14)
+        return Belief(self.bowl.mean(u)[0] + cross @ self._weights, variance, u, explained)
+
+    def covariance(self, a: Belief, b: Belief) -> Array:
+        return np.asarray(self.bowl.covariance(a.u, b.u) - a.explained @ b.explained.T)
+
+    def descent(self, x: Array) -> tuple[float, Array]:
+        """The mean at one point, less a constant, and its gradient."""
+        bowl, u = self.bowl, self.bowl.place(x)
+        ripple, quadratic, _, _ = bowl.powers
+        gaps = self._u - u
+        ripples = ripple * self._weights * np.exp(-0.5 * (gaps * gaps).sum(axis=1))
+        skew = quadratic * (self._weights * (self._u @ u)) @ self._u
+        height, steepness = bowl.mean(u)
+        gradient = steepness * (u - bowl.bottom) + ripples @ gaps + 2 * skew + self._tilt
+        value = height + ripples.sum() + (skew + self._tilt) @ u
+        return float(value), bowl.settings.metric @ gradient
+
+    def gradient_covariance(self, x: Array) -> Array:
+        bowl, u = self.bowl, self.bowl.place(x)
+        ripple, quadratic, wander, _ = bowl.powers
+        tilts, metric = bowl.settings.tilts @ bowl.settings.tilts.T, bowl.settings.metric
+        gaps = self._u - u
+        along = 2 * quadratic * self._u @ u + wander * bowl.fading(self.now - self.shots.time)[0]
+        cross = ripple * np.exp(-0.5 * (gaps * gaps).sum(axis=1))[:, None] * gaps
+        explained = self._white @ (cross + along[:, None] * self._u + self._u @ tilts)
+        before = tilts + 2 * quadratic * np.outer(u, u)
+        before += (ripple + wander + 2 * quadratic * u @ u) * np.eye(len(u))
+        return np.asarray(metric @ (before - explained.T @ explained) @ metric.T)
+
+    def left_out(self) -> tuple[Array, Array]:
+        """Each shot's height as the others predict it, and the variance of that, noise included."""
+        precision = (self._white**2).sum(axis=0)
+        return self.heights - self._weights / precision, 1 / precision
+
+
+def _inliers(white: Array, residual: Array) -> Array:
+    """Drop the shot that most exceeds what the others predict, until none does so by much.
+
+    Only poor shots are dropped: a surprisingly good one may be a discovery.
+    """
+    kept = np.ones(len(residual), dtype=bool)
+    weights, precision = white.T @ (white @ residual), (white**2).sum(axis=0)
+    removed: list[Array] = []
+    for _ in range(int(_MOST_OUTLIERS * len(kept)) if len(kept) > 10 else 0):
+        excess = np.where(kept, weights / np.sqrt(np.maximum(precision, 1e-300)), 0)
+        if excess[worst := excess.argmax()] < _OUTLIER:
+            break
+        column = white.T @ white[:, worst] - sum(other * other[worst] for other in removed)
+        removed.append(column / np.sqrt(precision[worst]))
+        weights = weights - excess[worst] * removed[-1]
+        precision = precision - removed[-1] ** 2
+        kept[worst] = False
+    return kept

@@ -1,0 +1,157 @@
+"""What is believed about a landscape before any shot: the bowl model's settings and their prior.
+
+The settings are functions of one vector whose prior is a standard normal, so each piece of
+structure (coupled knobs, drift, a warp) stays near zero until the shots pay for it.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..parameters import Array, Waveform
+from ..space import Space
+
+_RELEVANCE = 0.8  # the spread of ln(stiffness) between columns
+_COUPLING = 0.45  # how much each column is mixed with all the others
+_MOST_COUPLED = 128  # columns; coupling costs their number cubed
+_CHOICE_STIFFNESS = 0.35  # two options are far apart in the cube, but need not be in cost
+T = dict(
+    size=0.3,
+    sizesd=1.5,
+    ell=0.17,
+    ellsd=0.8,
+    rho=1.5,
+    rhosd=0.3,
+    noise=0.02,
+    warp=2.2,
+    drift=0.02,
+    driftsd=1.5,
+    p=0.7,
+    psd=0.6,
+    sat=0.1,
+    satsd=1.5,
+    sc=0.15,
+    scsd=0.3,
+    gam=0.7,
+    gamsd=0.3,
+    p2=1.0,
+    p2sd=0.5,
+)
+
+
+class Scalars(NamedTuple):
+    """All are logarithms, except `bend` and the two smoothnesses."""
+
+    size: float  # of the ripples, in height; the other amplitudes are relative to it
+    stiffness: float  # one over the length of the ripples
+    curvature: float  # of the bowl
+    flattening: float  # of the bowl far from its bottom
+    offset: float  # of the bottom from where it was expected, in each column
+    skew: float  # the error in the bowl's shape
+    cost_noise: float  # in spans of the cost
+    height_noise: float  # after the warp, so it grows or shrinks with the signal
+    bend: float
+    wander: float  # the drift of the bottom's position
+    sway: float  # the drift of the whole level
+    smoothness: float  # how much less a waveform's fast modes matter
+    offset_smoothness: float  # how much less they need to change
+
+
+@dataclass(frozen=True)
+class Settings:
+    logs: Scalars
+    axes: Array  # scales the columns and takes waveforms to weighted modes
+    mixing: Array
+    metric: Array  # axes @ mixing: points @ metric are in ripple lengths
+    tilts: Array  # u @ tilts are the features of the bowl's unknown offset
+    offsets: Array  # tilts = metric.T @ offsets
+
+
+class Prior:
+    def __init__(self, space: Space) -> None:
+        self.dim = dim = space.dim
+        root, ln = math.sqrt(dim), math.log
+        # The median, the spread, and roughly how sharply shots pin each down.
+        table = {
+            "size": (ln(T["size"]), T["sizesd"], 3),
+            "stiffness": (-ln(T["ell"] * root), T["ellsd"], 4.5),
+            "curvature": (ln(T["rho"] * root), T["rhosd"], 1.5),
+            "flattening": (ln(T["sat"]), T["satsd"], 0.75),
+            "offset": (ln(T["sc"]), T["scsd"], 1.5),
+            "skew": (ln(T["gam"] / math.sqrt(2 * dim)), T["gamsd"], 3),
+            "cost_noise": (ln(T["noise"]), 2, 1.5),
+            "height_noise": (ln(T["noise"]), 2, 1.5),
+            "bend": (0, T["warp"], 1),
+            "wander": (ln(T["drift"]), T["driftsd"], 0.75),
+            "sway": (ln(T["drift"] / 2), T["driftsd"], 0.75),
+            "smoothness": (T["p"], T["psd"], 3),
+            "offset_smoothness": (T["p2"], T["p2sd"], 1.5),
+        }
+        self._median, self._spread, sharpness = np.array([table[f] for f in Scalars._fields]).T
+        self._modes, self._log_orders = np.eye(dim), np.zeros(dim)
+        self._waveforms: list[slice] = []
+        kinship = np.eye(dim)
+        for item in space.parameters:
+            if isinstance(item, Waveform):
+                span, times = space.spans[item.name], np.array(item.knot_times)
+                lags = np.abs(times[:, None] - times) / np.ptp(times)
+                # Close to cosines of rising order, for any spacing of the knots.
+                self._modes[span, span] = np.linalg.eigh(-np.exp(-lags / 10))[1]
+                self._log_orders[span] = np.log1p(np.arange(item.knots))
+                kinship[span, span] = 0.3 + np.exp(-2 * lags) + 1e-6 * np.eye(item.knots)
+                self._waveforms.append(span)
+        self._relevance = _RELEVANCE * np.linalg.cholesky(kinship)
+        self._scales = np.array([_CHOICE_STIFFNESS if c.choice else 1 for c in space.columns])
+        self._coupled = dim <= _MOST_COUPLED
+        self.size = len(table) + dim + dim * dim * self._coupled
+        self.step_sizes = np.ones(self.size)
+        self.step_sizes[: len(table)] = 1 / np.maximum(self._spread * sharpness, 1)
+
+    def _weights(self, smoothness: float) -> tuple[Array, Array]:
+        """Each mode's weight, with a mean square of 1, and d ln(weight) / d smoothness."""
+        weights, slopes = np.exp(-smoothness * self._log_orders), -self._log_orders
+        for span in self._waveforms:
+            weights[span] /= np.sqrt(np.mean(weights[span] ** 2))
+            slopes[span] -= np.mean(weights[span] ** 2 * slopes[span])
+        return weights, slopes
+
+    def settings(self, vector: Array) -> Settings:
+        count, dim = len(self._median), self.dim
+        logs = Scalars(*(self._median + self._spread * vector[:count]).tolist())
+        stiffness = np.exp(logs.stiffness + self._relevance @ vector[count : count + dim])
+        axes = (self._scales * stiffness)[:, None] * self._modes * self._weights(logs.smoothness)[0]
+        mixing = np.eye(dim)
+        if self._coupled:
+            mixing += vector[count + dim :].reshape(dim, dim) * (_COUPLING / math.sqrt(dim))
+        metric = axes @ mixing
+        offsets = self._modes * self._weights(logs.offset_smoothness)[0] / self._scales[:, None]
+        offsets *= math.exp(logs.size + logs.curvature + logs.offset)
+        return Settings(logs, axes, mixing, metric, metric.T @ offsets, offsets)
+
+    def gradient(
+        self, settings: Settings, by_scalar: dict[str, float], by_metric: Array, by_tilt: Array
+    ) -> Array:
+        """Carry slopes with respect to the settings (and ln of each tilt) back to the vector."""
+        logs = settings.logs
+        by_axes = (by_metric @ settings.mixing.T) * settings.axes
+        by_scalar = by_scalar | {
+            "stiffness": by_axes.sum(),
+            "smoothness": by_axes.sum(axis=0) @ self._weights(logs.smoothness)[1],
+            "offset_smoothness": by_tilt @ self._weights(logs.offset_smoothness)[1],
+        }
+        parts = [
+            self._spread * [by_scalar[name] for name in Scalars._fields],
+            by_axes.sum(axis=1) @ self._relevance,
+        ]
+        if self._coupled:
+            parts.append((settings.axes.T @ by_metric).ravel() * (_COUPLING / math.sqrt(self.dim)))
+        return np.concatenate(parts)
+
+    def smooth_step(self, rng: np.random.Generator) -> Array:
+        """A random direction with entries of order one, smooth along each waveform."""
+        step = self._modes @ (self._weights(T["p"])[0] * rng.standard_normal(self.dim))
+        return np.asarray(step / np.sqrt(np.mean(step**2)))

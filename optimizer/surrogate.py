@@ -1,0 +1,83 @@
+"""The model of `auto`, fitted once to a finished table of shots."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .domain import Domain
+from .history import Shots
+from .optimizer import Best
+from .parameters import Array
+from .space import Setting, Space
+
+FEWEST_SHOTS = 5
+_HELD_OUT = 0.2
+_CHUNK = 500  # points predicted at once
+
+
+class Surrogate:
+    """Shots are in order, and a NaN cost is a bad shot. At most 500 good ones shape the fit."""
+
+    def __init__(
+        self,
+        space: Space,
+        values: Sequence[Setting],
+        costs: ArrayLike,
+        uncertainties: ArrayLike | None = None,
+        seed: int = 0,
+    ) -> None:
+        from .models.landscape import Landscape
+
+        cost = np.asarray(costs, dtype=float)
+        stated = np.zeros_like(cost) if uncertainties is None else np.asarray(uncertainties, float)
+        if not cost.shape == stated.shape == (len(values),):
+            raise ValueError("there must be one cost, and one uncertainty if any, for each setting")
+        good = np.flatnonzero(np.isfinite(cost))
+        if len(good) < FEWEST_SHOTS:
+            raise ValueError(f"a model needs {FEWEST_SHOTS} good shots, and there are {len(good)}")
+        x = space.to_unit(np.array([space.vector(setting) for setting in values]))
+        cost = np.where(np.isfinite(cost), cost, np.nan)
+        shots = Shots(x, cost, np.nan_to_num(stated), np.arange(len(cost)))
+        count = min(round(_HELD_OUT * len(good)), _CHUNK)
+        hidden = np.sort(np.random.default_rng(seed).choice(good, count, replace=False))
+        blind = Landscape(Domain(space), shots[np.delete(shots.time, hidden)])
+        self._held_out = (hidden, *blind.predict(x[hidden], hidden))
+        self._landscape = Landscape(blind.domain, shots, blind, refit=True)
+
+    def predict(self, x: Array, shot: ArrayLike | None = None) -> tuple[Array, Array]:
+        """The noise-free cost at rows of the unit cube, and the deviation of that estimate.
+
+        `shot` indexes the table (one number, or one for each row), for drift; None is now.
+        """
+        x = np.atleast_2d(x)
+        times = np.broadcast_to(self._landscape.posterior.now if shot is None else shot, len(x))
+        parts = [
+            self._landscape.predict(x[i : i + _CHUNK], times[i : i + _CHUNK])
+            for i in range(0, max(len(x), 1), _CHUNK)
+        ]
+        mean, deviation = np.hstack(parts)
+        return mean, deviation
+
+    @property
+    def noise(self) -> float:
+        """One shot's standard deviation, at the median of the measured costs."""
+        height = np.median(self._landscape.posterior.heights, keepdims=True)
+        return float(self._landscape.in_cost(height, self._landscape.bowl.noise(height))[1][0])
+
+    def bad_probability(self, x: Array) -> Array:
+        return self._landscape.hazard.probability(np.atleast_2d(x))
+
+    def best(self) -> Best:
+        space = self._landscape.domain.space
+        x, cost, uncertainty = self._landscape.estimate(self._landscape.optimum)
+        return Best(space.nearest(space.decode(x)), cost, uncertainty)
+
+    def held_out(self) -> tuple[Array, Array, Array]:
+        """Indices of a fifth of the good shots, with `predict` for them by a fit that saw none.
+
+        As in `predict`, the deviation does not include the noise.
+        """
+        return self._held_out
