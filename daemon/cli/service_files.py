@@ -38,7 +38,8 @@ def systemd(
     ),
     user: Annotated[str, typer.Option(help="The account that the service runs as.")] = "shotloop",
     writable: Annotated[
-        list[Path] | None, typer.Option(help="Another folder that your own code writes to.")
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="Another folder that your own code writes to."),
     ] = None,
 ) -> None:
     """Write the systemd, sysusers and udev files, and say how to install them."""
@@ -72,6 +73,6 @@ def systemd(
     for folder in closed:
         typer.echo(
             f"\nThe account {user} cannot enter {folder}, which the service needs. "
-            "Open it with `chmod o+x`, or give your own account as --user.",
+            "Give your own account as --user, or move what is in there, as to /opt.",
             err=True,
         )

@@ -14,6 +14,7 @@ from string import Template
 
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.errors import InputError
+from shotloop.daemon.log.journal import SUFFIX
 
 SERVICE_USER = "shotloop"
 # For Python to start on a busy computer, and for the daemon to close its log.
@@ -44,6 +45,12 @@ class Instance:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z_][\w.-]{0,31}", self.user, re.ASCII):
             raise InputError(f"{self.user!r} is not the name of an account")
+        data = self.experiment.data_folder.resolve()
+        if self.user == SERVICE_USER and self.config.is_relative_to(data):
+            raise InputError(
+                f"the service would take over {data}, which holds the experiment file too; "
+                "give `data` a folder of its own, or give your own account as --user"
+            )
 
     @property
     def unit(self) -> str:
@@ -79,8 +86,13 @@ class Instance:
 
     def commands(self) -> list[str]:
         """What root must run, once the shared files are in place, to start this service."""
-        data = str(self.experiment.data_folder.resolve())
-        commands = [["mkdir", "-p", *map(str, self.writable)], ["chown", "-R", self.user, data]]
+        data = self.experiment.data_folder.resolve()
+        # Not recursive: the folder may hold much that is not ours.
+        owned = [data, *sorted(data.glob(f"*{SUFFIX}*"))]
+        commands = [
+            ["mkdir", "-p", *map(str, self.writable)],
+            ["chown", self.user, *map(str, owned)],
+        ]
         if (keys := self.experiment.daemon.keys) and self.user == SERVICE_USER:
             folder = self.experiment.path(keys)
             commands.append(["chgrp", "-R", SERVICE_USER, str(folder)])

@@ -66,6 +66,11 @@ def test_the_drop_in_follows_the_experiment(tmp_path, capsys):
     assert "sudo systemctl enable --now shotloop@mot.service" in capsys.readouterr().out
 
 
+def test_the_service_is_not_given_the_folder_of_the_experiment_file(tmp_path):
+    with pytest.raises(InputError, match="a folder of its own"):
+        write(tmp_path, text=EXPERIMENT.replace('"logs"', '"."'))
+
+
 def test_exchange_files_can_be_written(tmp_path):
     text = "[parameters.x]\nmin = 0\nmax = 1\n[shot.files]\ninput = 'swap/in.txt'"
     config = write(tmp_path, text=text)
