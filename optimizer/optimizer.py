@@ -15,7 +15,7 @@ from .constraints import Constraint
 from .domain import Domain
 from .history import History
 from .options import check_strategy
-from .parameters import AnyParameter, Values, is_number
+from .parameters import AnyParameter, Array, Values, is_list, is_number
 from .space import Setting, Space
 from .strategies.base import Strategy, Suggestion
 
@@ -64,6 +64,8 @@ class Optimizer:
         if isinstance(space, Space) and constraints:
             raise ValueError("give constraints to the Space, or give a list of parameters here")
         self.space = space if isinstance(space, Space) else Space(space, constraints)
+        if is_list(shares := settings.get("trust_region")) and len(shares) != self.space.dim:
+            raise ValueError(f"trust_region has {len(shares)} shares for {self.space.dim} columns")
         self._seed, self._sign = seed, -1 if maximize else 1
         self._history = History(self.space.dim)
         module = importlib.import_module(f".strategies.{strategy}", __package__)
@@ -79,7 +81,7 @@ class Optimizer:
     @property
     def model_free(self) -> bool:
         """Whether the next proposal needs none of the pending results."""
-        return not self._history.begun or self._strategy.model_free
+        return self._owes_start() or self._strategy.model_free
 
     @property
     def exhausted(self) -> bool:
@@ -89,13 +91,13 @@ class Optimizer:
     def ask(self) -> Proposal:
         """The next setting to measure. It may be called again before `tell`."""
         domain = self._strategy.domain
-        if self._history.begun:
+        if self._owes_start():
+            suggestion, target = Suggestion(domain.start, "start"), domain.space.start
+        else:
             # A restarted run has more shots than proposals, so it draws new numbers.
             rng = np.random.default_rng([self._seed, self._history.begun, self._asked])
             suggestion = self._destination or self._strategy.suggest(rng)
-            target = domain.space.nearest(domain.space.decode(suggestion.x))
-        else:
-            suggestion, target = Suggestion(domain.start, "start"), domain.space.start
+            target = self._trusted(suggestion.x)
         values = domain.space.toward(self._position or target, target)
         walking = suggestion.insist and values not in (target, self._position)
         self._destination = suggestion if walking else None
@@ -150,6 +152,27 @@ class Optimizer:
         x, cost, uncertainty = self._strategy.best()
         space = self._strategy.domain.space
         return Best(space.nearest(space.decode(x)), self._sign * cost, uncertainty)
+
+    def _owes_start(self) -> bool:
+        """After a warm start, a working point that the user gave is still measured first."""
+        if not self._history.begun or self._asked:
+            return not self._history.begun
+        given = any(item.start is not None for item in self.space.parameters)
+        start = self._strategy.domain.start
+        measured = (np.abs(self._history.shots.x - start).max(axis=1) < 1e-9).any()
+        return (
+            given and not measured and self._strategy.domain.space.start == self.space.whole.start
+        )
+
+    def _trusted(self, x: Array) -> Values:
+        """The nearest feasible setting within the trust region."""
+        strategy, space = self._strategy, self._strategy.domain.space
+        if strategy.roams:
+            return space.nearest(space.decode(x))
+        centre = space.vector(space.nearest(space.decode(strategy.lowest())))
+        low, high = map(space.from_unit, strategy.trusted())
+        region = space.region.within(np.minimum(low, centre), np.maximum(high, centre))
+        return space.values(region.repair_towards(space.from_unit(x), centre))
 
     def _hold(self, frozen: Values) -> None:
         self._strategy.domain = Domain(self.space.narrowed(frozen=frozen))

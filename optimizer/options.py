@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .columns import suggestion
-from .parameters import is_number
+from .parameters import is_list, is_number
 
 ACQUISITIONS = ("ei", "pi", "pi+ei", "ucb", "gp-ucb", "thompson", "active")
 
@@ -31,6 +31,15 @@ def _share(default: float) -> Option:
     return Option(default, "a number above 0, at most 1", lambda v: is_number(v) and 0 < v <= 1)
 
 
+def _trust(default: float) -> Option:
+    share = _share(default)
+    return Option(
+        default,
+        f"{share.rule}, or a list of those with one for each column",
+        lambda value: all(map(share.accepts, value if is_list(value) else [value])),
+    )
+
+
 def _amount(default: float) -> Option:
     return Option(default, "a number, 0 or more", lambda value: is_number(value) and value >= 0)
 
@@ -45,7 +54,11 @@ _EVOLUTION = {
     "crossover": _share(0.7),
 }
 OPTIONS: dict[str, dict[str, Option]] = {
-    "auto": {"first_step": _share(0.1), "model": _word("both", "gp", "ensemble")},
+    "auto": {
+        "first_step": _share(0.1),
+        "model": _word("both", "gp", "ensemble"),
+        "trust_region": _trust(1.0),
+    },
     "sann": {
         "depth": _whole(5, 1, 32),
         "width": _whole(64, 1, 2048),
@@ -53,7 +66,7 @@ OPTIONS: dict[str, dict[str, Option]] = {
         "activation": _word("gelu", "relu", "sigmoid"),
         "randomness": _word("bagging", "dropout", "bayes"),
         "opening": _whole(None, 1, 100_000),
-        "trust_region": _share(0.2),
+        "trust_region": _trust(0.2),
         **_EVOLUTION,
     },
     "gp": {
@@ -61,10 +74,10 @@ OPTIONS: dict[str, dict[str, Option]] = {
         "epsilon": _amount(0.0),
         "lambda": _amount(2.0),
         "opening": _whole(None, 1, 100_000),
-        "trust_region": _share(1.0),
+        "trust_region": _trust(1.0),
     },
-    "de": {"trust_region": _share(1.0), **_EVOLUTION},
-    "random": {},
+    "de": {"trust_region": _trust(1.0), **_EVOLUTION},
+    "random": {"trust_region": _trust(1.0)},
     "grid": {"points": _whole(5, 2, 1_000_000)},
 }
 STRATEGIES = tuple(OPTIONS)

@@ -45,6 +45,7 @@ class Surrogate:
         hidden = np.sort(np.random.default_rng(seed).choice(good, count, replace=False))
         blind = Landscape(Domain(space), shots[np.delete(shots.time, hidden)])
         self._held_out = (hidden, *blind.predict(x[hidden], hidden))
+        self._errors = self._held_out[1] - cost[hidden]
         self._landscape = Landscape(blind.domain, shots, blind, refit=True)
 
     def predict(self, x: Array, shot: ArrayLike | None = None) -> tuple[Array, Array]:
@@ -65,7 +66,11 @@ class Surrogate:
     def noise(self) -> float:
         """One shot's standard deviation, at the median of the measured costs."""
         height = np.median(self._landscape.posterior.heights, keepdims=True)
-        return float(self._landscape.in_cost(height, self._landscape.bowl.noise(height))[1][0])
+        fitted = self._landscape.in_cost(height, self._landscape.bowl.noise(height))[1][0]
+        # With many parameters a fit can pass noise off as shape; shots that it never saw cannot.
+        scatter = 1.4826 * np.median(np.abs(self._errors))
+        unexplained = max(scatter**2 - np.median(self._held_out[2]) ** 2, 0)
+        return float(max(fitted, np.sqrt(unexplained)) if len(self._errors) >= 20 else fitted)
 
     def bad_probability(self, x: Array) -> Array:
         return self._landscape.hazard.probability(np.atleast_2d(x))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..domain import Domain
+from ..domain import Box, Domain
 from ..history import Estimate, History
 from ..parameters import Array
 
@@ -46,8 +46,17 @@ class Strategy(ABC):
 
     def lowest(self) -> Array:
         """The point that measured lowest, or the start."""
-        good = self.history.shots.good()
-        return np.asarray(good.x[good.cost.argmin()]) if len(good) else self.domain.start
+        shots = self.history.shots
+        return shots.x[np.nanargmin(shots.cost)] if self.history.good_count else self.domain.start
+
+    def trusted(self) -> Box:
+        """The trust region: a box round the lowest shot, which no proposal leaves."""
+        return self.domain.box(self.lowest(), np.asarray(self.options.get("trust_region", 1.0)))
+
+    @property
+    def roams(self) -> bool:
+        """Whether the trust region is the whole space."""
+        return bool(np.min(self.options.get("trust_region", 1.0)) == 1)
 
     def best(self) -> Estimate:
         """The setting to keep. There is at least one good shot."""

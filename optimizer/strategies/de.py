@@ -24,11 +24,11 @@ class DifferentialEvolution(Strategy):
 
     @property
     def model_free(self) -> bool:
-        return self.history.begun < self._size and self.options["trust_region"] == 1
+        return self.history.begun < self._size and self.roams
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
         self._select()
-        box = self.domain.box(self.lowest(), self.options["trust_region"])
+        box = self.trusted()
         if len(self._members) < self._size:
             return Suggestion(self.domain.draw(rng, box), "de", insist=True)
         parent, self._turn = self._turn, (self._turn + 1) % self._size
@@ -37,7 +37,7 @@ class DifferentialEvolution(Strategy):
         crossed[rng.integers(self.domain.dim)] = True
         trial = np.where(crossed, self._mutant(rng), points[self._members[parent]])
         outside = (trial < self.domain.low) | (trial > self.domain.high)
-        trial = self.domain.repair(np.where(outside, rng.uniform(*box), trial))
+        trial = self.domain.repair(np.clip(np.where(outside, rng.uniform(*box), trial), *box))
         self._parents[point_key(trial)] = parent
         return Suggestion(trial, "de", insist=True)
 

@@ -27,13 +27,12 @@ class BayesianOptimisation(Strategy):
         return self.history.begun < (self.options["opening"] or min(self.domain.dim + 1, 10))
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
-        box = self.domain.box(self.lowest(), self.options["trust_region"])
+        box = self.trusted()
         if self.model_free or not self.history.good_count:
             return Suggestion(self.domain.draw(rng, box), "design")
         process, x, scale = self._posterior()
         rewards = process.predict(x)[0]
         incumbent = x[rewards.argmax()]
-        box = self.domain.box(incumbent, self.options["trust_region"])
         score = self._score(process, rewards.max(), scale, rng)
         local = incumbent + rng.standard_normal((200, x.shape[1])) * np.geomspace(
             [0.003], [0.3], 200

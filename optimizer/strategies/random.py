@@ -10,7 +10,7 @@ from .base import Strategy, Suggestion
 class RandomSearch(Strategy):
     @property
     def model_free(self) -> bool:
-        return True
+        return self.roams
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
-        return Suggestion(self.domain.draw(rng), "random", insist=True)
+        return Suggestion(self.domain.draw(rng, self.trusted()), "random", insist=True)

@@ -68,7 +68,7 @@ class StochasticNets(Strategy):
         assert self._scales
         centre, spread, *_ = self._scales
         domain = self.domain
-        box = domain.box(self.lowest(), self.options["trust_region"])
+        box = self.trusted()
         starts = np.vstack([self.lowest(), domain.sample(rng, max(10, domain.dim), box)])
 
         def total(flat: Array) -> tuple[float, Array]:
