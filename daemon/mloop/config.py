@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shotloop.daemon.config.load import ExperimentError, read_text
-from shotloop.daemon.errors import suggest
+from shotloop.daemon.errors import InputError, suggest
 from shotloop.daemon.mloop.syntax import parse
 
 TRAINING_KEYS = ("training_filename", "gp_training_filename", "nn_training_filename")
@@ -40,7 +40,9 @@ class Config:
         self.mistakes: list[tuple[str, str]] = []
         self._entries: dict[str, Any] = {}
         self._taken: set[str] = set()
-        for key, value in parse(read_text(path), self.source).items():
+        if not (entries := parse(read_text(path), self.source)):
+            raise InputError(f"{path} is empty; it needs at least num_params and the boundaries")
+        for key, value in entries.items():
             if key.lower() not in KEYS:
                 self.refuse(key, f"is not a key of M-LOOP's; {suggest(key, KEYS)}")
             elif key.lower() in self._entries:

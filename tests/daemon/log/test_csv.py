@@ -66,6 +66,18 @@ def test_columns_take_their_roles(read):
     assert first.started == datetime(2025, 3, 31, 14, 5, tzinfo=UTC).timestamp()
 
 
+@pytest.mark.parametrize("time", ["03/04/2025 14:05", "45730.5"])
+def test_times_and_numbers_that_are_in_doubt_are_kept_as_readings(read, time):
+    past = read(f"number,timestamp,x,cost\n9,{time},1,2\n4,{time},2,3\n")
+    assert (list(past.parameters), [shot.number for shot in past.shots]) == (["x"], [0, 1])
+    assert math.isnan(past.shots[0].started)
+    assert {k: str(v) for k, v in past.shots[0].readings.items()} == {
+        "number": "9.0",
+        "timestamp": time,
+    }
+    assert "timestamp is kept as a reading" in past.notes[1]
+
+
 def test_an_experiment_names_the_parameters(read):
     known = {"x": {"min": 0.0, "max": 9.0}, "mode": {"choices": ["a", "b"]}}
     past = read("X,mode,temperature,cost\n1,a,20,3\n", known=known)
@@ -94,7 +106,7 @@ def test_a_doubtful_decimal_mark_is_asked_for(read):
         ("x,cost\n1,2\n2,3\n3,oops\n", "line 4: cost is 'oops'"),
         ("x,cost\n1,2\n2,3\nTotal,5\n", "line 4: x is 'Total'"),
         ("x,cost\n1,5,2\n", "3 cells under 2 headings"),
-        ("x,y,cost\n1,2,3\n1,2\n", "line 3: there are 2 cells"),
+        ("x,y,cost\n1,2,3\n1,2\n", "line 3: 2 cells"),
         ("x;cost\n1,5;2.5\n", "--decimal"),
         ("x,x,cost\n1,2,3\n", "another column has that name"),
         ("x,cost,cost\n1,2,3\n", "another column has that name"),

@@ -20,8 +20,10 @@ def translated(tmp_path):
     return read
 
 
-def test_an_empty_config_has_mloops_defaults(translated):
-    experiment, notes = translated("")
+def test_mloops_defaults(translated):
+    with pytest.raises(InputError, match="is empty"):
+        translated("# nothing")
+    experiment, notes = translated("num_params = 1")
     assert [(k, p.min, p.max) for k, p in experiment.parameters.items()] == [("param1", -1, 1)]
     assert (experiment.shot.files.input, experiment.shot.files.output) == (
         "exp_input.txt",
