@@ -51,20 +51,23 @@ class Apparatus:
     def check(self) -> Message:
         """Reconnect and set up whatever needs it, then read the interlocks."""
         if not self.rig.ready:
+            # Nothing is switched on while a sensor objects. An instrument's own come after setup.
+            self._check_interlocks(self.rig.sensors_interlocks)
             try:
                 with self.control.allowing("connect", self.experiment.io_allowance):
                     self.rig.for_each(self.rig.prepare)
             except InstrumentFault:
                 # If the dead instrument carries an interlock, that matters more.
-                self._check_interlocks()
+                self._check_interlocks(self.rig.interlocks)
                 raise
-        self._check_interlocks()
+        self._check_interlocks(self.rig.interlocks)
         return {}
 
     def move(self, values: Values, settle: float = 0.0) -> Message:
         self.check()
         # A coil can overheat during a long ramp. A lock may be lost in one, and come back.
-        with self.control.patiently("set", partial(self.rig.check_interlocks, "halt")) as wait:
+        watch = partial(self.rig.check_interlocks, self.rig.halting_interlocks)
+        with self.control.patiently("set", watch) as wait:
             self.knobs.move(values, wait)
             if settle:
                 wait(settle)
@@ -81,7 +84,7 @@ class Apparatus:
         self.move(values, self.experiment.shot.settle)
         overloads = self._take(number, values, outcome)
         # A laser that lost its lock during the shot has spoilt it.
-        self._check_interlocks()
+        self._check_interlocks(self.rig.interlocks)
         failed = not self._analyse(outcome)
         if overloads and (outcome.bad or failed):
             self.control.stage = "read"
@@ -135,10 +138,10 @@ class Apparatus:
             if returned is not None or code is self._cost or not self.experiment.shot.read:
                 outcome.absorb(returned)
 
-    def _check_interlocks(self) -> None:
-        if self.experiment.interlocks:
+    def _check_interlocks(self, names: list[str]) -> None:
+        if names:
             with self.control.allowing("interlocks", 2 * self.experiment.io_allowance):
-                self.rig.check_interlocks("halt", "wait")
+                self.rig.check_interlocks(names)
 
     def _load(self) -> None:
         function = self.experiment.objective.function

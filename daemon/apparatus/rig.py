@@ -38,6 +38,18 @@ class Rig:
             for name, spec in experiment.instruments.items()
         }
         self.set_up: set[str] = set()
+        interlocks = experiment.interlocks
+        self.halting_interlocks = [name for name, it in interlocks.items() if it.action == "halt"]
+        # One that halts is never hidden by one that only waits.
+        self.interlocks = list(dict.fromkeys([*self.halting_interlocks, *interlocks]))
+        driven = {split_reference(spec.sets or "")[0] for spec in experiment.parameters.values()}
+        driven |= {name for name, spec in experiment.instruments.items() if spec.safe}
+        self.sensors_interlocks = [
+            name
+            for name in self.halting_interlocks
+            if split_reference(interlocks[name].read)[0] not in driven
+        ]
+        """The halting ones on instruments that drive nothing."""
 
     @contextmanager
     def using(self, name: str) -> Iterator[Driver]:
@@ -128,12 +140,12 @@ class Rig:
             readings |= _reduced(name, reading, value)
         return overloads
 
-    def check_interlocks(self, *actions: str) -> None:
-        """Raise Tripped for the first interlock with one of these actions that objects."""
-        for action in actions:
-            for name, spec in self.experiment.interlocks.items():
-                if spec.action == action and (why := self._objection(spec)):
-                    raise Tripped(name, action, why)
+    def check_interlocks(self, names: list[str]) -> None:
+        """Raise Tripped for the first of these that objects."""
+        for name in names:
+            spec = self.experiment.interlocks[name]
+            if why := self._objection(spec):
+                raise Tripped(name, spec.action, why)
 
     def _objection(self, spec: InterlockSpec) -> str:
         # One lost reply should not end a night's work, so reconnect and ask again.

@@ -44,6 +44,8 @@ def serve(
                 daemon.requests.commands.start(Plan())
         daemon.run_until(lambda: daemon.signalled)
         daemon.shut_down()
+        if failures := (daemon.status()["parked"] or {}).get("failures"):
+            raise OSError(f"the apparatus is NOT known to be safe: {'; '.join(failures.values())}")
 
 
 def run(

@@ -55,8 +55,8 @@ def parse_experiment(
 ) -> Experiment:
     """`folder` is what the file's relative paths start from.
 
-    `hardware_only` skips the rules that making things safe does not rest on, so that a missing
-    analysis file cannot leave a coil on.
+    `hardware_only` forgives what making things safe does not rest on, so that a typo in a stop
+    rule or a missing analysis file cannot leave a coil on.
     """
     data = fold_case(parse_toml(text, source), Experiment)
 
@@ -80,7 +80,10 @@ def parse_experiment(
         return not any(cut[: len(key)] == key[: len(cut)] for cut in damaged)
 
     experiment._text, experiment._folder = text, folder
-    if mistakes := mistakes + Rules(experiment, intact).check(hardware_only):
+    mistakes += Rules(experiment, intact).check()
+    if hardware_only:
+        mistakes = [item for item in mistakes if item[0].startswith(("instrument", "parameter"))]
+    if mistakes:
         raise ExperimentError(source, mistakes)
     return experiment
 

@@ -25,15 +25,14 @@ class Rules:
         self.drivers: dict[str, type[Driver]] = {}
         self.knobs: dict[str, str] = {}
 
-    def check(self, hardware_only: bool) -> list[tuple[str, str]]:
+    def check(self) -> list[tuple[str, str]]:
         self.check_drivers()
         self.check_parameters()
         self.check_settings()
-        if not hardware_only:
-            self.check_shot()
-            self.check_objective()
-            self.check_interlocks()
-            self.check_services()
+        self.check_shot()
+        self.check_objective()
+        self.check_interlocks()
+        self.check_services()
         return self.mistakes
 
     @contextmanager

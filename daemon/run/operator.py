@@ -36,6 +36,7 @@ class Operator:
         """How the apparatus was left, while nothing has moved since."""
         self.blocked = ""
         self._safe_requested = self._reached = self._parking_safely = False
+        self._energised = False
         self._destination: Values | None = None
         self._flight: Flight | None = None
         self._setbacks = self._parking_tries = 0
@@ -64,7 +65,7 @@ class Operator:
     @property
     def busy(self) -> bool:
         owed = self._destination is not None or (self._safe_requested and not self.is_safe)
-        return self.jobs.job is not None or owed
+        return owed or (self.jobs.job is not None and self.jobs.job.kind != "check")
 
     def hear(self, message: Message) -> None:
         if self.jobs.job is None or message["job"] != self.jobs.job.number:
@@ -97,11 +98,19 @@ class Operator:
             self._submit("move", self._moved, values=values)
         elif run:
             self._work(run)
+        elif self._energised and self._interlocks_are_due():
+            # A run has left the knobs at its best setting.
+            self._submit("check", self._checked_while_idle)
 
     def _submit(self, kind: str, on_end: Any, **arguments: Any) -> None:
-        self.parked = self.parked if kind == "park" else None
+        if kind not in ("park", "check"):
+            self.parked = None
+        self._energised |= kind in ("fire", "move") and self.experiment.declares_safe
         seconds = self.experiment.shot_timeout if kind == "fire" else self.experiment.io_allowance
         self.jobs.submit(kind, seconds, on_end, **arguments)
+
+    def _interlocks_are_due(self) -> bool:
+        return bool(self.experiment.interlocks) and self.turn.reached(self._next_check)
 
     def _tell(self, kind: str, message: str, **data: Any) -> None:
         """An event goes in the run's log if there is one to go in."""
@@ -126,7 +135,7 @@ class Operator:
             self._submit("fire", fired, number=flight.number, values=flight.order.values)
         elif run.ending:
             self._finish(run)
-        elif self.experiment.interlocks and self.turn.reached(self._next_check):
+        elif self._interlocks_are_due():
             # A coil goes on heating between shots.
             self._submit("check", partial(self._checked, run))
 
@@ -192,15 +201,25 @@ class Operator:
             self._next_try = self.turn.now
             self._unblock(run)
 
+    def _checked_while_idle(self, message: Message) -> None:
+        self._next_check = self.turn.now + CHECK_INTERLOCKS_EVERY
+        if message["kind"] == "halt":
+            self._halt(message["message"])
+
+    def _halt(self, why: str) -> None:
+        if self.run and not self.run.result:
+            self.run.hold("interlock", why)
+        else:
+            self.turn.announce("interlock", why, alert=True)
+            self.make_safe()
+
     def _moved(self, message: Message) -> None:
         if (kind := message["kind"]) == "done":
             self._tell("moved", "the knobs are at the best setting")
         elif kind != "interrupted":
             self._tell("not_moved", f"could not go to the best setting: {message['message']}")
-            if kind == "halt" and self.run and not self.run.result:
-                self.run.hold("interlock", message["message"])
-            elif kind == "halt":
-                self.make_safe()
+            if kind == "halt":
+                self._halt(message["message"])
 
     def _heed(self, run: Run, kind: str, why: str) -> None:
         if kind == "halt":
@@ -243,6 +262,7 @@ class Operator:
 
     def _park(self, values: Values, *, safe: bool) -> None:
         self._reached, self.blocked, self._retry_safe = False, "", math.inf
+        self._energised &= not safe
         if self.experiment.instruments:
             self._parking_safely = safe
             self._submit("park", partial(self._parked, values, safe), values=values, safe=safe)

@@ -94,7 +94,11 @@ class Planner:
         # Without a model's guidance, following each new low still goes downhill.
         newer = lowest and self.tally.rows - self.tally.since_lowest > self.model["rows"]
         centre = lowest.values if lowest and newer else self.best_values()
-        values = self.space.toward(self.previous, self.space.near(centre, self._rng))
+        values = self.space.near(centre, self._rng)
+        if self.has_step_limits:
+            values = self.space.toward(self.previous, values)
+            # Just after steering, the new limits may be more than a step away.
+            return Order(values, "fallback" if self.allows(values) else "approach")
         return Order(values, "fallback")
 
     def be_patient(self) -> bool:

@@ -2,11 +2,11 @@
 
 import logging
 import os
-import shlex
 import subprocess
 import sys
 import threading
 
+from shotloop.daemon.apparatus.shell import split_command
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.log.records import Event
 
@@ -28,7 +28,7 @@ def _run(command: str | list[str], experiment: Experiment, event: Event) -> None
     told["SHOTLOOP_EVENT"] = event.data.get("cause", event.kind)
     try:
         subprocess.run(
-            shlex.split(command) if isinstance(command, str) else command,
+            split_command(command),
             input=f"{experiment.name}: {message}\n".encode(),
             stdout=sys.__stderr__,
             env={**os.environ, **told},

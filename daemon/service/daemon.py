@@ -199,7 +199,7 @@ class Daemon:
             if station.stopping:
                 self.notifier.extend(10 * REPORT_EVERY)
             if run and not run.wants_safe and (shortage := self.storage.shortage()):
-                run.hold("storage", f"the disk is nearly full: {shortage}")
+                run.hold("storage", shortage)
 
     def _act(self) -> None:
         turn, station, storage = self.turn, self.station, self.storage

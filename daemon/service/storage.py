@@ -110,11 +110,13 @@ class DataFolder:
         """Why the run should pause now, while there is still room to finish its log."""
         # The streamer may have to write the whole log again beside the old one.
         needed = SPARE_BYTES + (self.journal.size if self.journal else 0) * 3 // 2
-        if (free := shutil.disk_usage(self.folder).free) >= needed:
+        try:
+            free = shutil.disk_usage(self.folder).free
+        except OSError as error:
+            return f"the data folder {self.folder} is out of reach: {error.strerror}"
+        if free >= needed:
             return ""
-        return (
-            f"{self.folder} has {free / 1e6:.0f} MB free, and the log needs {needed / 1e6:.0f} MB"
-        )
+        return f"the disk has {free / 1e6:.0f} MB free, and the log needs {needed / 1e6:.0f} MB"
 
     def shots(self, first: int, limit: int) -> list[Shot]:
         if self.journal:

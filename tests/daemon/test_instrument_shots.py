@@ -127,6 +127,12 @@ def test_a_run_keeps_the_limits_and_never_starts_from_the_safe_value(lab, bench)
     lab.until(lambda _: is_safe(bench))
     client.call("go_to_best")
     lab.until(lambda _: bench.instruments["supply"].state["ch1.current"] == held)
+    bench.instruments["sensors"].state["heat"] = 400.0
+    lab.until(lambda _: is_safe(bench))
+    bench.instruments["sensors"].state["heat"] = 300.0
+    lab.until(waiting_for=None)
+    client.call("go_to_best")
+    lab.until(lambda _: bench.instruments["supply"].state["ch1.current"] == held)
 
     assert "another shotloop is using the instrument" in lab.cli("safe", lab.config).stderr
     assert "another shotloop is using the data folder" in lab.cli("serve", lab.config).stderr
@@ -184,8 +190,13 @@ def test_interlocks_wait_or_halt(lab, bench):
     halted = lab.until(lambda status: status["parked"], state="halted")
     assert "400.0 K, above the maximum of 350" in halted["reason"]
     assert is_safe(bench)
-    sensors["heat"] = 300.0
+    switched = len(bench.record("set", "supply", "ch1.voltage"))
     assert client.resume()["shots"] == halted["shots"]
+    lab.until(lambda status: status["parked"], state="halted")
+    assert len(bench.record("set", "supply", "ch1.voltage")) == switched, "nothing was set up"
+
+    sensors["heat"] = 300.0
+    client.resume()
     lab.more_shots(2)
 
     bench.switch_off("sensors")

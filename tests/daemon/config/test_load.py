@@ -162,7 +162,7 @@ def test_an_unusable_file_names_the_cause(tmp_path, content, words):
 
 
 def test_safe_values_can_be_reached_though_the_analysis_file_is_gone(tmp_path):
-    text = GOOD.replace('maximize = "power"', 'function = "gone.py:cost"')
+    text = GOOD.replace('maximize = "power"', 'function = "gone.py:cost"') + "[stop]\nshotz = 3"
     assert parse_experiment(text, tmp_path, hardware_only=True).safe_values == {"coil": 0.0}
 
 
