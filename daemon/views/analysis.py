@@ -1,7 +1,7 @@
 """Reads a log, fits the model to it, and settles what the start and the best setting gave."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.log.records import Values
 from shotloop.daemon.views.landscape import Landscape
-from shotloop.daemon.views.shots import Objective, Shots, evenly
+from shotloop.daemon.views.shots import Objective, Shots, ceiling_of, evenly
 from shotloop.daemon.views.theme import Array
 from shotloop.daemon.views.traces import read_traces
 from shotloop.optimizer import Choice, Surrogate
@@ -41,6 +41,7 @@ class Analysis:
         self.points = self.space.to_unit(_vectors(log))
         self.informative = log.informative & np.isfinite(self.points).all(axis=1)
         self.good = self.informative & np.isfinite(self.shots.cost)
+        self.usual = self.good & (self.shots.cost <= ceiling_of(self.shots.cost[self.good]))
         self.fitted = self._rows_to_fit()
         self.model = self._fit()
         self.confirmation = (self.result or {}).get("confirmation")
@@ -86,8 +87,8 @@ class Analysis:
         """By shot number, the lowest cost that the model grants any setting tried until then."""
         if self.model is None:
             return None
-        rows = self.fitted[self.good[self.fitted]]
-        lowest = np.minimum.accumulate(self.model.predict(self.points[rows])[0])
+        rows = self.fitted[when := np.flatnonzero(self.good[self.fitted])]
+        lowest = np.minimum.accumulate(self.model.predict(self.points[rows], when)[0])
         corners = np.r_[True, np.diff(lowest)[:-1] < 0, True]
         return self.shots.number[rows][corners], lowest[corners]
 
@@ -95,8 +96,8 @@ class Analysis:
     def repeats(self) -> Array:
         """The change in cost from each good shot to the next one at the very same setting."""
         keys = (self.points * np.random.default_rng(0).random(self.space.dim)).sum(axis=1)
-        order = np.argsort(keys := keys[self.good], kind="stable")
-        return np.asarray(np.diff(self.shots.cost[self.good][order])[np.diff(keys[order]) == 0])
+        order = np.argsort(keys := keys[self.usual], kind="stable")
+        return np.asarray(np.diff(self.shots.cost[self.usual][order])[np.diff(keys[order]) == 0])
 
     @cached_property
     def noise(self) -> float | None:
@@ -145,7 +146,7 @@ class Analysis:
     def _best(self, known: dict[str, Any] | None) -> Estimate | None:
         if known:
             if known.get("basis") == "measured":
-                return replace(self._measured(known["values"]), values=known["values"])
+                return self._measured(known["values"])
             basis = "the model's estimate"
             if known.get("basis") == "confirmed" and self.confirmation:
                 side = "start" if self.confirmation["verdict"] == "worse" else "best"

@@ -60,7 +60,7 @@ def settings(run: Analysis) -> Html | None:
         of = "the gain" if run.has_gained else "the range of costs seen"
         note = (
             "The tolerance is how far one parameter alone may move before, by the model, the cost "
-            f"gets worse by 1% of {of}. With ≥, the shots or the limits end first."
+            f"gets worse by 1% of {of}. In grey, the shots or the limits end first."
         )
     everything = table("settings", headings, rows.values())
     if len(rows) > ROWS_IN_VIEW + 4:
@@ -112,9 +112,9 @@ def _tolerance(cut: Slice | None, scale: float, whole: bool) -> str:
     def written(sign: str, reach: Reach) -> Html:
         distance = reach.distance / scale
         number = rounded(distance, 0 if whole else distance, 2)
-        return (
-            tag("span.note", f"{sign} ≥{number}") if reach.at_least else tag("span", sign + number)
-        )
+        if not reach.at_least:
+            return tag("span", sign + number)
+        return tag("span.note", f"past {sign}{number}" if distance else "at the edge")
 
     if cut is None or cut.down is None or cut.up is None:
         return ""

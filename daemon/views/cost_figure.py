@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shotloop.daemon.views import theme
-from shotloop.daemon.views.shots import Objective, Shots, evenly, extremes
+from shotloop.daemon.views.shots import Objective, Shots, ceiling_of, evenly, extremes
 from shotloop.daemon.views.theme import Array, Figure, axis, dots, figure
 
 MOST_DOTS = 2000
@@ -38,7 +38,7 @@ def cost_figure(
     good = np.isfinite(shots.cost)
     rows = _drawn(shots.cost, np.flatnonzero(good))
     logarithmic = bool(good.any()) and _spans_decades(shots.cost[rows])
-    ceiling = np.inf if logarithmic else _ceiling(shots.cost[good])
+    ceiling = np.inf if logarithmic else ceiling_of(shots.cost[good])
     references = np.flatnonzero(good & np.isin(shots.source, list(_REFERENCES)))
     rows = np.union1d(rows, evenly(references, MOST_MARKS))
     traces = list(_by_source(shots, rows[shots.cost[rows] <= ceiling]))
@@ -76,14 +76,6 @@ def _drawn(cost: Array, good: Array) -> Array:
 def _spans_decades(cost: Array) -> bool:
     low, high = np.quantile(cost, [0.1, 0.95])
     return bool(cost.min() > 0 and high > 100 * low)
-
-
-def _ceiling(cost: Array) -> float:
-    """Above this, a few terrible shots would flatten all the others."""
-    if len(cost) < 20:
-        return np.inf
-    usual = max(np.quantile(cost, 0.95, method="lower"), np.median(cost[:5]))
-    return float(usual + 3 * (usual - cost.min())) if usual > cost.min() else np.inf
 
 
 def _by_source(shots: Shots, rows: Array) -> Iterator[Figure]:

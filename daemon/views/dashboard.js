@@ -7,11 +7,13 @@ const STATE_COLOURS = { running: "#0aa67a", paused: "#e69f00", idle: "#8a93a3" }
 
 const byId = (id) => document.getElementById(id);
 const token = () => new URLSearchParams(location.hash.slice(1)).get("token");
+const clock = () => new Date().toLocaleTimeString("en-GB");
 const shownHtml = new Map();
 let control = { state: "connecting", banner: "", buttons: [] };
 
 function showControl() {
-  const { name, state, banner, buttons } = control;
+  const { name, state, banner, buttons, ended = false } = control;
+  document.body.classList.toggle("ended", ended);
   if (name) byId("name").textContent = name;
   document.body.dataset.state = byId("state").textContent = state;
   document.title = [state, byId("name").textContent, "shotloop"].filter(Boolean).join(" · ");
@@ -42,20 +44,20 @@ function showHtml(part, html) {
 }
 
 async function follow() {
-  let cursor = "";
+  let [cursor, heard] = ["", clock()];
   for (;;) {
     let news;
     try {
       const signal = AbortSignal.timeout(SILENCE_MS);
       news = await (await fetch(`news?after=${cursor}`, { signal })).json();
     } catch {
-      const banner = "Disconnected: the dashboard does not answer. The run may well be going on.";
+      const banner = `Disconnected: the dashboard does not answer. What you see is from ${heard}.`;
       [cursor, control] = ["", { state: "disconnected", banner, buttons: [] }];
       showControl();
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
       continue;
     }
-    cursor = news.cursor;
+    [cursor, heard] = [news.cursor, clock()];
     for (const [name, part] of Object.entries(news.parts)) {
       if (name === "control") {
         control = part;

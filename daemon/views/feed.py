@@ -47,6 +47,7 @@ class Feed(threading.Thread):
         """Held to post about a run, so that nothing of an old one can land on a new one."""
         self._drawn: object = None
         self._heard: float | None = None
+        self._connected = False
 
     def run(self) -> None:
         with self.client.subscribe() as subscription:
@@ -55,8 +56,7 @@ class Feed(threading.Thread):
                 try:
                     self._update(subscription)
                 except BusError:
-                    self.followed.readable = False  # the log may hold what we miss meanwhile
-                    self.board.post(control=live.disconnected(self.client.address, self._heard))
+                    self._miss_daemon()
                 time.sleep(max(0.0, began + ASK_AT_MOST_EVERY - time.monotonic()))
                 subscription.socket.poll(int(1000 * ASK_AT_LEAST_EVERY))
 
@@ -68,8 +68,9 @@ class Feed(threading.Thread):
                 self.board.post(warnings={"html": ""}, explanation={"html": ""})
         run = self.followed
         run.status = status
-        if run.log and not run.readable:
-            self._read_log(run, run.log)
+        if not run.readable or not self._connected:
+            self._read_log(run)
+        self._connected = True
         rows = []
         while event := subscription.next(0):
             if event["event"] != "shot":
@@ -81,23 +82,36 @@ class Feed(threading.Thread):
         if rows:
             run.shots = run.shots.extended(rows)
         with self.posting:
-            self._post(run)
+            self._post(run, live.control(status))
 
-    def _read_log(self, run: Followed, path: str) -> None:
-        """A new run's log takes a moment to appear, and another computer's never does."""
-        with contextlib.suppress(LogError, OSError), open_log(path) as log:
+    def _miss_daemon(self) -> None:
+        """`shotloop run` exits as its run ends, so the last word may be in the log alone."""
+        run, self._connected = self.followed, False
+        if not run.status:
+            self.board.post(control=live.disconnected(self.client.address, None, ended=False))
+            return
+        result = self._read_log(run) or run.status["result"]
+        run.status = live.last_word(run.status, result, run.shots)
+        with self.posting:
+            self._post(run, live.disconnected(self.client.address, self._heard, ended=bool(result)))
+
+    def _read_log(self, run: Followed) -> dict[str, Any] | None:
+        """Gives the run's result. A new log is slow to appear, and a remote one never does."""
+        with contextlib.suppress(LogError, OSError), open_log(run.log or "") as log:
             if len(log) > len(run.shots):
                 run.shots = Shots.of_log(log)
             run.objective, run.readable = Objective.of_header(log.header), True
             self._note(log.events)
+            return log.result
+        return None
 
     def _note(self, events: list[Event]) -> None:
         distinct = {(e.time, e.kind, e.message): e for e in self.events + events[-MOST_EVENTS:]}
         self.events = sorted(distinct.values(), key=lambda event: event.time)[-MOST_EVENTS:]
 
-    def _post(self, run: Followed) -> None:
+    def _post(self, run: Followed, control: dict[str, Any]) -> None:
         parts: dict[str, Any] = {
-            "control": live.control(run.status),
+            "control": control,
             "now": {"html": live.now(run.status, run.shots, run.objective)},
             "instruments": {"html": live.instruments(run.status)},
             "events": {"html": timeline(self.events)},

@@ -117,7 +117,9 @@ def _slice(run: Analysis, best: Estimate, cut: Slice, costs: list[float]) -> Fig
     traces = [
         band(x, cut.cost - 2 * cut.deviation, cut.cost + 2 * cut.deviation, BLUE),
         line(x, cut.cost, BLUE) | hover,
-        dots([here], [np.interp(here, x, cut.cost)], theme.ORANGE, size=9) | hover,
+        dots([here], [np.interp(here, x, cut.cost)], theme.ORANGE, size=9)
+        | hover
+        | {"cliponaxis": False},
     ]
     if cut.bad.any():
         marks = dots(x[cut.bad], cut.cost[cut.bad], theme.RED, symbol="x")
@@ -152,7 +154,7 @@ def _coupling(run: Analysis, best: Estimate, pair: Coupling) -> Figure:
         "hovertemplate": "%{x}, %{y}<br>cost %{z:.4~g}<extra></extra>",
     }
     mark = dots(here[:1], here[1:], theme.ORANGE, size=11, line={"color": "#222", "width": 1.5})
-    mark["hovertemplate"] = "best: %{x}, %{y}<extra></extra>"
+    mark |= {"hovertemplate": "best: %{x}, %{y}<extra></extra>", "cliponaxis": False}
     plain = {"showgrid": False}
     across, up = across | plain | {"range": _ends(x, across)}, up | plain | {"range": _ends(y, up)}
     return figure([surface, mark], across, up)

@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
+import numpy as np
+
 from shotloop.daemon.cli import words
+from shotloop.daemon.log.records import PAUSE_SOURCES
 from shotloop.daemon.views.amounts import amount, count, span
 from shotloop.daemon.views.markup import Html, bar, card, join, table, tag, tile
 from shotloop.daemon.views.shots import Objective, Shots
@@ -35,11 +38,24 @@ def control(status: Status) -> dict[str, Any]:
     }
 
 
-def disconnected(bus: str, heard: float | None) -> dict[str, Any]:
+def disconnected(bus: str, heard: float | None, *, ended: bool) -> dict[str, Any]:
     banner = f"Disconnected: no daemon answers at {bus}. Still trying."
-    if heard:
+    if ended:
+        banner += " Its last run had ended, and this is the result."
+    elif heard:
         banner += f" What you see is from {datetime.fromtimestamp(heard):%H:%M:%S}."
-    return {"state": "disconnected", "banner": banner, "buttons": []}
+    return {"state": "disconnected", "banner": banner, "buttons": [], "ended": ended}
+
+
+def last_word(status: Status, result: Status | None, shots: Shots) -> dict[str, Any]:
+    """The status of a daemon that has gone, as far as its log tells it."""
+    gone = {**status, **dict.fromkeys(["waiting_for", "reason", "elapsed", "remaining"])}
+    gone["spent"] = int((~np.isin(shots.source, PAUSE_SOURCES)).sum())
+    gone["trainer"] = status["trainer"] | {"state": "unknown"}
+    if result is None:
+        return gone | {"state": "disconnected"}
+    ending = {key: result[key] for key in ("cause", "reason", "best", "shots")}
+    return gone | ending | {"state": "idle", "result": result, "pending": 0}
 
 
 def now(status: Status, shots: Shots, objective: Objective) -> Html:
@@ -51,6 +67,8 @@ def _state(status: Status) -> Html:
     if state == "idle" and not status["result"]:
         return tile("State", "Idle", "Begin a run with ", tag("code", "shotloop start"))
     doing = {"running": status["phase"], "idle": status["cause"]}.get(state) or state
+    if state == "running" and not waiting:
+        waiting = "the shot's result"
     details = [status["reason"], waiting and f"waiting for {waiting}"]
     return tile("State", doing.capitalize(), " · ".join(filter(None, details)))
 
@@ -62,7 +80,8 @@ def _progress(status: Status) -> Html:
     if status["remaining"] is not None and (whole := status["elapsed"] + status["remaining"]):
         timed = status["steering"]["stop"]["duration"]
         share = max(share, status["elapsed"] / whole) if timed else share
-    counts = [f"{status[key]:,} {key}" for key in ("bad", "failed", "pending") if status[key]]
+    counts = [f"{status[key]:,} {key}" for key in ("bad", "failed") if status[key]]
+    counts += [f"{status['pending']:,} pending"] if status["pending"] > 1 else []
     counts += [count(status["fallbacks"], "fallback")] if status["fallbacks"] else []
     return tile("Shots", shots, bar(share) if budget or share else None, " · ".join(counts))
 
@@ -93,17 +112,18 @@ def _best(status: Status, shots: Shots, objective: Objective) -> Html:
 
 
 def instruments(status: Status) -> Html:
-    entries = [
-        _entry(name, count(about["faults"], "fault"), about["last_fault"], about["identity"])
-        for name, about in status["instruments"].items()
-    ]
+    entries = []
+    for name, about in status["instruments"].items():
+        absent = about["identity"] is None and status["phase"] == "starting"
+        state = "connecting" if absent else count(about["faults"], "fault")
+        entries.append(_entry(name, state, about["last_fault"], about["identity"], absent))
     if not entries:
         kinds = {"external": "the lab's own sequencer", "files": "exchange files"}
         if status["kind"] != "instruments":
             entries.append(_entry("shots by", kinds.get(status["kind"], f"a {status['kind']}")))
     trainer = status["trainer"]
     trouble = f"restarted {count(trainer['restarts'], 'time')}" if trainer["restarts"] else None
-    unwell = trainer["state"] not in ("ready", "starting")
+    unwell = trainer["state"] not in ("ready", "starting", "unknown")
     entries.append(_entry("trainer", trainer["state"], trouble, unwell=unwell))
     return tag("ul.instruments", *entries)
 

@@ -48,8 +48,8 @@ def _landscape(run: Analysis, slices: list[Html]) -> Html:
         "The model's cost as one parameter moves, with a band of two standard deviations. "
         "The dot is the best setting; crosses mark where bad shots are likely."
     )
-    if (fitted := len(run.fitted)) < run.informative.sum():
-        note += f" The model was fitted to {fitted:,} shots from across the run."
+    if len(run.fitted) < run.informative.sum():
+        note += " The model was fitted to a sample of the shots."
     rest = slices[SLICES_IN_VIEW:]
     cuts = card(
         "Slices through the best setting",
@@ -97,5 +97,11 @@ def _health(run: Analysis, vitals: Vitals) -> Html:
         if known
     ]
     rows = [(name, f"{total:,}", latest) for name, total, latest in vitals.retries]
-    retries = table("retries", ["Instrument", "Retries", "Latest fault"], rows) if rows else None
-    return card("Health", "", tag("div.tiles", *tiles), tag("div.grid", *plots), retries)
+    retries = table("retries", ["Instrument", "Retries", "Latest fault"], rows)
+    return card(
+        "Health",
+        "",
+        tag("div.tiles", *tiles),
+        tag("div.grid", *plots),
+        retries if run.attempts else None,
+    )

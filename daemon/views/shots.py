@@ -56,6 +56,14 @@ class Objective:
         return titled(f"cost = {'−' * self.maximised}{self.reading}", self.units)
 
 
+def ceiling_of(cost: Array) -> float:
+    """Above this, a few terrible shots would swamp all the others."""
+    if len(cost) < 20:
+        return np.inf
+    usual = max(np.quantile(cost, 0.95, method="lower"), np.median(cost[:5]))
+    return float(usual + 3 * (usual - cost.min())) if usual > cost.min() else np.inf
+
+
 def evenly(rows: Array, most: int) -> Array:
     """At most so many of the rows, with the first and the last."""
     return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]

@@ -59,7 +59,7 @@ def vitals_of(run: Analysis) -> Vitals:
 
 
 def _drift(run: Analysis) -> Drift | None:
-    rows = run.fitted[run.good[run.fitted]]
+    rows = run.fitted[run.usual[run.fitted]]
     if run.model is None or len(rows) < 20:
         return None
     numbers = run.shots.number[rows]
@@ -78,7 +78,8 @@ def _accuracy(run: Analysis) -> Accuracy | None:
     if run.model is None:
         return None
     indices, predicted, _ = run.model.held_out()
-    rows = run.fitted[indices]
+    usual = run.usual[run.fitted[indices]]
+    rows, predicted = run.fitted[indices][usual], predicted[usual]
     measured = run.shots.cost[rows]
     if len(rows) < 2 or not np.ptp(measured):
         return None

@@ -1,0 +1,261 @@
+"""What the analysis says of landscapes and logs whose answers are known."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shotloop.daemon.log.records import Attempt, Event, Header, Shot
+from shotloop.daemon.log.writer import write_log
+from shotloop.daemon.views import Report
+from shotloop.daemon.views.amounts import amount, span
+from shotloop.daemon.views.cost_figure import MOST_DOTS, cost_figure
+from shotloop.daemon.views.shots import Objective, Shots, extremes
+from shotloop.simulators import load_simulator
+
+UNIT = {"min": -1, "max": 1, "start": -0.6}
+
+
+@pytest.fixture
+def report_of(tmp_path):
+    def report_of(parameters, settings, costs, more=(), **header):
+        shots = [
+            Shot(number, values, cost, status="ok" if math.isfinite(cost) else "bad")
+            for number, (values, cost) in enumerate(zip(settings, costs, strict=True))
+        ]
+        write_log(tmp_path / "run.h5", Header("run", parameters, 0.0, **header), [*shots, *more])
+        return Report(tmp_path / "run.h5")
+
+    return report_of
+
+
+def scattered(names, count, start=-0.6):
+    points = np.random.default_rng(0).uniform(-1, 1, (count, len(names)))
+    points[0] = start
+    return [dict(zip(names, point, strict=True)) for point in points.tolist()]
+
+
+def noisy(costs, noise):
+    return (costs + noise * np.random.default_rng(1).standard_normal(len(costs))).tolist()
+
+
+def ended(values, cost):
+    best = {"values": values, "cost": cost, "uncertainty": 0.0, "basis": "model"}
+    data = {"cause": "finished", "reason": "done", "best": best, "confirmation": None}
+    return Event(1.0, "ended", "done", data)
+
+
+def titles(report):
+    return [warning.title for warning in report.warnings]
+
+
+def test_importance_tolerance_and_coupling_of_a_known_bowl(report_of):
+    def bowl(a, b, c, d, idle):
+        return 4 * a**2 + b**2 + 0.5 * (c**2 + d**2) - 0.8 * c * d
+
+    names = ["a", "b", "c", "d", "idle"]
+    settings = scattered(names, 250)
+    costs = noisy(np.array([bowl(**values) for values in settings]), 0.005)
+    bottom = ended(dict.fromkeys(names, 0.0), 0.0)
+    report = report_of(dict.fromkeys(names, UNIT), settings, costs, [bottom])
+
+    slices, gain = report.analysis.landscape.slices, bowl(**settings[0])
+    for name, curvature in {"a": 4, "b": 1, "c": 0.5, "d": 0.5}.items():
+        cut = slices[name]
+        assert cut.importance == pytest.approx(curvature / 6, abs=0.02)
+        for reach in (cut.down, cut.up):
+            assert reach.distance == pytest.approx(math.sqrt(0.01 * gain / curvature), rel=0.2)
+    assert slices["idle"].importance < 0.01
+    assert slices["idle"].down.at_least and slices["idle"].up.at_least
+    pair = report.analysis.landscape.coupling
+    assert set(pair.columns) == {2, 3} and pair.together
+    assert pair.strength == pytest.approx(0.8, abs=0.1)
+    assert report.vitals.accuracy.explained > 0.99
+    assert report.warnings == []
+
+
+def test_the_fibre_simulator_is_explained_as_its_optics_predict(report_of):
+    fibre = load_simulator("fibre", 1, {"drift": 0})
+    knobs = {k.name: {"min": k.min, "max": k.max, "start": k.start} for k in fibre.parameters}
+    top, random = fibre.optimum(), np.random.default_rng(0)
+    settings = [fibre.start] + [
+        {
+            k.name: float(np.clip(random.normal(top[k.name], width * k.max), k.min, k.max))
+            for k in fibre.parameters
+        }
+        for width in np.geomspace(0.2, 0.04, 300)
+    ]
+    costs = [fibre.cost(fibre(values)) for values in settings]
+    report = report_of(knobs, settings, costs, [ended(top, fibre.true_cost(top))])
+
+    landscape = report.analysis.landscape
+    gain = fibre.true_cost(fibre.start) - fibre.true_cost(top)
+    for name, cut in landscape.slices.items():
+        offsets = np.linspace(0, 3, 600)
+        rise = [
+            fibre.true_cost(top | {name: top[name] + x}) - fibre.true_cost(top) for x in offsets
+        ]
+        true = np.interp(0.01 * gain, rise, offsets)
+        assert (cut.down.distance + cut.up.distance) / 2 == pytest.approx(true, rel=0.35), name
+    first, second = sorted(report.analysis.space.labels[c] for c in landscape.coupling.columns)
+    assert (first, second) in [("mirror1_x", "mirror2_x"), ("mirror1_y", "mirror2_y")]
+    assert not landscape.coupling.together
+
+
+def test_every_kind_of_parameter_is_sliced_in_its_own_terms(report_of):
+    parameters = {
+        "gain": {"min": 1e-3, "max": 10, "log": True},
+        "count": {"min": 0, "max": 20, "integer": True},
+        "mode": {"choices": ["slow", "fast", 3]},
+        "order": {"choices": [1, 2]},
+        "ramp": {"min": 0, "max": 1, "knots": 3, "duration": 0.02, "start": 0.5, "pinned": [0]},
+    }
+    random = np.random.default_rng(0)
+    settings = [
+        {
+            "gain": 10 ** random.uniform(-3, 1),
+            "count": int(random.integers(21)),
+            "mode": ["slow", "fast", 3][random.integers(3)],
+            "order": int(random.integers(1, 3)),
+            "ramp": [0.5, *random.random(2).tolist()],
+        }
+        for _ in range(120)
+    ]
+    costs = [
+        (math.log10(v["gain"]) + 1) ** 2 + (v["count"] - 7) ** 2 / 50 + 3 * (v["mode"] != 3)
+        for v in settings
+    ]
+    report = report_of(parameters, settings, costs)
+
+    slices = report.analysis.landscape.slices
+    assert set(slices) == {"gain", "count", "mode", "order", "ramp[1]", "ramp[2]"}
+    lowest = {name: cut.positions[np.argmin(cut.cost)] for name, cut in slices.items()}
+    assert lowest["gain"] == pytest.approx(0.1, rel=0.4)
+    assert abs(lowest["count"] - 7) <= 1 and lowest["mode"] == "3"
+    assert np.allclose(slices["count"].positions, slices["count"].positions.round())
+    assert report.analysis.start.cost == costs[0]
+    assert report.figures["slice/gain"].layout.xaxis.type == "log"
+    ramp = report.figures["waveform/ramp"]
+    assert list(ramp.data[1].x) == [0, 10, 20] and ramp.layout.xaxis.title.text == "time (ms)"
+
+
+def test_a_slice_ends_at_a_constraint(report_of):
+    settings = [v for v in scattered(["a", "b"], 120) if v["a"] + v["b"] <= 0.5]
+    costs = [v["a"] ** 2 + v["b"] ** 2 for v in settings]
+    report = report_of({"a": UNIT, "b": UNIT}, settings, costs, constraints=["a + b <= 0.5"])
+    edge = 0.5 - report.analysis.best.values["b"]
+    assert edge - 0.06 < report.analysis.landscape.slices["a"].positions.max() <= edge
+
+
+def test_a_best_setting_on_a_bound_is_a_warning(report_of):
+    settings = [*scattered(["a", "b"], 40), {"a": 1.0, "b": 0.0}]
+    costs = [v["b"] ** 2 - v["a"] for v in settings]
+    report = report_of({"a": UNIT, "b": UNIT}, settings, costs, [ended(settings[-1], -1.0)])
+    assert titles(report) == ["Best setting on a bound"]
+    assert report.warnings[0].message.startswith("a (max). ")
+
+
+def test_a_stuck_reading_is_found_in_an_imported_log(report_of):
+    settings = scattered(["a", "b"], 90)
+    costs = noisy(np.array([v["a"] ** 2 + v["b"] ** 2 for v in settings]), 0.01)
+    costs[60:] = [0.5] * 30
+    report = report_of({"a": UNIT, "b": UNIT}, settings, costs, origin="old.csv")
+    assert dict(report.warnings)["Stuck readings"].startswith("From shot 60.")
+
+
+def test_what_the_daemon_found_is_a_warning_and_its_shots_are_not_fitted(report_of):
+    settings = scattered(["a"], 40)
+    costs = [v["a"] ** 2 for v in settings[:30]] + [-5.0] * 10
+    events = [
+        Event(1.0, "collapse", "The signal has collapsed.", {"since": 30}),
+        Event(1.0, "discarded", "", {"first": 30, "last": 39}),
+    ]
+    report = report_of({"a": UNIT}, settings, costs, events, experiment='name = "run"')
+    assert titles(report) == ["Collapse"]
+    assert report.analysis.best.cost == pytest.approx(0, abs=0.02)
+
+
+@pytest.mark.parametrize("creep", [0.0, 0.3])
+def test_noise_and_drift_are_told_apart(report_of, creep):
+    settings = [values for values in scattered(["a", "b"], 80) for _ in range(2)]
+    costs = np.array([v["a"] ** 2 + v["b"] ** 2 for v in settings]) + np.linspace(0, creep, 160)
+    report = report_of({"a": UNIT, "b": UNIT}, settings, noisy(costs, 0.02))
+    assert report.analysis.noise == pytest.approx(0.02, rel=0.25)
+    assert report.vitals.drift.size == pytest.approx(creep, rel=0.3)
+    assert ("Drift" in titles(report)) == bool(creep)
+
+
+def test_a_few_huge_penalties_do_not_discredit_the_model(report_of):
+    settings = scattered(["a", "b"], 200)
+    costs = noisy(np.array([v["a"] ** 2 + v["b"] ** 2 for v in settings]), 0.02)
+    costs[10::30] = [1e9] * 7
+    report = report_of({"a": UNIT, "b": UNIT}, settings, costs)
+    assert report.warnings == [] and report.analysis.noise < 0.1
+
+
+def test_pure_noise_is_not_passed_off_as_a_landscape(report_of):
+    report = report_of({"a": UNIT, "b": UNIT}, scattered(["a", "b"], 80), noisy(np.zeros(80), 1))
+    assert "Uncertain model" in titles(report)
+
+
+def test_duty_cycle_retries_and_traces(report_of):
+    trace = np.zeros(100_000)
+    trace[31_415] = 7.0
+    readings = {"probe": trace, "probe.start": 0.0, "probe.interval": 1e-6}
+    more = [
+        Shot(0, {"a": -0.6}, 2.0, started=0, finished=2),
+        Shot(1, {"a": 0.2}, 1.0, started=1, finished=3, readings=readings),
+        Shot(2, {"a": 0.4}, 3.0, started=9, finished=10),
+        *(Attempt(n, {"a": 0.0}, 4, 5, "reading", f"timeout {n}", "meter") for n in (3, 4)),
+    ]
+    report = report_of({"a": UNIT}, [], [], more, instruments={"meter": "M", "supply": "S"})
+    assert report.vitals.duty.share == pytest.approx(0.4)
+    assert report.vitals.retries == [("meter", 2, "timeout 4"), ("supply", 0, "")]
+    (best,) = report.figures["trace/probe"].data
+    assert len(best.x) < 2000 and best.x[np.argmax(best.y)] == pytest.approx(31.415)
+
+
+@pytest.mark.parametrize(
+    ("costs", "says"),
+    [
+        ([], "no best setting"),
+        ([math.nan] * 30, "Every shot was bad"),
+        ([1.0], "needs 10 good shots"),
+        ([0.0] * 30, "needs 10 good shots"),
+        ([math.nan, *range(29)], "its shots were bad"),
+    ],
+)
+def test_a_log_with_little_in_it_says_so(report_of, costs, says):
+    settings = scattered(["a", "b"], 30)[: len(costs)]
+    assert says in report_of({"a": UNIT, "b": UNIT}, settings, list(map(float, costs))).html()
+
+
+def test_a_long_run_is_thinned_but_keeps_its_best_latest_and_marked_shots():
+    cost = np.random.default_rng(0).normal(size=100_000)
+    status, source = np.full(100_000, "ok", "U9"), np.full(100_000, "gp", "U9")
+    cost[[777, 888, 999]], status[999], source[555] = (-9, 1e6, np.nan), "bad", "reference"
+    figure = cost_figure(Shots(np.arange(100_000), cost, status, source), Objective())
+    drawn = {trace["name"]: set(trace["x"]) for trace in figure["data"]}
+    assert {777, 99_999} <= drawn["gp"] and len(drawn["gp"]) <= MOST_DOTS
+    assert (drawn["reference"], drawn["off scale"], drawn["bad"]) == ({555}, {888}, {999})
+
+
+@given(st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=200), st.integers(1, 20))
+def test_thinning_keeps_both_extremes(values, bins):
+    kept = np.array(values)[extremes(np.array(values), bins)]
+    assert (kept.min(), kept.max()) == (min(values), max(values)) and len(kept) <= 2 * bins
+
+
+def test_amounts_read_as_a_physicist_writes_them():
+    assert amount(-0.0042131, "W", 0.0000183) == "−4.213 ± 0.018 mW"
+    assert amount(2.5e7, "", 3e5) == "(25.00 ± 0.30) × 10⁶"
+    assert amount(1500, "dBm") == "1500 dBm"
+    assert amount(0.0) == "0"
+    assert [span(s) for s in (0.25, 59.7, 3700)] == ["250 ms", "1 min 0 s", "1 h 1 min"]
+
+
+@given(st.floats(-1e300, 1e300), st.none() | st.floats(0, 1e300), st.sampled_from(["", "V"]))
+def test_any_amount_is_short(number, error, units):
+    assert len(amount(number, units, error)) < 60
