@@ -18,7 +18,8 @@ class Link:
         # The daemon decides when a child ends: the apparatus must live to make things safe.
         for ending in (signal.SIGINT, signal.SIGTERM):
             signal.signal(ending, lambda *_: None)
-        if not (introduction := sys.stdin.buffer.readline()):
+        introduction: bytes = sys.stdin.buffer.readline()
+        if not introduction:
             sys.exit(1)
         # The daemon holds our standard input open for as long as it lives.
         posix.die_when_closed(os.dup(0))

@@ -47,7 +47,7 @@ class LogWriter:
                 for path, block in blocks.items():
                     self._datasets[path].resize(first + len(block), axis=0)
                     self._datasets[path][first:] = block
-                    self._checksums[path] = zlib.crc32(block, self._checksums[path])
+                    self._checksums[path] = zlib.crc32(block.tobytes(), self._checksums[path])
                 # The count goes last, so that a reader never meets half a row.
                 self._file.flush()
                 committed[0] = first + len(block)

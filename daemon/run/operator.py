@@ -44,9 +44,13 @@ class Operator:
         self._save_readings = self._alert_at = math.inf
 
     def attach(self, run: Run) -> None:
-        self.run, self.blocked = run, ""
-        self._reached = self._safe_requested = False
-        self._setbacks, self._alert_at = 0, math.inf
+        self.run, self._safe_requested = run, False
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """The next shot must begin by connecting."""
+        self._reached, self.blocked, self._setbacks = False, "", 0
+        self._next_try, self._alert_at = -math.inf, math.inf
 
     def make_safe(self) -> None:
         """Apply the safe values afresh, whatever we believe the instruments to be doing."""
@@ -123,7 +127,7 @@ class Operator:
 
     def _work(self, run: Run) -> None:
         if not self._reached:
-            if not run.pause:
+            if not run.pause and self.turn.reached(self._next_try):
                 self._submit("connect", partial(self._connected, run))
             return
         if self.turn.reached(self._alert_at):
@@ -141,7 +145,8 @@ class Operator:
 
     def _connected(self, run: Run, message: Message) -> None:
         if message["kind"] != "done":
-            if message["kind"] != "interrupted":
+            self._back_off()
+            if message["kind"] != "interrupted" and self._setbacks > self.experiment.shot.retries:
                 run.hold("failure", message["message"])
             return
         result = message["result"]
@@ -165,7 +170,7 @@ class Operator:
         header = replace(run.header, parameters=parameters, instruments=result["identities"])
         if header != run.header:
             run.record(header)
-        self._reached, self._next_try = True, -math.inf
+        self._reached, self._setbacks = True, 0
         run.note("connected", "the apparatus is ready")
 
     def _fired(self, run: Run, flight: Flight, message: Message) -> None:
@@ -185,12 +190,16 @@ class Operator:
             run.fail(flight, stage, why, instrument)
         else:
             run.retake(flight, stage, why, instrument)
-        self._next_try = self.turn.now + min(FIRST_BACKOFF * 2**self._setbacks, LONGEST_BACKOFF)
-        self._setbacks = min(self._setbacks + 1, 20)
+        self._back_off()
         if kind == "fault" and stage != "analysis" and self.experiment.shot.files:
             # The files carry no shot number, so a late answer would pass for the retake's.
             run.hold("failure", why)
         self._heed(run, kind, why)
+
+    def _back_off(self) -> None:
+        delay = FIRST_BACKOFF * 2 ** min(self._setbacks, 20)
+        self._next_try = self.turn.now + min(delay, LONGEST_BACKOFF)
+        self._setbacks += 1
 
     def _checked(self, run: Run, message: Message) -> None:
         self._next_check = self.turn.now + CHECK_INTERLOCKS_EVERY
@@ -261,7 +270,8 @@ class Operator:
                 run.close(self.parked)
 
     def _park(self, values: Values, *, safe: bool) -> None:
-        self._reached, self.blocked, self._retry_safe = False, "", math.inf
+        self._start_afresh()
+        self._retry_safe = math.inf
         self._energised &= not safe
         if self.experiment.instruments:
             self._parking_safely = safe

@@ -82,7 +82,8 @@ class Run(Ledger):
         if order is None:
             self.waiting_for = "the model"
             return None
-        planner.orders.extend(Order(order.values, "repeat") for _ in range(shot.repeats - 1))
+        if order.source != "approach":
+            planner.orders.extend(Order(order.values, "repeat") for _ in range(shot.repeats - 1))
         return order
 
     def _confirming_order(self) -> Order | None:

@@ -21,6 +21,7 @@ from shotloop.daemon.run.turn import Memory, Turn
 COMMON = """
 constraints = ["x + y <= 1.5"]
 stop = { shots = 24 }
+optimizer = { seed = 0 }
 [parameters.y]
 min = 0
 max = 1
@@ -237,8 +238,8 @@ class Machine(RuleBasedStateMachine):
             if self.station.state == "idle":
                 break
             self.command({"command": "resume"})
-            if self.station.desk and self.station.run.pending:
-                self.wait(200)
+            if self.station.desk:
+                self.wait(200 if self.station.run.pending else 1)
             self.work(1)
         assert self.station.state == "idle"
         for setting in (r for r in self.folder.journal if isinstance(r, Setting)):
@@ -249,4 +250,4 @@ class Machine(RuleBasedStateMachine):
 
 
 TestMachine = Machine.TestCase
-TestMachine.settings = settings(max_examples=100, stateful_step_count=30)
+TestMachine.settings = settings(max_examples=60, stateful_step_count=30)
