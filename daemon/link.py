@@ -18,7 +18,7 @@ class Link:
         # The daemon decides when a child ends: the apparatus must live to make things safe.
         for ending in (signal.SIGINT, signal.SIGTERM):
             signal.signal(ending, lambda *_: None)
-        introduction: bytes = sys.stdin.buffer.readline()
+        introduction = sys.stdin.buffer.readline()
         if not introduction:
             sys.exit(1)
         # The daemon holds our standard input open for as long as it lives.
@@ -26,7 +26,7 @@ class Link:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         address, identity = introduction.split()
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        self._socket.identity = identity
+        self._socket.set(zmq.ROUTING_ID, identity)
         self._socket.connect(address.decode())
         self.send("hello")
 

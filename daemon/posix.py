@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+RENAMES_OPEN_FILES = sys.platform != "win32"
+
 
 def own_process_group() -> dict[str, Any]:
     """Arguments for Popen, so that Ctrl-C reaches the daemon alone, which ends things in order."""

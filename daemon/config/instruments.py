@@ -15,7 +15,7 @@ def _rejoined(table: Any, prefix: str = "") -> Any:
     """Without quotes, TOML takes ch1.voltage for a table within a table."""
     if not isinstance(table, dict):
         return table
-    settings = {}
+    settings: dict[str, Any] = {}
     for name, value in table.items():
         is_table = isinstance(value, dict)
         settings |= _rejoined(value, f"{prefix}{name}.") if is_table else {prefix + name: value}

@@ -89,7 +89,7 @@ ATTEMPTS = Table(
 EVENTS = Table(
     "events",
     Event,
-    {"time": _TIME, "kind": _WORD, "message": _SENTENCE, "data": Column("text", 1024)},
+    {"time": _TIME, "kind": _WORD, "message": _SENTENCE, "data": _SENTENCE},
 )
 TABLES = (SHOTS, ATTEMPTS, EVENTS)
 
@@ -106,6 +106,10 @@ class Layout:
                 for name, keys in header.parameters.items():
                     columns[f"{table.root}parameters/{name}"] = _parameter_column(keys)
             self.columns[table.name] = columns
+        # The last event holds five settings. Without room for it, every log would be written twice.
+        numbers = sum(max(1, _parameter_column(keys).width) for keys in header.parameters.values())
+        setting = len(json.dumps(list(header.parameters))) + 26 * numbers
+        self.columns["events"]["events/data"] = Column("text", 1024 + 5 * setting)
 
     def fit(self, records: Sequence[Record]) -> bool:
         """Make room for the records. True if a dataset had to be added or widened."""

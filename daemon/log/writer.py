@@ -1,4 +1,4 @@
-"""Writes the HDF5 log. A file is only ever created and appended to, never reopened."""
+"""Writes the HDF5 log. A file that an earlier process left is never reopened."""
 
 import json
 import zlib
@@ -8,10 +8,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from shotloop.daemon import posix
 from shotloop.daemon.files import draft_of, sync
 from shotloop.daemon.log.layout import FORMAT, FORMAT_VERSION, TABLES, Column, Layout
 from shotloop.daemon.log.records import Header, Record
 
+# Newer formats cannot be read by the HDF5 1.10 to 1.14 that labs have.
+_LIBVER = ("v110", "v110")
 _CHUNK_BYTES = 8192
 _LONGEST_CHUNK = 131_072
 _READ_BYTES = 32_000_000
@@ -24,8 +27,7 @@ class LogWriter:
         self.path, self.layout = path, layout
         self._draft = draft_of(path)
         self._draft.unlink(missing_ok=True)
-        # Newer formats cannot be read by the HDF5 1.10 to 1.14 that labs have.
-        self._file = h5py.File(self._draft, "x", libver=("v110", "v110"))
+        self._file = h5py.File(self._draft, "x", libver=_LIBVER)
         self._write_header(layout.header)
         self._datasets = {
             path: self._create(path, column)
@@ -34,15 +36,13 @@ class LogWriter:
         }
         self._checksums = dict.fromkeys(self._datasets, 0)
         self._file.require_group("readings")
-        self._committed = {
-            table.name: self._file.create_dataset(f"committed/{table.name}", data=[0])
-            for table in TABLES
-        }
+        for table in TABLES:
+            self._file.create_dataset(f"committed/{table.name}", data=[0])
 
     def append(self, records: Sequence[Record]) -> None:
         for table in TABLES:
             if blocks := self.layout.blocks(table, records):
-                committed = self._committed[table.name]
+                committed = self._file[f"committed/{table.name}"]
                 first = int(committed[0])
                 for path, block in blocks.items():
                     self._datasets[path].resize(first + len(block), axis=0)
@@ -54,12 +54,16 @@ class LogWriter:
                 self._file.flush()
 
     def publish(self, *, live: bool) -> None:
-        if live:
+        if live and posix.RENAMES_OPEN_FILES:
             self._file.swmr_mode = True
         else:
             self._file.close()
         sync(self._draft)
         self._draft.replace(self.path)
+        if live and not self._file:
+            self._file = h5py.File(self.path, "r+", libver=_LIBVER)
+            self._datasets = {path: self._file[path] for path in self._datasets}
+            self._file.swmr_mode = True
 
     def close(self) -> None:
         self._file.close()

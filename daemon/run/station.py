@@ -63,11 +63,16 @@ class Station:
     def state(self) -> str:
         """A run is idle only once its apparatus is at rest and its log can be opened."""
         run = self.run
-        if run is None or (run.result and self.storage.sealed and not self._next_is_due):
+        if run is None or (run.result and self.log_is_closed and not self._next_is_due):
             return "idle"
         if run.pause and not run.ending:
             return "halted" if run.pause.kind == "interlock" else "paused"
         return "running"
+
+    @property
+    def log_is_closed(self) -> bool:
+        """A late tell opens it again, and must not land in the next run's journal."""
+        return self.storage.sealed and not self.turn.records
 
     @property
     def at_rest(self) -> bool:
@@ -75,18 +80,16 @@ class Station:
         return self.stopping and not (self.operator and self.operator.busy)
 
     def start(self, plan: Plan) -> None:
-        previous = self.run.result["best"] if self.run and self.run.result else None
-        if plan.from_previous and not (previous and self.storage.log):
-            raise Refused(
-                "no_result", "from_previous needs an earlier run that found a best setting"
-            )
+        previous = self.memory.previous if plan.from_previous else None
+        if plan.from_previous and previous is None:
+            raise Refused("no_result", "from_previous needs an earlier run with a best setting")
         experiment, storage = self.experiment, self.storage
         try:
             paths = [experiment.path(name) for name in experiment.optimizer.warm_start]
             paths += [storage.inside(name) for name in plan.warm_start]
-            paths += [storage.log] if plan.from_previous and storage.log else []
+            paths += [storage.inside(previous["log"])] if previous else []
             logs = [storage.warm_start_log(path) for path in dict.fromkeys(paths)]
-            best = previous["values"] if previous and plan.from_previous else {}
+            best = previous["best"] if previous else {}
             header, steering = first_records(experiment, plan, self.turn.wall, best, logs)
         except ValueError as error:
             raise Refused("bad_argument", str(error)) from None
@@ -183,9 +186,11 @@ class Station:
             self.desk.advance()
         if run and run.result and was_open:
             self.turn.save_memory = True
+            if (best := run.result["best"]) and self.storage.log:
+                self.memory.previous = {"log": self.storage.log.name, "best": best["values"]}
             self._next_is_due = run.result["cause"] == "finished"
         self._next_is_due &= bool(self.memory.queue) and not self.stopping
-        if self._next_is_due and self.storage.sealed:
+        if self._next_is_due and self.log_is_closed:
             self._next_is_due = False
             try:
                 self.start_queued()

@@ -16,6 +16,8 @@ class Memory:
     starts: dict[str, Any] = field(default_factory=dict)
     """Where knobs stood before we made them safe."""
     queue: list[dict[str, Any]] = field(default_factory=list)
+    previous: dict[str, Any] | None = None
+    """The `log` and the `best` values of the last run that found a best setting."""
 
 
 @dataclass

@@ -127,8 +127,7 @@ class Daemon:
     @property
     def log_is_settled(self) -> bool:
         """The log is closed, or cannot be: the journal then waits for the next daemon."""
-        sealed = self.storage.sealed and not self.turn.records
-        return sealed or self._cannot_write
+        return self.station.log_is_closed or self._cannot_write
 
     @property
     def _cannot_write(self) -> bool:

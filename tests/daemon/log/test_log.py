@@ -1,6 +1,7 @@
 import math
 import subprocess
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shotloop.daemon import open_log
+from shotloop.daemon import open_log, posix
 from shotloop.daemon.log.journal import Journal
 from shotloop.daemon.log.layout import Layout
 from shotloop.daemon.log.reader import LogError
@@ -84,7 +85,9 @@ def test_readings_that_appear_grow_or_change_kind_are_all_streamed(tmp_path_fact
                 np.testing.assert_equal(found, value)
 
 
-def test_a_live_log_is_read_from_another_process_up_to_its_committed_row(tmp_path):
+@pytest.mark.parametrize("as_on_windows", [False, True])
+def test_a_live_log_is_read_from_another_process(tmp_path, monkeypatch, as_on_windows):
+    monkeypatch.setattr(posix, "RENAMES_OPEN_FILES", not as_on_windows)
     journal = Journal(tmp_path / "a.journal", create=True)
     journal.commit([HEADER, shot(0)])
     stream = Stream(journal.path, tmp_path / "a.h5")
@@ -123,6 +126,20 @@ def test_discarded_failed_and_keep_warm_shots_are_not_informative(tmp_path):
         tmp_path / "a.h5", HEADER, [*shots, Event(0, "discarded", "", {"first": 3, "last": 3})]
     )
     assert open_log(tmp_path / "a.h5").informative.tolist() == [False, False, True, False, True]
+
+
+def test_a_log_of_format_version_1_still_opens_whole():
+    with open_log(Path(__file__).with_name("format_1.h5")) as log:
+        good, bad = log.rows(traces=True)
+        assert (good.number, good.values, good.cost, good.uncertainty) == (0, VALUES, -2.5, 0.5)
+        assert (good.source, good.seen, good.started, good.finished) == ("gp", 7, 1.0, 2.0)
+        np.testing.assert_equal(good.readings, {"image": "a.png", "power": 2.5, "trace": [0, 1, 2]})
+        assert (bad.number, bad.status, bad.note) == (2, "bad", "no cloud")
+        assert log.attempts == [Attempt(1, VALUES, 2.0, 3.0, "read", "no reply", "meter")]
+        assert log.result == {"cause": "finished"}
+        assert (log.header.name, log.header.seed) == ("µ-trap", 5)
+        assert (log.header.experiment, log.header.instruments) == ("# text", {"meter": "PM100D"})
+        assert (log.space.dim, log.readings.units("power")) == (8, "W")
 
 
 def test_a_log_that_cannot_be_read_names_the_cause(tmp_path):

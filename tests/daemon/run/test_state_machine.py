@@ -82,6 +82,9 @@ class Folder:
     def begin(self, name):
         self.journal = []
 
+    def inside(self, name):
+        return Path(name)
+
     def warm_start_log(self, path):
         return str(path)
 
