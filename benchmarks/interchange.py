@@ -65,12 +65,13 @@ mloop.utilities.get_dict_from_file(sys.argv[1])
 
 
 def measured(*command):
-    """Wall seconds, start-up included, and peak megabytes."""
+    """Seconds, start-up included, and peak megabytes."""
     began = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
-    return f"{time.perf_counter() - began:.2f} s, {usage.ru_maxrss / 1000:.0f} MB"
+    wall, cpu = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
+    return f"{wall:.2f} s, {cpu:.2f} s of CPU, {usage.ru_maxrss / 1000:.0f} MB"
 
 
 def write_archive(path, shots, width):
@@ -151,7 +152,7 @@ def archives(folder, mloop):
     for controller, interface, kind, width in (
         ("gaussian_process", "txt", "txt", 2),
         ("gaussian_process", "mat", "mat", 1),
-        ("neural_net", "shell", "mat", 3),
+        ("neural_net", "shell", "txt", 3),
         ("differential_evolution", "shell", "txt", 3),
         ("nelder_mead", "shell", "mat", 2),
         ("random", "shell", "txt", 1),

@@ -29,7 +29,7 @@ from shotloop.daemon.mloop.syntax import parse
 # where more digits may follow; and if its writer still has it open or it cannot be read.
 QUIET, QUIET_IN_MID_LINE, QUIET_IN_DOUBT = 0.1, 0.5, 5.0
 # An answer that we gave up on is expected until this many shot lengths after its setting.
-LATE_FACTOR, ASSUMED_SHOT = 4, 15.0
+LATE_FACTOR, ASSUMED_SHOT = 3, 20.0
 # The share of a range by which a repeated setting is changed.
 NUDGE = 1e-9
 
@@ -42,6 +42,8 @@ class _Memory:
     """Kept in the data folder, since a deadline or Ctrl-C ends this process."""
 
     sent: list[float] = field(default_factory=list)
+    on_offer: bool = False
+    """Whether that setting has been neither answered nor withdrawn."""
     expected_until: float = 0.0
     last_shot_took: float | None = None
     client_keeps_input: bool = False
@@ -58,7 +60,7 @@ class Exchange:
         self.input = experiment.path(experiment.shot.files.input)
         self.output = experiment.path(experiment.shot.files.output)
         self._memory_file = experiment.data_folder / "exchange.json"
-        self.memory = _Memory()
+        self.memory, self._said_why = _Memory(), False
         with contextlib.suppress(OSError, ValueError, TypeError):
             self.memory = _Memory(**json.loads(self._memory_file.read_bytes()))
 
@@ -69,37 +71,58 @@ class Exchange:
         except OSError as error:
             raise ShotFault(f"cannot use the exchange files: {error}") from None
 
+    @property
+    def _shot_length(self) -> float:
+        """Seconds within which the experiment should answer."""
+        deadline, last = self.experiment.shot_timeout, self.memory.last_shot_took
+        return deadline if math.isfinite(deadline) else 2 * last if last else ASSUMED_SHOT
+
     def _exchange(self, numbers: list[float]) -> Any:
-        memory, began, deadline = self.memory, time.time(), self.experiment.shot_timeout
-        length = deadline if math.isfinite(deadline) else memory.last_shot_took or ASSUMED_SHOT
-        self._remember(sent=numbers, expected_until=began + LATE_FACTOR * length)
+        began, self._said_why = time.time(), False
+        until = began + LATE_FACTOR * self._shot_length
+        self._remember(sent=numbers, on_offer=True, expected_until=until)
         self._publish(format_mat(numbers) if _is_mat(self.input) else format_input(numbers))
         try:
             result = self._await_answer()
         except InputError as error:
-            self._remember(expected_until=0.0)
+            # The answer stays, and is set aside before the next shot.
             raise ShotFault(str(error)) from None
         except BaseException:
             self._withdraw()
             raise
         self.output.unlink(missing_ok=True)
         took, kept = time.time() - began, self.input.exists()
-        self._remember(expected_until=0.0, last_shot_took=took, client_keeps_input=kept)
+        self._remember(
+            on_offer=False, expected_until=0.0, last_shot_took=took, client_keeps_input=kept
+        )
         return result
 
     def _clear_the_way(self, number: int) -> None:
         """An answer to an earlier setting, there already or still to come, is not this shot's."""
+        memory = self.memory
         if self.output.exists():
-            next(data for data, quiet in self._watch() if quiet >= self._quiet_needed(data))
-            folder = self.experiment.data_folder / "unclaimed"
-            folder.mkdir(exist_ok=True)
-            kept = shutil.move(self.output, folder / f"before-shot-{number}-{self.output.name}")
-            print(f"{self.output.name} answers no setting of ours; see {kept}", file=sys.stderr)
-        elif (left := self.memory.expected_until - time.time()) > 0:
-            raise NotReady(
-                f"the experiment may still be at an earlier shot; giving it {left:.0f} s to "
-                f"write {self.output.name}"
-            )
+            self._set_aside(number)
+            return
+        if memory.on_offer:
+            # We were killed, and the experiment may have taken that setting only a moment ago.
+            memory.expected_until = max(memory.expected_until, time.time() + self._shot_length)
+            self._withdraw()
+        if time.time() >= memory.expected_until:
+            return
+        # The first time, say at once why nothing happens. Later, wait, but within the deadline.
+        until = min(memory.expected_until, time.time() + self.experiment.shot_timeout / 2)
+        while self._said_why and time.time() < until and not self.output.exists():
+            time.sleep(self.poll)
+        self._said_why = True
+        clock = time.strftime("%H:%M:%S", time.localtime(memory.expected_until))
+        raise NotReady(f"an earlier shot is unanswered; its answer is awaited until {clock}")
+
+    def _set_aside(self, number: int) -> None:
+        next(data for data, quiet in self._watch() if quiet >= self._quiet_needed(data))
+        folder = self.experiment.data_folder / "unclaimed"
+        folder.mkdir(exist_ok=True)
+        kept = shutil.move(self.output, folder / f"before-shot-{number}-{self.output.name}")
+        print(f"an earlier {self.output.name} was moved to {kept}", file=sys.stderr)
 
     def _distinct(self, values: Values) -> list[float]:
         """Some clients notice a new shot only by its values, so a repeat differs by a hair."""
@@ -125,6 +148,8 @@ class Exchange:
         draft = self.input.with_name(".shotloop-draft")
         draft.unlink(missing_ok=True)
         draft.write_bytes(data)
+        # An access time of zero shows later that nobody has read it.
+        os.utime(draft, (0, time.time()))
         try:
             os.link(draft, self.input)
             draft.unlink()
@@ -132,14 +157,18 @@ class Exchange:
             # The client left the last one there, or the file system has no links.
             draft.replace(self.input)
         with contextlib.suppress(OSError), self.input.open("r+b"):
-            os.utime(self.input)
+            self.input.chmod(self.input.stat().st_mode)
 
     def _withdraw(self) -> None:
-        """After an abort, the experiment should not find a setting to fire."""
-        if not self.memory.client_keeps_input:
-            with contextlib.suppress(OSError):
+        """Leave the experiment no setting to fire, unless it counts on finding the file."""
+        memory = self.memory
+        with contextlib.suppress(OSError):
+            # Not every disk records reading, so this is trusted only before any sign of a client.
+            if memory.last_shot_took is None and self.input.stat().st_atime == 0:
+                memory.expected_until = 0.0
+            if not memory.client_keeps_input:
                 self.input.unlink()
-                self._remember(expected_until=0.0)
+        self._remember(on_offer=False)
 
     def _await_answer(self) -> dict[str, Any]:
         for data, quiet in self._watch():

@@ -30,6 +30,9 @@ def mloop(
         str | None, typer.Option(envvar="SHOTLOOP_BUS", help="Where to take commands.")
     ] = None,
     resume: Resume = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="If the command keeps failing, pause instead of exiting.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run an M-LOOP config, with its file or shell interface."""
@@ -58,4 +61,4 @@ def mloop(
             err=True,
         )
     # A failing program ends the run, as in M-LOOP. A file client may be mended and resumed.
-    run_once(experiment, resume=resume, wait=bool(shot.files), as_json=as_json)
+    run_once(experiment, resume=resume, wait=wait or bool(shot.files), as_json=as_json)

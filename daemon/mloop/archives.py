@@ -23,6 +23,7 @@ MAX_PUNCTUATION = 2_000_000
 # What M-LOOP's learners put where the experiment stated no uncertainty.
 UNSTATED = 1e-8
 
+_MOST_LINES = 10_000
 _CONTROLLER = ("out_params", "in_costs", "in_uncers")
 _LEARNER = ("all_params", "all_costs", "all_uncers")
 _WANTED = {*_CONTROLLER, *_LEARNER, "out_type", "in_bads", "in_extras", "bad_run_indexs"}
@@ -99,7 +100,7 @@ def _salvage(text: str, source: str, first_error: TextError) -> tuple[Entries, l
     """M-LOOP writes an entry a line. One may be cut off, or hold an object of the lab's own."""
     entries: Entries = {}
     notes, met = [], set()
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(text.split("\n", _MOST_LINES), 1):
         if (key := line.partition("=")[0].strip()) not in _WANTED:
             continue
         if key in met:
@@ -149,7 +150,9 @@ def _past_run(
 
     shots, reading_names = [], set[str]()
     for number, setting in enumerate(settings.tolist()):
-        shot = Shot(number, dict(zip(names, setting, strict=True)), source=str(sources[number]))
+        shot = Shot(
+            number, dict(zip(names, setting, strict=True)), source=str(sources[number])[:100]
+        )
         if bad[number]:
             shot.status = "bad"
         else:

@@ -40,6 +40,9 @@ def parse(
     text: str, source: str, *, first_line: int = 1, max_punctuation: int = MAX_PUNCTUATION
 ) -> dict[str, Any]:
     """The file's entries. `array(...)` gives a numpy array; all else is plain Python data."""
+    # These are counted first, since even tidying them would take long.
+    if sum(map(text.count, "\n\r;'\"[")) > max_punctuation:
+        raise TextError(source, first_line, f"the text has more than {max_punctuation} items")
     lines = re.split(r"\r\n|\r|\n", text)
     lists: deque[list[float]] = deque()
     try:

@@ -1,3 +1,4 @@
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,8 +8,10 @@ from lab import eventually
 from scipy.io import loadmat, savemat
 
 from shotloop.daemon.apparatus import exchange
+from shotloop.daemon.apparatus.control import Interrupted
 from shotloop.daemon.apparatus.outcome import ShotFault
 from shotloop.daemon.config.load import parse_experiment
+from shotloop.daemon.errors import NotReady
 
 PARAMETERS = "[parameters.x]\nmin = 0\nmax = 1\n"
 
@@ -94,6 +97,36 @@ def test_a_repeat_differs_by_a_hair(tmp_path, keys, x):
     assert int(second) == x if keys else 0 <= second <= 1
 
 
+@pytest.mark.parametrize("was_read", [False, True])
+def test_an_abort_withdraws_the_setting_and_expects_an_answer_if_it_was_read(
+    tmp_path, monkeypatch, was_read
+):
+    bench = Bench(tmp_path)
+
+    def abort(_):
+        if was_read:
+            os.utime(bench.input)
+        raise Interrupted
+
+    with monkeypatch.context() as patch:
+        patch.setattr(exchange.Exchange, "_await_answer", abort)
+        with pytest.raises(Interrupted):
+            bench.fire().result(60)
+    assert not bench.input.exists()
+    if was_read:
+        with pytest.raises(NotReady, match="earlier shot"):
+            bench.fire().result(60)
+        bench.output.write_text("cost = -99\n")
+    assert bench.sent(0.25) == 0.25
+
+
+def test_a_setting_left_by_a_kill_may_have_been_taken_just_now(tmp_path):
+    bench = Bench(tmp_path)
+    (tmp_path / "data" / "exchange.json").write_text('{"on_offer": true, "expected_until": 1.0}')
+    with pytest.raises(NotReady, match="earlier shot"):
+        bench.fire().result(60)
+
+
 def test_mat_files(tmp_path):
     bench = Bench(tmp_path, suffix="mat")
     shot = bench.fire(0.25)
@@ -118,13 +151,18 @@ def test_a_time_out_pauses_and_the_late_answer_is_no_cost(lab):
     answer.write_text("cost = -99\n")
 
     def experiment():
-        for _ in range(2):
-            eventually(source.exists)
+        while lab.daemon.poll() is None:
+            if not source.exists():
+                time.sleep(0.01)
+                continue
             x = float(source.read_text()[14:-3])
             source.unlink()
             answer.write_text(f"cost = {x}\n")
 
     threading.Thread(target=experiment, daemon=True).start()
+    # On a busy computer the test's own experiment may miss the deadline too.
+    while lab.until(lambda status: status["state"] != "running")["state"] == "paused":
+        lab.client.resume()
     with lab.log() as log:
         assert len(log) == 2
         assert log.cost == pytest.approx(log.parameters["x"], abs=1e-8)

@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from shotloop.daemon import open_log
+from shotloop.daemon.config.parameters import space_from
 from shotloop.daemon.errors import InputError
 from shotloop.daemon.log.csv_export import write_csv
 from shotloop.daemon.log.csv_import import read_csv
@@ -157,3 +158,22 @@ def test_export_then_import_changes_nothing(tmp_path_factory, rows):
     np.testing.assert_equal(
         list(map(vars, read_csv(folder / "log.csv").shots)), list(map(vars, shots))
     )
+
+
+HEADINGS = ["cost", "x", "X", "x[0]", "x[1]", "", "shot", "bad", "started", "a/b", ".", "y (V)"]
+CELLS = ["1", "2.5", "1,5", '"1,234"', "", "nan", "1e999", "-1e300", "1e300", "ok", '"', "\0", "#"]
+
+
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.data(), st.lists(st.sampled_from(HEADINGS), max_size=3), st.sampled_from(",;"))
+def test_any_table_gives_usable_shots_or_a_message(read, data, headings, separator):
+    row = st.lists(st.sampled_from(CELLS), min_size=len(headings) + 1, max_size=len(headings) + 1)
+    rows = [[*headings, "cost"], *data.draw(st.lists(row, max_size=3))]
+    try:
+        past = read("\n".join(map(separator.join, rows)))
+    except InputError:
+        return
+    space = space_from(past.parameters, [])
+    for shot in past.shots:
+        assert not space.violations(shot.values)
+        assert math.isfinite(shot.cost) == (shot.status == "ok")

@@ -103,8 +103,9 @@ def test_the_rest_is_refused_with_its_line(line, reason):
         "-" * 50_000 + "1",
         "+".join(["1"] * 20_000),
         "[" + "1," * 300_000 + "]",
+        "1" + "\n" * 10_000_000,
     ],
-    ids=lambda text: text[:25],
+    ids=lambda text: ascii(text[:25]),
 )
 def test_no_expression_takes_much_memory(text):
     tracemalloc.start()
