@@ -33,12 +33,11 @@ QUIET_BROWSER = [
 # Notes when a frame that holds each shot has been painted.
 NOTE_FRAMES = """() => {
   window.shown = {};
-  const look = () => {
-    const traces = document.querySelector('#cost .plot')?.data ?? [];
-    const latest = Math.max(...traces.map((trace) => trace.x.at(-1)));
-    requestAnimationFrame(() => { shown[latest] ??= Date.now() / 1000; look(); });
-  };
-  look();
+  const plot = document.querySelector('#cost .plot');
+  plot.on('plotly_afterplot', () => {
+    const latest = Math.max(...plot.data.map((trace) => trace.x.at(-1)));
+    requestAnimationFrame(() => setTimeout(() => (shown[latest] ??= Date.now() / 1000)));
+  });
 }"""
 
 

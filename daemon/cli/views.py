@@ -1,5 +1,6 @@
 """The commands that show a run: `report` and `dashboard`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,8 @@ def report(
     ] = None,
 ) -> None:
     """Explain a run in one HTML file."""
+    # More threads gain nothing on such small matrices, and a run may need the other cores.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     from shotloop.daemon.views.report import Report
 
     out = out or Path(f"{log.stem}.html")

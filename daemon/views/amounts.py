@@ -22,7 +22,7 @@ def scale_for(size: float, units: str) -> tuple[float, str]:
 def rounded(number: float, resolution: float, digits: int = 1) -> str:
     """The number, to as many decimals as show `digits` digits of the resolution."""
     decimals = digits - 1 - math.floor(math.log10(resolution)) if resolution else 0
-    return f"{number:z.{min(max(decimals, 0), 15)}f}".replace("-", "−")
+    return f"{round(number, decimals):z.{min(max(decimals, 0), 15)}f}".replace("-", "−")
 
 
 def amount(number: float, units: str = "", error: float | None = None, digits: int = 4) -> str:

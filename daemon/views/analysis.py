@@ -9,6 +9,7 @@ import numpy as np
 
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.log.records import Values
+from shotloop.daemon.views.findings import examine
 from shotloop.daemon.views.landscape import Landscape
 from shotloop.daemon.views.shots import Objective, Shots, ceiling_of, evenly
 from shotloop.daemon.views.theme import Array
@@ -17,6 +18,7 @@ from shotloop.optimizer import Choice, Surrogate
 
 FEWEST_TO_FIT = 10
 MOST_TO_FIT = 1200
+_MODELLED = "the model's estimate"
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ class Analysis:
         self.stated = log.shots["uncertainty"]
         self.points = self.space.to_unit(_vectors(log))
         self.informative = log.informative & np.isfinite(self.points).all(axis=1)
+        self.findings, self.discarded = examine(log, self.shots, self.points, self.informative)
+        for first, last in self.discarded:
+            self.informative &= (self.shots.number < first) | (self.shots.number > last)
         self.good = self.informative & np.isfinite(self.shots.cost)
         self.usual = self.good & (self.shots.cost <= ceiling_of(self.shots.cost[self.good]))
         self.fitted = self._rows_to_fit()
@@ -48,10 +53,6 @@ class Analysis:
         self.start = self._start()
         self.best = self._best((self.result or {}).get("best") or best)
         self.traces = read_traces(log, self._nearest(self.start), self._nearest(self.best))
-
-    @property
-    def discarded(self) -> list[tuple[int, int]]:
-        return [(e.data["first"], e.data["last"]) for e in self.events if e.kind == "discarded"]
 
     @cached_property
     def gain(self) -> tuple[float, float] | None:
@@ -147,21 +148,31 @@ class Analysis:
         if known:
             if known.get("basis") == "measured":
                 return self._measured(known["values"])
-            basis = "the model's estimate"
+            basis = self._modelled(known["values"])
             if known.get("basis") == "confirmed" and self.confirmation:
                 side = "start" if self.confirmation["verdict"] == "worse" else "best"
                 basis = f"mean of {self.confirmation[side]['repeats']} repeats"
             return Estimate(known["values"], known["cost"], known["uncertainty"], basis)
-        if self.model and (found := self.model.best()):
-            return Estimate(found.values, found.cost, found.uncertainty, "the model's estimate")
+        if self.model:
+            # Among settings that were tried: nothing would check the model's word on another.
+            rows = self.fitted[self.good[self.fitted]]
+            costs, deviations = self.model.predict(self.points[rows])
+            values = self.setting(rows[lowest := int(np.argmin(costs))])
+            return Estimate(values, float(costs[lowest]), float(deviations[lowest]), _MODELLED)
         if self.good.any():
-            lowest = np.argmin(np.where(self.good, self.shots.cost, np.inf))
-            return self._measured(self.setting(int(lowest)))
+            lowest = int(np.argmin(np.where(self.good, self.shots.cost, np.inf)))
+            return self._measured(self.setting(lowest))
         return None
 
+    def _rows_at(self, values: Values) -> Array:
+        return np.asarray(np.abs(self.points - self.space.encode(values)).max(axis=1) < 1e-9)
+
+    def _modelled(self, values: Values) -> str:
+        tried = self._rows_at(values).any()
+        return _MODELLED if tried else "predicted; no shot was taken there"
+
     def _measured(self, values: Values) -> Estimate:
-        x = self.space.encode(values)
-        there = np.abs(self.points - x).max(axis=1) < 1e-9
+        there = self._rows_at(values)
         if len(rows := np.flatnonzero(there & self.good)):
             stated = self.stated[rows[0]]
             noise = float(stated) if stated > 0 else self.noise
@@ -172,8 +183,8 @@ class Analysis:
             return Estimate(values, None, None, "its shots were bad")
         if self.model is None:
             return Estimate(values, None, None, "not measured")
-        cost, deviation = self.model.predict(x[None])
-        return Estimate(values, float(cost[0]), float(deviation[0]), "the model's estimate")
+        cost, deviation = self.model.predict(self.space.encode(values)[None])
+        return Estimate(values, float(cost[0]), float(deviation[0]), self._modelled(values))
 
     def _nearest(self, estimate: Estimate | None) -> int | None:
         """The row of the latest good shot at this setting, or else of the nearest one."""

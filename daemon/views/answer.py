@@ -1,6 +1,7 @@
 """The top of the report: the start against the best, and the table of settings."""
 
 import json
+import math
 from collections.abc import Iterator
 
 from shotloop.daemon.views.amounts import amount, rounded, scale_for
@@ -19,7 +20,7 @@ def answer(run: Analysis) -> Html:
     return card(
         "Start against best",
         _verdict(run),
-        tag("div.answer", tag("div.tiles", *tiles), run.gain and plot("answer", "strip")),
+        tag("div.answer", tag("div.tiles", *tiles), plot("answer", "strip") if run.gain else None),
     )
 
 
@@ -78,7 +79,7 @@ def settings(run: Analysis) -> Html | None:
 def _rows(run: Analysis, best: Estimate) -> Iterator[tuple[str, list[str]]]:
     space, slices = run.space, run.landscape.slices if run.landscape else {}
     vectors = [space.vector(side.values) for side in (run.start, best)]
-    units_cube = [space.to_unit(vector) for vector in vectors]
+    start_x, best_x = map(space.to_unit, vectors)
     for item in space.parameters:
         if isinstance(item, Choice):
             values = [str(side.values[item.name]) for side in (run.start, best)]
@@ -90,10 +91,10 @@ def _rows(run: Analysis, best: Estimate) -> Iterator[tuple[str, list[str]]]:
             scale, units = scale_for(max(map(abs, ends)), column.units)
             width = min(pair) if column.log else column.max - column.min
             whole = column.step and column.step % scale == 0 and column.min % scale == 0
-            resolution = 1 if whole else min(width / scale / 1000, column.step / scale or width)
+            resolution = 1 if whole else min(width / scale / 1000, column.step / scale or math.inf)
             values = [rounded(value / scale, resolution) for value in pair]
             limits = " to ".join(amount(end, column.units) for end in (column.min, column.max))
-            place = _place(*(x[index] for x in units_cube), limits)
+            place = _place(start_x[index], best_x[index], limits)
             tolerance = _tolerance(slices.get(column.label), scale, bool(whole))
             if slices and column.label not in slices:
                 tolerance = tag("span.note", "never moved")

@@ -1,13 +1,10 @@
 """The reasons not to take a run's answer at face value."""
 
-import tomllib
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from shotloop.daemon.log.records import Event
-from shotloop.daemon.run.health import Finding, review
 from shotloop.daemon.views.amounts import amount, count, some
 from shotloop.daemon.views.analysis import Analysis
 from shotloop.daemon.views.vitals import Vitals
@@ -51,31 +48,21 @@ def _ending(run: Analysis) -> Iterator[Caution]:
 
 def _sickness(run: Analysis) -> Iterator[Caution]:
     """One caution of each kind, with the first finding and a count of the rest."""
-    findings = _findings(run)
+    findings = run.findings
     for kind, title in _TITLES.items():
         if not (alike := [finding for finding in findings if finding.kind == kind]):
             continue
-        message = f"From shot {alike[0].since}. {alike[0].message}"
+        message = alike[0].message
+        if kind != "stuck":
+            message += f" It began near shot {alike[0].since}."
         if len(alike) > 1:
             message += f" It happened {count(len(alike) - 1, 'more time')}."
         back = [finding.since for finding in findings if finding.kind == "recovered"]
         if kind == "collapse" and back and back[-1] > alike[-1].since:
             message += f" The signal was back by shot {back[-1]}."
+        if kind != "drift":
+            message += " The analysis leaves those shots out."
         yield Caution(title, message)
-
-
-def _findings(run: Analysis) -> list[Finding]:
-    """What the daemon's watch found, which had reference shots to go by, or else a review."""
-    if run.header.experiment and not run.header.origin:
-        health = tomllib.loads(run.header.experiment).get("health", {})
-        if health.get("watch", True):
-            return [_finding(e) for e in run.events if e.kind in (*_TITLES, "recovered")]
-    rows = run.informative
-    return review(run.shots.number[rows], run.points[rows], run.shots.cost[rows].tolist())
-
-
-def _finding(event: Event) -> Finding:
-    return Finding(event.kind, event.message, event.data["since"])  # type: ignore[arg-type]
 
 
 def _bounds(run: Analysis) -> Iterator[Caution]:

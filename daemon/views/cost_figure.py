@@ -9,8 +9,10 @@ from shotloop.daemon.views import theme
 from shotloop.daemon.views.shots import Objective, Shots, ceiling_of, evenly, extremes
 from shotloop.daemon.views.theme import Array, Figure, axis, dots, figure
 
-MOST_DOTS = 2000
-MOST_MARKS = 200
+# Each dot costs the browser time at every new shot.
+MOST_DOTS = 1200
+MOST_MARKS = 100
+STRETCHES = 100
 LATEST = 100  # these shots are drawn however long the run is
 MOST_SOURCES = 12
 
@@ -69,8 +71,8 @@ def _drawn(cost: Array, good: Array) -> Array:
     if len(good) <= MOST_DOTS:
         return good
     # A stride that only doubles keeps the same dots on the screen from one shot to the next.
-    stride = 2 ** int(np.ceil(np.log2(len(good) / (0.75 * MOST_DOTS))))
-    return np.unique(np.r_[good[::stride], good[extremes(cost[good], 150)], good[-LATEST:]])
+    stride = 2 ** int(np.ceil(np.log2(len(good) / (MOST_DOTS - 2 * STRETCHES - LATEST))))
+    return np.unique(np.r_[good[::stride], good[extremes(cost[good], STRETCHES)], good[-LATEST:]])
 
 
 def _spans_decades(cost: Array) -> bool:
@@ -94,10 +96,11 @@ def _by_source(shots: Shots, rows: Array) -> Iterator[Figure]:
             colours[name] = spare[0]
             spare = [*spare[1:], spare[0]]
         mine = rows[sources == name]
-        style: dict[str, Any] = {"size": size, "opacity": 0.8}
+        colour = theme.faint(colours[name], 0.8)
+        style: dict[str, Any] = {"size": size}
         if name in _REFERENCES:
             style = {"size": 9, "symbol": "diamond-open", "line": {"width": 2}}
-        trace = dots(shots.number[mine], shots.cost[mine], colours[name], name or "shot", **style)
+        trace = dots(shots.number[mine], shots.cost[mine], colour, name or "shot", **style)
         yield trace | {"hovertemplate": _HOVER, "uid": name.encode().hex()}
 
 

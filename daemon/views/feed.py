@@ -50,6 +50,14 @@ class Feed(threading.Thread):
         self._connected = False
 
     def run(self) -> None:
+        try:
+            self._follow()
+        finally:
+            # A page that went on saying "running" would be worse than none.
+            banner = "The dashboard has failed; its terminal says why. The run is not affected."
+            self.board.post(control={"state": "disconnected", "banner": banner, "buttons": []})
+
+    def _follow(self) -> None:
         with self.client.subscribe() as subscription:
             while True:
                 began = time.monotonic()
@@ -71,7 +79,7 @@ class Feed(threading.Thread):
         if not run.readable or not self._connected:
             self._read_log(run)
         self._connected = True
-        rows = []
+        rows: list[dict[str, Any]] = []
         while event := subscription.next(0):
             if event["event"] != "shot":
                 self._note([Event(event["time"], event["event"], event["message"])])

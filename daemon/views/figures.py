@@ -108,10 +108,10 @@ def _slice(run: Analysis, best: Estimate, cut: Slice, costs: list[float]) -> Fig
     hover = {"hovertemplate": "%{x}<br>cost %{y}<extra></extra>"}
     if run.space.columns[cut.column].choice:
         chosen = cut.positions == str(best.values[cut.label])
-        options = dots(list(map(theme.text, cut.positions)), cut.cost, BLUE, size=9) | hover
+        options = dots(list(map(theme.text, cut.positions)), cut.cost, BLUE, size=9)
         options["marker"]["color"] = np.select([chosen, cut.bad], [theme.ORANGE, theme.RED], BLUE)
         options["error_y"] = {"array": 2 * cut.deviation, "color": theme.faint(BLUE, 0.5)}
-        return figure([options], axis(cut.label, type="category"), up)
+        return figure([options | hover], axis(cut.label, type="category"), up)
     scale, across = _column_axis(run, cut.column)
     x, here = cut.positions / scale, run.space.vector(best.values)[cut.column] / scale
     traces = [
@@ -142,7 +142,8 @@ def _coupling(run: Analysis, best: Estimate, pair: Coupling) -> Figure:
         "y": y,
         "z": pair.cost,
         "colorscale": _VALLEY,
-        "ncontours": 24,
+        "contours": {"coloring": "heatmap"},
+        "ncontours": 16,
         "line": {"width": 0.5, "color": "rgba(255,255,255,0.25)"},
         "colorbar": {
             "title": {"text": theme.text(titled("cost", run.objective.units)), "side": "right"},

@@ -134,11 +134,10 @@ class Landscape:
         """A bad shot loses the whole gain, at the least."""
         return np.asarray(np.maximum(np.abs(cost - self._level), bad * self._gain))
 
-    def _around(self, column: int, steps: float) -> Array:
+    def _around(self, column: int, steps: float, points: int = 2) -> Array:
         reach = steps * self._steps[column] * np.array([-1, 1])
-        return np.asarray(
-            np.clip(self._centre[column] + reach, self._low[column], self._high[column])
-        )
+        low, high = np.clip(self._centre[column] + reach, self._low[column], self._high[column])
+        return np.asarray(np.linspace(low, high, points))
 
     def _coupling(self) -> Coupling | None:
         columns = [cut.column for cut in self.slices.values() if self._steps.get(cut.column)]
@@ -152,7 +151,7 @@ class Landscape:
         twists = self._model.predict(np.vstack(corners))[0].reshape(-1, 4) @ [1, -1, -1, 1]
         strongest = int(np.argmax(np.abs(twists)))
         a, b = pairs[strongest]
-        across, along = (np.linspace(*self._around(c, 3), _MAP_POINTS) for c in (a, b))
+        across, along = (self._around(c, 3, _MAP_POINTS) for c in (a, b))
         grid = self._moved({a: np.tile(across, _MAP_POINTS), b: along.repeat(_MAP_POINTS)})
         usable = self._allowed(grid) & (self._model.bad_probability(grid) <= 0.5)
         cost = np.where(usable, self._model.predict(grid)[0], np.nan).reshape(_MAP_POINTS, -1)
@@ -164,7 +163,7 @@ class Landscape:
         return Coupling((a, b), x, y, cost, float(strength), bool(twists[strongest] < 0))
 
     def _bend(self, column: int) -> float:
-        ends = self._moved({column: np.linspace(*self._around(column, 1), 3)})
+        ends = self._moved({column: self._around(column, 1, 3)})
         return float(self._model.predict(ends)[0] @ [1, -2, 1])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from shotloop.daemon.cli import words
 from shotloop.daemon.log.records import PAUSE_SOURCES
 from shotloop.daemon.views.amounts import amount, count, span
-from shotloop.daemon.views.markup import Html, bar, card, join, table, tag, tile
+from shotloop.daemon.views.markup import Html, bar, card, join, tag, tile
 from shotloop.daemon.views.shots import Objective, Shots
 
 Status = Mapping[str, Any]
@@ -151,5 +151,6 @@ def plain_answer(status: Status, readable: bool) -> Html:
     note = "The analysis is on its way."
     if not readable:
         note = f"The other figures need the log, {status['log']}, which cannot be read from here."
-    rows = [(name, words.value(value)) for name, value in status["best"]["values"].items()]
-    return card("Best setting", note, table("facts", [], rows))
+    values = status["best"]["values"].items()
+    pairs = (tag("p", tag("span.note", name), words.value(value)) for name, value in values)
+    return card("Best setting", note, tag("div.pairs", *pairs))

@@ -42,19 +42,21 @@ def _landscape(run: Analysis, slices: list[Html]) -> Html:
         "How much the cost changes as each moves alone, from its best, over the range tried.",
         plot("importance", "large"),
     )
-    pair = run.landscape.coupling
-    coupling = pair and card("Most coupled pair", _about(run, pair), plot("coupling", "large"))
+    coupling = None
+    if pair := run.landscape.coupling:
+        coupling = card("Most coupled pair", _about(run, pair), plot("coupling", "large"))
     note = (
         "The model's cost as one parameter moves, with a band of two standard deviations. "
         "The dot is the best setting; crosses mark where bad shots are likely."
     )
     if len(run.fitted) < run.informative.sum():
         note += " The model was fitted to a sample of the shots."
-    rest = slices[SLICES_IN_VIEW:]
+    shown = SLICES_IN_VIEW if len(slices) > SLICES_IN_VIEW + 4 else len(slices)
+    rest = slices[shown:]
     cuts = card(
         "Slices through the best setting",
         note,
-        tag("div.grid.fine", *slices[:SLICES_IN_VIEW]),
+        tag("div.grid.fine", *slices[:shown]),
         fold("slices", f"{len(rest)} more", tag("div.grid.fine", *rest)) if rest else None,
     )
     return join(tag("div.grid", importance, coupling), cuts)

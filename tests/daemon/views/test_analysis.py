@@ -1,10 +1,12 @@
 """What the analysis says of landscapes and logs whose answers are known."""
 
 import math
+import re
 
+import hypothesis
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given
 from hypothesis import strategies as st
 
 from shotloop.daemon.log.records import Attempt, Event, Header, Shot
@@ -162,7 +164,21 @@ def test_a_stuck_reading_is_found_in_an_imported_log(report_of):
     costs = noisy(np.array([v["a"] ** 2 + v["b"] ** 2 for v in settings]), 0.01)
     costs[60:] = [0.5] * 30
     report = report_of({"a": UNIT, "b": UNIT}, settings, costs, origin="old.csv")
-    assert dict(report.warnings)["Stuck readings"].startswith("From shot 60.")
+    assert "since shot 60" in dict(report.warnings)["Stuck readings"]
+    assert report.analysis.fitted.tolist() == list(range(60))
+
+
+def test_the_answer_of_an_imported_log_comes_from_before_its_collapse(report_of):
+    widths = np.r_[np.ones(30), np.full(270, 0.1)]
+    settings = [
+        {k: v * w for k, v in s.items()} for s, w in zip(scattered("ab", 300), widths, strict=True)
+    ]
+    costs = np.array([-math.exp(-4 * (v["a"] ** 2 + v["b"] ** 2)) for v in settings])
+    costs[150:] = 0
+    report = report_of({"a": UNIT, "b": UNIT}, settings, noisy(costs, 0.02), origin="old.csv")
+    assert titles(report) == ["Collapse"]
+    assert report.analysis.discarded == [(150, 299)]
+    assert report.analysis.best.cost == pytest.approx(-1, abs=0.05)
 
 
 def test_what_the_daemon_found_is_a_warning_and_its_shots_are_not_fitted(report_of):
@@ -230,6 +246,25 @@ def test_duty_cycle_retries_and_traces(report_of):
 def test_a_log_with_little_in_it_says_so(report_of, costs, says):
     settings = scattered(["a", "b"], 30)[: len(costs)]
     assert says in report_of({"a": UNIT, "b": UNIT}, settings, list(map(float, costs))).html()
+
+
+@hypothesis.settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.sampled_from([1e-30, 1.0, 1e30]),
+    st.sampled_from([0.0, 1e6]),
+    st.sampled_from([1, 2, 24]),
+    st.sampled_from([0.0, 0.5]),
+    st.sampled_from([{}, {"integer": True}, {"step": 0.5}, {"log": True}]),
+)
+def test_any_log_gives_valid_figures(report_of, size, offset, distinct, bad, kind):
+    random = np.random.default_rng(0)
+    knobs = random.integers(1, 9, (distinct, 2))[np.arange(24) % distinct].astype(float)
+    costs = size * (offset + knobs[:, 0] + random.normal(size=24))
+    costs[random.random(24) < bad] = np.nan
+    parameters = dict.fromkeys("ab", {"min": 1, "max": 8} | kind)
+    report = report_of(parameters, [{"a": a, "b": b} for a, b in knobs.tolist()], costs.tolist())
+    assert {"cost", "answer"} & set(report.figures)
+    assert not re.search(r"\b(nan|inf)\b", "".join(report.parts().values()))
 
 
 def test_a_long_run_is_thinned_but_keeps_its_best_latest_and_marked_shots():
