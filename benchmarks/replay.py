@@ -1,6 +1,7 @@
-"""Times `shotloop replay` on long logs: python benchmarks/replay.py [SHOTS]
+"""Measures `shotloop replay`.
 
-The overhead is the whole command, start-up and the new log included, less the simulator's physics.
+python benchmarks/replay.py speed   The whole command on 10,000 shots, less the simulator's physics.
+python benchmarks/replay.py twin    A twin's answers beside those of the simulator behind its log.
 """
 
 import json
@@ -14,13 +15,18 @@ from importlib import resources
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from shotloop.daemon.apparatus.outcome import storable
 from shotloop.daemon.config.load import load_experiment
 from shotloop.daemon.config.parameters import describe, space_from
+from shotloop.daemon.log.reader import open_log
 from shotloop.daemon.log.records import Header, Shot
 from shotloop.daemon.log.writer import write_log
+from shotloop.daemon.replay.trials import trials
+from shotloop.daemon.replay.twin import Twin
 from shotloop.drivers import Trace
+from shotloop.optimizer import Optimizer
 from shotloop.simulators import load_simulator
 
 SHOTLOOP = str(Path(sys.executable).with_name("shotloop"))
@@ -61,12 +67,27 @@ def random_shots(header, count, scale=0.05):
     return [fired(simulator, number, values) for number, values in enumerate(settings, 1)]
 
 
+def tuned(header, strategy, count, seed, budgets=()):
+    """A run on the simulator: its shots, and the setting that it would keep at each budget."""
+    space = space_from(header.parameters, header.constraints)
+    simulator, optimizer = load_simulator(**header.simulation), Optimizer(space, strategy, seed)
+    shots, kept = [], {}
+    for number in range(count):
+        proposal = optimizer.ask()
+        shots.append(fired(simulator, number, proposal.values, proposal.source))
+        optimizer.tell(proposal, shots[-1].cost)
+        if len(shots) in budgets:
+            best = optimizer.best()
+            kept[len(shots)] = best.values if best else space.start
+    return shots, kept
+
+
 def child_seconds():
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
 
-def measure(name, count, folder):
+def time_replay(name, count, folder):
     header, path = example_header(name), folder / f"{name}.h5"
     shots = random_shots(header, count)
     write_log(path, header, shots)
@@ -86,7 +107,57 @@ def measure(name, count, folder):
     )
 
 
+def speed(folder):
+    for name in ("fibre", "quadratic", "mot"):
+        time_replay(name, 10_000, folder)
+
+
+def twin_errors(name, folder, logged=150, budgets=(25, 50, 100), runs=3):
+    """For each answer, its error as a share of the logged run's gain, and whether it is marked."""
+    header = example_header(name, seed=2)
+    simulator = load_simulator(**header.simulation)
+    start = space_from(header.parameters, header.constraints).start
+
+    def true_cost(values):
+        cost = simulator.true_cost(values, logged)
+        return simulator.true_cost(start, logged) if cost is None else cost
+
+    truth = {}
+    for strategy in ("auto", "de"):
+        kept = [tuned(header, strategy, max(budgets), 50 + run, budgets)[1] for run in range(runs)]
+        truth |= {(strategy, n): np.median([true_cost(run[n]) for run in kept]) for n in budgets}
+    for maker in ("auto", "de"):
+        write_log(folder / "run.h5", header, tuned(header, maker, logged, seed=99)[0])
+        with open_log(folder / "run.h5") as log:
+            twin = Twin(log)
+        for strategy in ("auto", "de"):
+            # The same seeds as on the simulator, so that luck does not pass for the twin's error.
+            for trial in trials(twin, strategy, budgets, runs=runs, seed=50):
+                real = twin.share_of_gain(truth[strategy, trial["shots"]])
+                if real is None:
+                    print(f"{name} logged by {maker}: no clear gain")
+                    break
+                print(
+                    f"{name} logged by {maker}, {strategy} for {trial['shots']}: twin "
+                    f"{trial['share']:.0%}, simulator {real:.0%}{' FAR' * trial['far']}"
+                )
+                yield trial["share"] - real, trial["far"]
+
+
+def twin_accuracy(folder):
+    names = ("fibre", "quadratic", "qubit", "evaporation", "mot")
+    found = [answer for name in names for answer in twin_errors(name, folder)]
+    for label, marked in (("Not marked", False), ("Marked FAR", True)):
+        errors = np.abs([error for error, far in found if far == marked])
+        print(
+            f"{label}: {len(errors)} answers, off by {np.median(errors):.0%} of the gain "
+            f"at the median and {errors.max():.0%} at worst"
+        )
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        for simulator_name in ("fibre", "quadratic", "mot"):
-            measure(simulator_name, int(sys.argv[1]) if sys.argv[1:] else 10_000, Path(scratch))
+    measures = {"speed": speed, "twin": twin_accuracy}
+    if len(sys.argv) != 2 or sys.argv[1] not in measures:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
+        measures[sys.argv[1]](Path(scratch))

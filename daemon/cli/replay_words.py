@@ -1,9 +1,11 @@
 """What `replay` found, as text for a terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shotloop.daemon.cli import words
+
+_SICKNESS = {"stuck": "the cost was stuck", "collapse": "the signal had collapsed"}
 
 
 def comparison(result: Mapping[str, Any]) -> str:
@@ -33,6 +35,49 @@ def comparison(result: Mapping[str, Any]) -> str:
     return words.plain("\n".join([*lines, f"New log: {result['out']}"]))
 
 
+def twin(result: Mapping[str, Any]) -> str:
+    held, start, best = result["held_out"], result["start"], result["best"]
+    bad = f", {result['bad']} of them bad" if result["bad"] else ""
+    lines = [f"Learned a twin from {result['shots']} shots{bad}."]
+    lines += [
+        f"Left out shots {span['first']} to {span['last']}: {_SICKNESS[span['kind']]}."
+        for span in result["left_out"]
+    ]
+    rows = [
+        ["start", f"{words.cost(start)}, noise {start['noise']:.2g} a shot"],
+        ["best logged", f"{words.cost(best)}, noise {best['noise']:.2g} a shot"],
+        ["drift", f"that setting cost {words.cost(result['best_at_first_shot'])} as the run began"],
+        ["held-out error", f"{held['rms']:.3g} rms, on {held['shots']} shots"],
+        ["", f"{held['noise']:.3g} would be noise alone, {held['spread']:.3g} no model at all"],
+        ["", f"{held['within_two_deviations']:.0%} lie within two deviations"],
+    ]
+    lines += ["", words.table(rows), ""]
+    if held["poor"]:
+        lines += ["The twin predicts little better than the mean cost, so do not rely on it.", ""]
+    if result["trials"]:
+        lines += _trials(result["trials"])
+    else:
+        lines.append("To try other strategies or budgets on it, add --strategy NAME or --shots N.")
+    return "\n".join(lines)
+
+
+def _trials(trials: Sequence[Mapping[str, Any]]) -> list[str]:
+    rows = [["strategy", "shots", "cost", "range of runs", "gain", "far shots", ""]]
+    for trial in trials:
+        ends = f"{trial['lowest']:.4g} to {trial['highest']:.4g}" if trial["runs"] > 1 else ""
+        share = "-" if trial["share"] is None else f"{trial['share']:.0%}"
+        cells = [words.cost(trial), ends, share, f"{trial['far_shots']:.0%}"]
+        rows.append([trial["strategy"], str(trial["shots"]), *cells, "FAR" * trial["far"]])
+    lines = [words.table(rows), ""]
+    if trials[0]["share"] is None:
+        lines.append("The log shows no clear gain over its start to measure these against.")
+    else:
+        lines.append("A gain of 0% is the start, and 100% is the best logged setting.")
+    if any(trial["far"] for trial in trials):
+        lines.append("FAR: this rests on settings far from any data, where the twin is guessing.")
+    return lines
+
+
 def _difference(found: Mapping[str, Any]) -> str:
     name = found["name"] + ("" if found["sample"] is None else f"[{found['sample']}]")
     then, now = (
@@ -41,5 +86,5 @@ def _difference(found: Mapping[str, Any]) -> str:
     return f"{name} was {then}, and replays as {now}"
 
 
-def _figure(number: float | None, digits: int = 3) -> str:
-    return "-" if number is None else f"{number:.{digits}g}"
+def _figure(number: float | None) -> str:
+    return "-" if number is None else f"{number:.3g}"

@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import ValidationError
 
 from shotloop.daemon.apparatus.outcome import Outcome
-from shotloop.daemon.config.experiment import ObjectiveSpec, ShotSpec
+from shotloop.daemon.config.experiment import Experiment, ObjectiveSpec, ShotSpec
 from shotloop.daemon.config.instruments import ReadingSpec, split_reference
-from shotloop.daemon.config.load import parse_toml
+from shotloop.daemon.config.load import fold_case, parse_toml
 from shotloop.daemon.errors import BadShot, InputError
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.log.records import Shot
@@ -71,7 +71,7 @@ class Translator:
         return outcome
 
     def was_out_of_range(self, recorded: Shot) -> bool:
-        """A clipped trace, or the NaN of an overload, tells of the instrument and not the physics."""
+        """A clipped trace, or an overload's NaN, tells of the instrument and not the physics."""
         readings = recorded.readings
         return any(
             readings.get(f"{name}.clipped") == 1
@@ -153,8 +153,8 @@ def _bad_as_none(function: CostFunction, readings: dict[str, Any]) -> Any:
 def _declared_readings(log: Log) -> dict[str, ReadingSpec]:
     """From the experiment's text, read as data: loading it would load the drivers that it names."""
     try:
-        shot = parse_toml(log.header.experiment, "the log's experiment").get("shot", {})
-        return ShotSpec.model_validate(shot).readings
+        tables = fold_case(parse_toml(log.header.experiment, "the log's experiment"), Experiment)
+        return ShotSpec.model_validate(tables.get("shot", {})).readings
     except (InputError, ValidationError):
         # An imported log keeps another program's settings there.
         return {}

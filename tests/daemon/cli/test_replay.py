@@ -186,6 +186,24 @@ def test_only_an_earlier_replay_is_overwritten(shotloop, log):
     assert [shotloop("replay", log)[0] for _ in range(2)] == [0, 0]
 
 
+def test_a_twin_needs_no_simulator_and_writes_nothing(shotloop, log):
+    rewritten(60, simulation=None)(log)
+    status, text = shotloop("replay", log, "--twin")
+    assert status == 0 and "held-out error" in text
+
+    arguments = ("replay", log, "--strategy", "random", "--shots", 20, "--shots", 80, "--runs", 2)
+    status, result = shotloop(*arguments, "--json")
+    assert [(trial["strategy"], trial["shots"]) for trial in result["trials"]] == [
+        ("logged", 20),
+        ("random", 20),
+        ("random", 80),
+    ]
+    assert shotloop(*arguments, "--json") == (0, result)
+    # The log stayed near its start, and random search goes everywhere.
+    assert "FAR: this rests on settings far from any data" in shotloop(*arguments)[1]
+    assert list(log.parent.iterdir()) == [log]
+
+
 def truncate(path):
     path.write_bytes(path.read_bytes()[:-5000])
 
@@ -237,6 +255,10 @@ def test_a_bad_log_is_named(shotloop, log, spoil, message):
         (["--option", "noise"], "should be NAME=VALUE"),
         (["--ignore", "Power"], "did you mean 'power'"),
         (["--ignore", "power", "--ignore", "cost"], "that can be compared"),
+        (["--twin", "--simulator", "fibre"], "--simulator is for a simulator and --twin for"),
+        (["--strategy", "nelder"], "there is no strategy 'nelder'"),
+        (["--strategy", "de", "--option", "depth=2"], "has no option 'depth'"),
+        (["--until", 10], "a twin needs 20 good shots"),
         (["--cost", "cost"], "FILE.py:NAME"),
         (["--cost", "absent.py:cost"], "absent.py cannot be loaded"),
     ],
