@@ -1,9 +1,11 @@
+import json
 import os
 import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from socket import create_connection
 from types import SimpleNamespace
 
 import jsonschema
@@ -67,6 +69,23 @@ def test_a_plain_client_finishes_a_run(served, program, name):
         assert len(log) == 6
         assert log.cost == pytest.approx(sum((x - 0.3) ** 2 for x in log.parameters.values()))
     assert printed.startswith("best: {")
+
+
+def test_the_bytes_given_for_labview_get_a_reply(served):
+    request = b'{"command": "status"}'
+    with create_connection(("127.0.0.1", int(served.bus.rpartition(":")[2])), 60) as link:
+        read = link.makefile("rb").read
+
+        def frame():
+            return read(int.from_bytes(read(8 if read(1)[0] & 2 else 1)))
+
+        link.sendall(b"\xff" + bytes(8) + b"\x7f\x03\x00NULL" + bytes(48))
+        read(64)
+        link.sendall(b"\x04\x19\x05READY\x0bSocket-Type\0\0\0\x03REQ")
+        frame()
+        link.sendall(b"\x01\x00\x02" + len(request).to_bytes(8) + request)
+        assert frame() == b""
+        assert json.loads(frame())["result"]["state"] == "idle"
 
 
 def test_the_copied_client_needs_only_pyzmq(served):
