@@ -5,6 +5,7 @@
 The dashboard's part needs Chromium and playwright.
 """
 
+import os
 import shutil
 import socket
 import statistics
@@ -88,10 +89,13 @@ def chromium():
 def time_report(folder, shots, dimension):
     log, out = folder / "bowl.h5", folder / "report.html"
     write_made_up_log(log, shots, dimension)
-    began = time.perf_counter()
+    began, used = time.perf_counter(), os.times().children_user
     subprocess.run([SHOTLOOP, "report", log, "--out", out], check=True, capture_output=True)
     seconds, megabytes = time.perf_counter() - began, out.stat().st_size / 1e6
-    print(f"report, {shots:,} shots of {dimension} parameters: {seconds:.1f} s, {megabytes:.1f} MB")
+    print(
+        f"report, {shots:,} shots of {dimension} parameters: {seconds:.1f} s "
+        f"({os.times().children_user - used:.1f} s of processor), {megabytes:.1f} MB"
+    )
 
 
 @contextmanager

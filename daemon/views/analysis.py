@@ -81,7 +81,8 @@ class Analysis:
         if self.model is None or self.best is None:
             return None
         centre = self.space.encode(self.best.values)
-        return Landscape(self.model, self.space, centre, self.points[self.informative], self.scale)
+        good, bad = self.points[self.good], self.points[self.informative & ~self.good]
+        return Landscape(self.model, self.space, centre, good, bad, self.scale)
 
     @cached_property
     def running_estimate(self) -> tuple[Array, Array] | None:

@@ -9,6 +9,7 @@ from shotloop.daemon.views.analysis import Analysis, Estimate
 from shotloop.daemon.views.landscape import Reach, Slice
 from shotloop.daemon.views.markup import Html, card, fold, plot, table, tag, tile
 from shotloop.optimizer import Choice
+from shotloop.optimizer.columns import Column
 
 ROWS_IN_VIEW = 12
 
@@ -95,7 +96,7 @@ def _rows(run: Analysis, best: Estimate) -> Iterator[tuple[str, list[str]]]:
             values = [rounded(value / scale, resolution) for value in pair]
             limits = " to ".join(amount(end, column.units) for end in (column.min, column.max))
             place = _place(start_x[index], best_x[index], limits)
-            tolerance = _tolerance(slices.get(column.label), scale, bool(whole))
+            tolerance = _tolerance(slices.get(column.label), column)
             if slices and column.label not in slices:
                 tolerance = tag("span.note", "never moved")
             yield column.label, [column.label, *values, units, place, tolerance]
@@ -109,10 +110,10 @@ def _place(start: float, best: float, limits: str) -> Html:
     return tag("span.range", *marks, title=limits)
 
 
-def _tolerance(cut: Slice | None, scale: float, whole: bool) -> str:
+def _tolerance(cut: Slice | None, column: Column) -> str:
     def written(sign: str, reach: Reach) -> Html:
-        distance = reach.distance / scale
-        number = rounded(distance, 0 if whole else distance, 2)
+        distance, counted = reach.distance, column.step == 1 and not column.units
+        number = f"{distance:.0f}" if counted else amount(distance, column.units, digits=2)
         if not reach.at_least:
             return tag("span", sign + number)
         return tag("span.note", f"past {sign}{number}" if distance else "at the edge")

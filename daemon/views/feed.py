@@ -100,8 +100,12 @@ class Feed(threading.Thread):
             return
         result = self._read_log(run) or run.status["result"]
         run.status = live.last_word(run.status, result, run.shots)
+        troubles = live.control(run.status)["banner"]
+        control = live.disconnected(self.client.address, self._heard, ended=bool(result))
+        if troubles:
+            control |= {"banner": f"{troubles} {control['banner']}", "ended": False}
         with self.posting:
-            self._post(run, live.disconnected(self.client.address, self._heard, ended=bool(result)))
+            self._post(run, control)
 
     def _read_log(self, run: Followed) -> dict[str, Any] | None:
         """Gives the run's result. A new log is slow to appear, and a remote one never does."""

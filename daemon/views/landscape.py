@@ -14,6 +14,7 @@ TOLERATED = 0.01  # of the gain
 # win merely by being steep.
 PAIR_STEP = 0.1
 PAIR_CANDIDATES = 30
+CHANCE_OF_A_CLIFF = 1e-3
 _EVEN_POINTS = 41
 _NEAR = np.geomspace(1e-4, 0.1, 14)
 _MAP_POINTS = 41
@@ -62,16 +63,19 @@ class Coupling:
 
 
 class Landscape:
-    """`centre` is the best setting and `points` are the shots, both in the unit cube."""
+    """`centre` is the best setting, and `good` and `bad` are the shots, all in the unit cube."""
 
     def __init__(
-        self, model: Surrogate, space: Space, centre: Array, points: Array, gain: float
+        self, model: Surrogate, space: Space, centre: Array, good: Array, bad: Array, gain: float
     ) -> None:
         self._model, self._space, self._centre, self._gain = model, space, centre, gain
         self._level = float(model.predict(centre[None])[0][0])
         # Beyond the shots the model knows nothing, so nothing is said of what lies there.
-        self._low = np.clip(np.minimum(points.min(axis=0), centre), 0, 1)
-        self._high = np.clip(np.maximum(points.max(axis=0), centre), 0, 1)
+        self._good_low = np.minimum(good.min(axis=0), centre)
+        self._good_high = np.maximum(good.max(axis=0), centre)
+        rate = len(bad) / (len(good) + len(bad))
+        self._low = np.clip(-_cliff(-self._good_low, -bad, rate), 0, 1)
+        self._high = np.clip(_cliff(self._good_high, bad, rate), 0, 1)
         self._steps: dict[int, float] = {}
         moved = self._high - self._low > 1e-9
         slices = []
@@ -98,10 +102,15 @@ class Landscape:
         slack = 1e-9 * (np.abs(region.rows) @ region.width)
         return np.asarray((region.excess(self._space.from_unit(x)) <= slack).all(axis=1))
 
+    def _is_bad(self, x: Array) -> Array:
+        beyond = (x < self._good_low - 1e-9) | (x > self._good_high + 1e-9)
+        cliffs = (self._low < self._good_low) | (self._high > self._good_high)
+        return np.asarray((beyond & cliffs).any(axis=1) | (self._model.bad_probability(x) > 0.5))
+
     def _options(self, item: Choice, columns: Array) -> Slice:
         x = self._moved(dict(zip(columns.tolist(), np.eye(len(columns)), strict=True)))
         cost, deviation = self._model.predict(x)
-        bad = self._model.bad_probability(x) > 0.5
+        bad = self._is_bad(x)
         effect = float(self._change(cost, bad)[self._high[columns] > 0].mean())
         options = np.array(list(map(str, item.choices)))
         return Slice(item.name, int(columns[0]), options, cost, deviation, bad, effect)
@@ -110,14 +119,15 @@ class Landscape:
         space, here = self._space, self._centre[column]
         low, high = self._low[column], self._high[column]
         near = np.clip(here + (high - low) * np.r_[-_NEAR, _NEAR], low, high)
-        x = self._moved({column: np.r_[np.linspace(low, high, _EVEN_POINTS), near]})
+        edges = np.clip([self._good_low[column], self._good_high[column]], low, high)
+        x = self._moved({column: np.r_[np.linspace(low, high, _EVEN_POINTS), near, edges]})
         if space.columns[column].step:
             x = space.to_unit(space.region.snap(space.from_unit(x)))
         units = x[self._allowed(x), column]
         units = np.unique(np.r_[units[np.abs(units - here) > 1e-12], here])
         x = self._moved({column: units})
         cost, deviation = self._model.predict(x)
-        bad = (self._model.bad_probability(x) > 0.5) & (units != here)
+        bad = self._is_bad(x) & (units != here)
         rise = np.where(bad, np.inf, cost - self._level)
         positions, centre = space.from_unit(x)[:, column], int(np.searchsorted(units, here))
         sides = (slice(centre, None, -1), slice(centre, None))
@@ -153,7 +163,7 @@ class Landscape:
         a, b = pairs[strongest]
         across, along = (self._around(c, 3, _MAP_POINTS) for c in (a, b))
         grid = self._moved({a: np.tile(across, _MAP_POINTS), b: along.repeat(_MAP_POINTS)})
-        usable = self._allowed(grid) & (self._model.bad_probability(grid) <= 0.5)
+        usable = self._allowed(grid) & ~self._is_bad(grid)
         cost = np.where(usable, self._model.predict(grid)[0], np.nan).reshape(_MAP_POINTS, -1)
         real = self._space.from_unit(grid)
         # For a bowl, this is the correlation of the two in its matrix of curvatures.
@@ -165,6 +175,15 @@ class Landscape:
     def _bend(self, column: int) -> float:
         ends = self._moved({column: self._around(column, 1, 3)})
         return float(self._model.predict(ends)[0] @ [1, -2, 1])
+
+
+def _cliff(last_good: Array, bad: Array, rate: float) -> Array:
+    """The far end of each column's shots, counting bad ones only where they cannot be chance.
+
+    The model misses a cliff along a parameter that does not otherwise affect the cost.
+    """
+    chance = rate ** (bad > last_good).sum(axis=0)
+    return np.where(chance < CHANCE_OF_A_CLIFF, bad.max(axis=0, initial=-np.inf), last_good)
 
 
 def _reach(positions: Array, rise: Array, limit: float, step: float = 0.0) -> Reach:

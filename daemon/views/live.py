@@ -1,5 +1,6 @@
 """The parts of the dashboard that come straight from the daemon's status."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
@@ -14,6 +15,7 @@ from shotloop.daemon.views.shots import Objective, Shots
 
 Status = Mapping[str, Any]
 
+_NAME_AND_ADDRESS = re.compile(r"^\S+ \(\S+\), ")
 _BUTTONS = {
     "running": ["pause", "stop", "abort"],
     "paused": ["resume", "stop", "abort"],
@@ -27,14 +29,14 @@ def control(status: Status) -> dict[str, Any]:
     """The page's title and colour, its banner, and which buttons make sense."""
     troubles = []
     if failures := (status["parked"] or {}).get("failures"):
-        troubles.append(f"The apparatus is NOT known to be safe: {'; '.join(failures.values())}")
+        troubles.append(f"The apparatus is NOT known to be safe: {'; '.join(failures.values())}.")
     if status["storage_error"]:
-        troubles.append(f"Storage: {status['storage_error']}")
+        troubles.append(f"Storage: {status['storage_error']}.")
     return {
         "name": status["name"],
         "state": status["state"],
         "banner": " ".join(troubles),
-        "buttons": _BUTTONS[status["state"]],
+        "buttons": _BUTTONS.get(status["state"], []),
     }
 
 
@@ -54,7 +56,7 @@ def last_word(status: Status, result: Status | None, shots: Shots) -> dict[str, 
     gone["trainer"] = status["trainer"] | {"state": "unknown"}
     if result is None:
         return gone | {"state": "disconnected"}
-    ending = {key: result[key] for key in ("cause", "reason", "best", "shots")}
+    ending = {key: result[key] for key in ("cause", "reason", "best", "shots", "parked")}
     return gone | ending | {"state": "idle", "result": result, "pending": 0}
 
 
@@ -106,9 +108,11 @@ def _best(status: Status, shots: Shots, objective: Objective) -> Html:
         if outcome == "ok":
             outcome = amount(shots.cost[-1], objective.units)
         latest = f"latest, shot {shots.number[-1]}: {outcome}"
-    known = best and best["cost"] is not None
-    value = amount(best["cost"], objective.units, best["uncertainty"]) if known else "–"
-    return tile("Best cost", value, latest)
+    if not best or best["cost"] is None:
+        return tile("Best cost", "–", latest)
+    # A model of a few shots cannot tell noise from shape, so its error means little.
+    error = None if best["basis"] == "model" and len(shots) < 10 else best["uncertainty"]
+    return tile("Best cost", amount(best["cost"], objective.units, error), latest)
 
 
 def instruments(status: Status) -> Html:
@@ -116,7 +120,8 @@ def instruments(status: Status) -> Html:
     for name, about in status["instruments"].items():
         absent = about["identity"] is None and status["phase"] == "starting"
         state = "connecting" if absent else count(about["faults"], "fault")
-        entries.append(_entry(name, state, about["last_fault"], about["identity"], absent))
+        fault = _NAME_AND_ADDRESS.sub("", about["last_fault"] or "")
+        entries.append(_entry(name, state, fault, about["identity"], absent))
     if not entries:
         kinds = {"external": "the lab's own sequencer", "files": "exchange files"}
         if status["kind"] != "instruments":

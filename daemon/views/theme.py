@@ -32,7 +32,7 @@ def titled(name: str, units: str = "") -> str:
 
 def axis(title: str = "", **settings: Any) -> dict[str, Any]:
     return {
-        "title": {"text": text(title), "standoff": 8},
+        "title": {"text": text(title), "standoff": 8, "font": {"size": 12}},
         "gridcolor": _GRID,
         "zeroline": False,
         "automargin": True,

@@ -151,6 +151,16 @@ def test_a_slice_ends_at_a_constraint(report_of):
     assert edge - 0.06 < report.analysis.landscape.slices["a"].positions.max() <= edge
 
 
+def test_a_tolerance_ends_at_a_cliff_of_bad_shots(report_of):
+    settings = scattered(["a", "edge"], 100)
+    costs = [v["a"] ** 2 if v["edge"] < 0.7 else math.nan for v in settings]
+    best = ended({"a": 0.0, "edge": 0.0}, 0.0)
+    report = report_of({"a": UNIT, "edge": UNIT}, settings, costs, [best])
+    cut = report.analysis.landscape.slices["edge"]
+    assert 0.6 < cut.up.distance < 0.7 and not cut.up.at_least
+    assert cut.down.at_least and cut.bad[-1] and cut.importance > 0.05
+
+
 def test_a_best_setting_on_a_bound_is_a_warning(report_of):
     settings = [*scattered(["a", "b"], 40), {"a": 1.0, "b": 0.0}]
     costs = [v["b"] ** 2 - v["a"] for v in settings]
