@@ -1,9 +1,9 @@
 """False alarms, reference shots and detection delays of the health watch, on made-up runs.
 
-python benchmarks/health_alarms.py [--seeds 3] [--shots 600] [--strategies auto de]
+python benchmarks/health_alarms.py [--seeds 3] [--shots 600] [--strategies auto de] [--every 3]
 
 Every landscape is crossed with every kind of reading and every searcher. `--strategies` searches
-with shotloop's own optimiser instead, which takes far longer.
+with shotloop's own optimiser instead, which takes far longer; `--every` thins the cases.
 """
 
 import argparse
@@ -153,8 +153,8 @@ class Run:
         return review(range(len(self.costs)), self.points, self.costs)
 
 
-def healthy(searchers, seeds, shots):
-    cases = list(itertools.product(LANDSCAPES, READINGS, searchers, range(seeds)))
+def healthy(searchers, seeds, every, shots):
+    cases = list(itertools.product(LANDSCAPES, READINGS, searchers, range(seeds)))[::every]
     live, reviewed, references, taken = Counter(), Counter(), 0, 0
     for seed, (*case, _) in enumerate(cases):
         run = Run(*case, seed=seed + seed // 24).take(shots)
@@ -169,7 +169,7 @@ def healthy(searchers, seeds, shots):
     print(f"  runs with a false alarm: live {dict(live)}, in review {dict(reviewed)}")
 
 
-def sick(searchers, seeds, onset=200):
+def sick(searchers, seeds, every, onset=200):
     illnesses = {
         "stuck": ("stuck", {"stuck_at": onset}),
         "sudden loss": ("collapse", {"illness": lambda n, s: s * (n < onset)}),
@@ -180,7 +180,7 @@ def sick(searchers, seeds, onset=200):
         "40% lost": ("drift", {"illness": lambda n, s: s * (1 if n < onset else 0.6)}),
     }
     readings = ("noiseless", "3% noise", "20% noise", "outliers", "background")
-    cases = list(itertools.product(("broad", "rugged"), readings, searchers, range(seeds)))
+    cases = list(itertools.product(("broad", "rugged"), readings, searchers, range(seeds)))[::every]
     for name, (kind, fault) in illnesses.items():
         delays, pauses = [], 0
         for seed, (*case, _) in enumerate(cases):
@@ -216,10 +216,11 @@ def main():
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--shots", type=int, default=600)
     parser.add_argument("--strategies", nargs="+", default=list(SEARCHERS))
+    parser.add_argument("--every", type=int, default=1)
     arguments = parser.parse_args()
     speed()
-    healthy(arguments.strategies, arguments.seeds, arguments.shots)
-    sick(arguments.strategies, arguments.seeds)
+    healthy(arguments.strategies, arguments.seeds, arguments.every, arguments.shots)
+    sick(arguments.strategies, arguments.seeds, arguments.every)
 
 
 if __name__ == "__main__":
