@@ -139,7 +139,7 @@ def twin_errors(name, folder, logged=150, budgets=(25, 50, 100), runs=3):
                     break
                 print(
                     f"{name} logged by {maker}, {strategy} for {trial['shots']}: twin "
-                    f"{trial['share']:.0%}, simulator {real:.0%}{' FAR' * trial['far']}"
+                    f"{trial['share']:z.0%}, simulator {real:z.0%}{' FAR' * trial['far']}"
                 )
                 yield trial["share"] - real, trial["far"]
 

@@ -54,6 +54,8 @@ def twin(result: Mapping[str, Any]) -> str:
     lines += ["", words.table(rows), ""]
     if held["poor"]:
         lines += ["The twin predicts little better than the mean cost, so do not rely on it.", ""]
+    if result["thin"]:
+        lines += ["The log has few good shots for so many parameters: the twin misses much.", ""]
     if result["trials"]:
         lines += _trials(result["trials"])
     else:
@@ -65,7 +67,7 @@ def _trials(trials: Sequence[Mapping[str, Any]]) -> list[str]:
     rows = [["strategy", "shots", "cost", "range of runs", "gain", "far shots", ""]]
     for trial in trials:
         ends = f"{trial['lowest']:.4g} to {trial['highest']:.4g}" if trial["runs"] > 1 else ""
-        share = "-" if trial["share"] is None else f"{trial['share']:.0%}"
+        share = "-" if trial["share"] is None else f"{trial['share']:z.0%}"
         cells = [words.cost(trial), ends, share, f"{trial['far_shots']:.0%}"]
         rows.append([trial["strategy"], str(trial["shots"]), *cells, "FAR" * trial["far"]])
     lines = [words.table(rows), ""]

@@ -22,7 +22,7 @@ class Noise:
         )
 
     def at(self, cost: ArrayLike) -> Array:
-        return np.interp(np.asarray(cost, float), self._costs, self._deviations)
+        return np.asarray(np.interp(np.asarray(cost, float), self._costs, self._deviations))
 
     def widen(self, costs: Array, predicted: Array, uncertainties: Array) -> None:
         """Until, with the model's own uncertainty, it covers shots that the model never saw."""

@@ -17,6 +17,7 @@ from shotloop.optimizer import Surrogate
 FEWEST_SHOTS = 20
 _USUAL = 0.9  # of the logged settings
 _UNSURE = 0.1  # of the run's gain
+_THIN = 5  # good shots for each dimension
 _POOR_FIT = 0.85  # of the error that predicting the mean cost would give
 
 
@@ -97,6 +98,7 @@ class Twin:
         return {
             "shots": len(self.points),
             "bad": int(np.isnan(self._costs).sum()),
+            "thin": bool(np.isfinite(self._costs).sum() < _THIN * self.space.dim),
             "left_out": self.left_out,
             "start": start | {"noise": float(self._noise.at(start["cost"]))},
             "best": best | {"noise": float(self._noise.at(best["cost"]))},

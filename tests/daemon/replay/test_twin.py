@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from replay import example_header, tuned
+from replay import example_header, random_shots, tuned
 
 from shotloop.daemon.errors import InputError
 from shotloop.daemon.log.reader import open_log
@@ -117,6 +117,12 @@ def test_the_shots_after_a_collapse_teach_nothing(twin_of):
     (span,) = twin_of(shots, header).left_out
     assert (span["kind"], span["last"]) == ("collapse", 179)
     assert span["first"] == pytest.approx(100, abs=3)
+
+
+def test_a_log_is_thin_for_its_number_of_parameters(twin_of):
+    header = example_header("qubit")
+    assert twin_of(random_shots(header, 30), header).described()["thin"]
+    assert not twin_of(scattered(count=30)).described()["thin"]
 
 
 def test_a_flat_log_is_refused(twin_of):
