@@ -17,7 +17,8 @@ def own_process_group() -> dict[str, Any]:
     """Arguments for Popen, so that Ctrl-C reaches the daemon alone, which ends things in order."""
     if sys.platform == "win32":
         return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-    return {"start_new_session": True}
+    # Not a session of its own: Linux would then schedule it apart, whatever its niceness.
+    return {"process_group": 0}
 
 
 def kill_group(pid: int) -> None:
