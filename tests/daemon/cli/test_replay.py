@@ -11,9 +11,10 @@ import h5py
 import numpy as np
 import pytest
 import tomlkit
+from lab import free_bus
 from replay import SHOTLOOP, example_header, random_shots
 
-from shotloop.daemon.cli.example_files import Example, free_bus
+from shotloop.daemon.cli.example_files import Example
 from shotloop.daemon.cli.main import main
 from shotloop.daemon.log.reader import open_log
 from shotloop.daemon.log.writer import write_log
@@ -68,9 +69,7 @@ def run_on_bench(name, folder, *, faults=None, head_start=0, edit=None, shots=25
     simulator.measure = sabotaging
     with Bench(simulator) as bench:
         path = folder / "experiment.toml"
-        example.write(
-            path, bench.addresses, daemon={"data": ".", "bus": free_bus(usual_first=False)}
-        )
+        example.write(path, bench.addresses, daemon={"data": ".", "bus": free_bus()})
         document = tomlkit.parse(path.read_text()).unwrap()
         document["optimizer"] = {"strategy": "de", "seed": 0, "options": {"trust_region": 0.05}}
         document["shot"] |= {"settle": 0.0, "retries": 20}
