@@ -59,7 +59,7 @@ class ExchangeSpec(Model):
     """The file that we write each setting to, .txt or .mat."""
     output: str = "exp_output.txt"
     """The file that the experiment answers in."""
-    poll: Positive = 0.05
+    poll: Positive = 0.01
     """Seconds between looks for the answer."""
 
 

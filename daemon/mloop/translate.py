@@ -88,7 +88,6 @@ def _shot(config: Config, timeout: float | None) -> Table:
     files = {
         "input": f"{config.text('interface_out_filename', 'exp_input')}.{kind}",
         "output": f"{config.text('interface_in_filename', 'exp_output')}.{kind}",
-        "poll": 0.01,
     }
     return _given(timeout=timeout, files=files)
 
