@@ -13,8 +13,9 @@ from shotloop.daemon.files import draft_of, sync
 from shotloop.daemon.log.layout import FORMAT, FORMAT_VERSION, TABLES, Column, Layout
 from shotloop.daemon.log.records import Header, Record
 
-# Newer formats cannot be read by the HDF5 1.10 to 1.14 that labs have.
-_LIBVER = ("v110", "v110")
+# Newer formats cannot be read by the HDF5 1.10 to 1.14 that labs have. Rows are only
+# appended, so each dataset's cache need hold no more than its last chunks.
+_FILE_OPTIONS = {"libver": ("v110", "v110"), "rdcc_nbytes": 65536}
 _CHUNK_BYTES = 8192
 _LONGEST_CHUNK = 131_072
 _READ_BYTES = 32_000_000
@@ -27,7 +28,7 @@ class LogWriter:
         self.path, self.layout = path, layout
         self._draft = draft_of(path)
         self._draft.unlink(missing_ok=True)
-        self._file = h5py.File(self._draft, "x", libver=_LIBVER)
+        self._file = h5py.File(self._draft, "x", **_FILE_OPTIONS)
         self._write_header(layout.header)
         self._datasets = {
             path: self._create(path, column)
@@ -61,7 +62,7 @@ class LogWriter:
         sync(self._draft)
         self._draft.replace(self.path)
         if live and not self._file:
-            self._file = h5py.File(self.path, "r+", libver=_LIBVER)
+            self._file = h5py.File(self.path, "r+", **_FILE_OPTIONS)
             self._datasets = {path: self._file[path] for path in self._datasets}
             self._file.swmr_mode = True
 
