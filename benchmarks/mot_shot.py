@@ -17,8 +17,8 @@ import numpy as np
 import shotloop.drivers.transport  # noqa: F401 (so that loading PyVISA is not timed)
 from shotloop.daemon.apparatus.knobs import Knobs
 from shotloop.daemon.apparatus.rig import Rig
-from shotloop.daemon.cli.example_files import Example
 from shotloop.daemon.config.load import load_experiment
+from shotloop.daemon.example_files import Example
 from shotloop.simulators import Bench
 
 

@@ -36,7 +36,7 @@ def mloop(
     as_json: AsJson = False,
 ) -> None:
     """Run an M-LOOP config, with its file or shell interface."""
-    from shotloop.daemon.cli.example_files import free_bus
+    from shotloop.daemon.bus.ports import free_bus
     from shotloop.daemon.config.load import parse_experiment
     from shotloop.daemon.mloop.translate import missing_program, translate
 

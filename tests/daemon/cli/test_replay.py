@@ -14,8 +14,8 @@ import tomlkit
 from lab import free_bus
 from replay import SHOTLOOP, example_header, random_shots
 
-from shotloop.daemon.cli.example_files import Example
 from shotloop.daemon.cli.main import main
+from shotloop.daemon.example_files import Example
 from shotloop.daemon.log.reader import open_log
 from shotloop.daemon.log.writer import write_log
 from shotloop.simulators import SIMULATORS, Bench

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 import tomlkit
-import typer
 
 from shotloop.daemon.apparatus.rig import InstrumentFault
 from shotloop.daemon.apparatus.rig import Rig as Instruments
-from shotloop.daemon.cli.example_files import free_bus, rig_knob, rig_reading
+from shotloop.daemon.bus.ports import free_bus
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import InterlockSpec, split_reference
 from shotloop.daemon.config.load import parse_experiment
 from shotloop.daemon.config.parameters import ParameterSpec
+from shotloop.daemon.example_files import rig_knob, rig_reading
 from shotloop.drivers import Quantity
 from shotloop.simulators import Bench
 from shotloop.simulators.instruments.rig import Rig
@@ -36,7 +36,7 @@ _TRACE_POINTS = 200
 
 
 @contextmanager
-def rehearse(real: Experiment) -> Iterator[Experiment]:
+def rehearse(real: Experiment, announce: Callable[[str], object]) -> Iterator[Experiment]:
     table = real.model_dump(exclude_unset=True, exclude_none=True, exclude={"simulation"})
     table["name"] = f"{real.name[:90]}-rehearsal"
     table["daemon"] = {"data": str(real.data_folder / "rehearsal"), "bus": free_bus()}
@@ -63,7 +63,7 @@ def rehearse(real: Experiment) -> Iterator[Experiment]:
             table["instruments"][name]["address"] = address
         experiment = parse_experiment(tomlkit.dumps(table), real.folder, "the rehearsal")
         _set_as_found(experiment)
-        typer.echo(_announcement(experiment, shot_replaced), err=True)
+        announce(_announcement(experiment, shot_replaced))
         yield experiment
 
 

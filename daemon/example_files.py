@@ -1,6 +1,5 @@
 """Writes the experiment file that goes with a simulator's instruments."""
 
-import socket
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 import tomlkit
 
-from shotloop.daemon.bus.access import split_address
 from shotloop.daemon.config.load import load_experiment
 from shotloop.daemon.errors import InputError
 from shotloop.simulators import SIMULATORS, load_simulator
@@ -117,19 +115,3 @@ def rig_knob(name: str, kind: str) -> dict[str, Any]:
 
 def rig_reading(name: str, kind: str) -> dict[str, Any]:
     return {"kind": kind, "get": f'READ? "{name}"'}
-
-
-def free_bus(preferred: str | None = None) -> str:
-    """A loopback bus address whose two ports are free: the preferred one's, if they are."""
-    wanted = split_address(preferred)[1] if preferred else 0
-    while True:
-        with socket.create_server(("127.0.0.1", 0)) as any_port:
-            port = wanted or any_port.getsockname()[1]
-        try:
-            with (
-                socket.create_server(("127.0.0.1", port)),
-                socket.create_server(("127.0.0.1", port + 1)),
-            ):
-                return f"tcp://127.0.0.1:{port}"
-        except (OSError, OverflowError):
-            wanted = 0
