@@ -1,13 +1,13 @@
 """The rows of a log that show the apparatus at work, and not stuck or without its signal."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shotloop.daemon.log.reader import Log
-from shotloop.daemon.run.health import Finding, review
+from shotloop.daemon.run.health import review
+from shotloop.daemon.run.spoiled import spoiled
 
 
 def sound_rows(
@@ -21,20 +21,7 @@ def sound_rows(
     if until is not None:
         return np.flatnonzero(keep & (numbers <= until)), []
     findings = review(numbers[keep], points[keep], costs[keep].tolist())
-    spans = []
-    for finding in findings:
-        sick = keep & (numbers >= finding.since)
-        if finding.kind == "stuck":
-            sick &= costs == costs[numbers == finding.since][0]
-        elif finding.kind == "collapse":
-            sick &= numbers < _recovery(finding, findings)
-        if finding.kind in ("stuck", "collapse") and sick.any():
-            first, last = numbers[sick][[0, -1]].tolist()
-            spans.append({"kind": finding.kind, "first": first, "last": last})
-            keep &= ~sick
-    return np.flatnonzero(keep), spans
-
-
-def _recovery(collapse: Finding, findings: list[Finding]) -> float:
-    later = findings[findings.index(collapse) :]
-    return next((finding.since for finding in later if finding.kind == "recovered"), math.inf)
+    spans = spoiled(findings, numbers[keep], costs[keep])
+    for span in spans:
+        keep &= (numbers < span.first) | (numbers > span.last)
+    return np.flatnonzero(keep), [span._asdict() for span in spans]

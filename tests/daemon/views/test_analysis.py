@@ -178,6 +178,16 @@ def test_a_stuck_reading_is_found_in_an_imported_log(report_of):
     assert report.analysis.fitted.tolist() == list(range(60))
 
 
+def test_a_run_that_was_not_watched_loses_each_spell_of_a_stuck_reading(report_of):
+    settings = scattered(["a", "b"], 90)
+    costs = noisy(np.array([v["a"] ** 2 + v["b"] ** 2 for v in settings]), 0.01)
+    costs[40:55] = costs[70:85] = [0.5] * 15
+    costs[45] = math.nan
+    unwatched = "[Health]\nWatch = false"
+    report = report_of({"a": UNIT, "b": UNIT}, settings, costs, experiment=unwatched)
+    assert report.analysis.discarded == [(40, 54), (70, 84)]
+
+
 def test_the_answer_of_an_imported_log_comes_from_before_its_collapse(report_of):
     widths = np.r_[np.ones(30), np.full(270, 0.1)]
     settings = [
