@@ -17,6 +17,8 @@ from shotloop.daemon.schema import checked_name
 from shotloop.drivers import Trace
 
 MAX_READINGS = 1000
+# Beyond this a cost stands for infinity, and its square would overflow.
+LARGEST_COST = 1e150
 MAX_TEXT = 4096
 MAX_TRACE_POINTS = 50_000_000
 
@@ -76,7 +78,7 @@ class Outcome:
         if self.cost is None:
             raise ValueError("the shot gave no cost; give one, or mark the shot as bad")
         self.cost = _number("the cost", self.cost)
-        self.bad = not math.isfinite(self.cost)
+        self.bad = not abs(self.cost) < LARGEST_COST
 
     def result(self, *, failed: bool = False) -> dict[str, Any]:
         """The fields of the shot's record, once it is concluded or has failed to be."""

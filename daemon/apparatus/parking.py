@@ -5,8 +5,8 @@ Each instrument has a thread of its own, so a dead one delays no other.
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -32,7 +32,7 @@ class Parked:
     """A thread is stuck inside a driver, so this process should be replaced."""
 
 
-class _Cancelled(Exception):
+class _Cancelled(BaseException):
     pass
 
 
@@ -88,10 +88,15 @@ class _Worker(threading.Thread):
         settings = experiment.instruments[instrument].safe if safe else {}
         # Ramp down before any output is cut, and only then tidy the knobs that do not matter.
         self.steps: list[Callable[[], None]] = [
-            *([partial(self.move, first)] if first else []),
-            *(partial(self.apply, f"{instrument}.{name}", to) for name, to in settings.items()),
-            *([partial(self.move, last)] if last else []),
+            partial(self.move_all, first),
+            *(
+                partial(self.insist, self.apply, f"{instrument}.{name}", value)
+                for name, value in settings.items()
+            ),
+            partial(self.move_all, last),
         ]
+        self.failures: list[str] = []
+        self.looked_at: set[str] = set()
         if safe:
             self.rig.set_up.discard(instrument)
 
@@ -100,28 +105,45 @@ class _Worker(threading.Thread):
         return time.monotonic() - self.heard > self.rig.experiment.io_allowance
 
     def run(self) -> None:
-        failures = []
-        for step in self.steps:
-            try:
-                self.insist(step)
-            except _Cancelled:
-                return
-            # Whatever went wrong with one step, the next may be the one that cuts the power.
-            except Exception as error:
-                failures.append(str(error))
-        if failures:
-            self.parked.failures[self.name] = "; ".join(dict.fromkeys(failures))
+        with suppress(_Cancelled):
+            for step in self.steps:
+                with self.noting_failure():
+                    step()
+        if self.failures:
+            self.parked.failures[self.name] = "; ".join(dict.fromkeys(self.failures))
 
-    def insist(self, step: Callable[[], None]) -> None:
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """Whatever goes wrong with one step, the next may be the one that cuts the power."""
+        try:
+            yield
+        except Exception as error:
+            self.failures.append(str(error))
+
+    def insist(self, work: Callable[..., None], *arguments: Any) -> None:
         for tries_left in reversed(range(TRIES)):
             self.wait(0)
             try:
                 self.rig.open(self.name)
-                step()
+                work(*arguments)
                 return
             except InstrumentFault:
                 if not tries_left:
                     raise
+
+    def move_all(self, values: Values) -> None:
+        """Together if they can, or else one by one: a broken knob holds back no other."""
+        if not values:
+            return
+        try:
+            self.insist(self.move, values)
+        except (InstrumentFault, ValueError):
+            if len(values) == 1:
+                raise
+            self.rig.open(self.name)
+            for name, value in values.items():
+                with self.noting_failure():
+                    self.insist(self.move, {name: value})
 
     def wait(self, seconds: float) -> None:
         if self.cancelled.wait(seconds):
@@ -131,13 +153,19 @@ class _Worker(threading.Thread):
     def move(self, values: Values) -> None:
         readable = [name for name in values if self.knobs.readable(name)]
         for name in readable:
-            present, safe = self.knobs.read(name), self.knobs.specs[name].safe
-            if safe is not None and not self.knobs.is_at(name, safe, present):
-                self.parked.before.setdefault(name, self.knobs.as_start(name, present))
-            self.wait(0)
+            self.note_start(name)
         self.knobs.move(values, self.wait)
         for name in readable:
             self.confirm(self.knobs.references[name], values[name])
+
+    def note_start(self, name: str) -> None:
+        spec = self.knobs.specs[name]
+        if spec.start is None and spec.safe is not None and name not in self.looked_at:
+            # Only once, so that a knob which cannot be read is still written at the next try.
+            self.looked_at.add(name)
+            if not self.knobs.is_at(name, spec.safe, present := self.knobs.read(name)):
+                self.parked.before[name] = self.knobs.as_start(name, present)
+            self.wait(0)
 
     def apply(self, reference: str, value: Any) -> None:
         self.rig.set(reference, value)

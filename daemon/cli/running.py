@@ -85,12 +85,15 @@ def run_once(
     from shotloop.daemon.service.daemon import open_daemon
 
     show_messages(logging.WARNING)
-    resume = resume or experiment.daemon.resume
+    carry_on = resume or experiment.daemon.resume
     with open_daemon(experiment) as daemon:
         station, commands = daemon.station, daemon.requests.commands
-        daemon.restore(resume=resume)
-        if station.active and resume:
-            station.active.resume("resumed on request")
+        daemon.restore(resume=carry_on)
+        station.follows_queue = False
+        if station.active and carry_on:
+            # Only a person's own word lifts a halt.
+            if resume:
+                station.active.resume("resumed on request")
             if shots:
                 commands.extend(Extend(shots=shots))
         else:
@@ -148,6 +151,5 @@ def _watch(daemon: "Daemon", *, wait: bool) -> None:
     with progress_bar() as show:
         daemon.run_until(finished)
         if station.desk and not daemon.signalled:
-            # The lab's next `ask` should learn that the run is over, and not meet silence.
-            until = daemon.turn.now + 2.0
-            daemon.run_until(lambda: daemon.signalled or daemon.turn.now > until)
+            desk, ended = station.desk, daemon.turn.now
+            daemon.run_until(lambda: daemon.signalled or daemon.turn.now > ended + desk.farewell)

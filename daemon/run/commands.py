@@ -125,7 +125,7 @@ class Commands:
             raise Refused("no_result", "there is no best setting before the first good shot")
         if station.state != "idle" and self.run.wants_safe:
             raise Refused("not_ready", "the apparatus is being kept safe; `resume` first")
-        values = station.run.planner.space.nearest(best["values"])
+        values = station.run.planner.within_limits(best)
         if problems := station.experiment.space.violations(values):
             raise Refused("out_of_limits", "; ".join(problems))
         if station.active:
@@ -182,7 +182,7 @@ class Commands:
                 for name in plan.warm_start:
                     station.storage.inside(name)
         station.memory.queue = [plan.model_dump(exclude_defaults=True) for plan in command.runs]
-        station.turn.save_memory = True
+        station.turn.save_memory = station.follows_queue = True
 
     def _external(self) -> Station:
         if self.station.operator:
@@ -203,6 +203,8 @@ class Commands:
         if self._steer(message, **changes) and not collapsed:
             # What was normal may be out of reach now.
             run.watch = Watch()
+        elif collapsed and run.reference() is None:
+            run.hold("user", "the reference setting is out of reach now; `resume` carries on")
 
     def _steer(self, message: str, **changes: Any) -> bool:
         run = self.run

@@ -21,9 +21,9 @@ def affordable_repeats(wanted: int, budget: float, steps_apart: int) -> tuple[in
 
 
 class Confirmation:
-    def __init__(self, reason: str, best: dict[str, Any], start: Values, repeats: int) -> None:
-        self.reason, self.best, self.repeats = reason, best, repeats
-        self.settings = {BEST: best["values"], START: start}
+    def __init__(self, reason: str, best: Values, start: Values, repeats: int) -> None:
+        self.reason, self.repeats = reason, repeats
+        self.settings = {BEST: best, START: start}
         self._shots: dict[str, list[Shot]] = {BEST: [], START: []}
 
     def next_source(self, promised: Iterable[str]) -> str | None:

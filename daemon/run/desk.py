@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Collection
 from typing import Any
 
 from shotloop.daemon.apparatus.outcome import MAX_READINGS, Outcome, storable
@@ -12,7 +13,7 @@ from shotloop.daemon.run.run import Run
 MAX_PENDING = 1000
 # A client is late when it takes ten times as long as it lately has, and at least a minute.
 LATE_FACTOR, LATE_AT_LEAST = 10, 60.0
-SILENCE_BEFORE_ANY_SHOT = 1800.0
+LATE_BEFORE_ANY_SHOT = 1800.0
 
 
 class Desk:
@@ -21,13 +22,17 @@ class Desk:
         self._heard = self.turn.now
         self._gaps: deque[float] = deque(maxlen=200)
         self._latencies: deque[float] = deque(maxlen=50)
-        self._newest_told = -1
+        self._overtaken_before = 0
+        """The lab has told a later shot than these, or is waiting for them to be out of the way."""
 
     def ask(self) -> Flight | None:
         self._hear()
         if len(self.run.pending) >= MAX_PENDING:
             raise Refused("too_many_pending", f"{MAX_PENDING} shots await a tell; tell some first")
-        return self.run.take()
+        flight = self.run.take()
+        if flight is None:
+            self._overtaken_before = self.run.memory.next_shot
+        return flight
 
     def tell(self, number: int, outcome: Outcome) -> dict[str, Any]:
         run = self.run
@@ -44,7 +49,7 @@ class Desk:
             return {"shot": number, "counted": False}
         self._hear()
         self._latencies.append(self.turn.wall - flight.started)
-        self._newest_told = max(self._newest_told, number)
+        self._overtaken_before = max(self._overtaken_before, number)
         flight.readings = result["readings"]
         if not outcome.retake:
             run.complete(flight, **result)
@@ -53,6 +58,11 @@ class Desk:
         else:
             run.retake(flight, "not_ready", "the lab was not ready")
         return {"shot": number, "counted": True}
+
+    @property
+    def farewell(self) -> float:
+        """Seconds to stay after a run: for the shot that the lab still holds, or its next ask."""
+        return 2.0 + (3 * max(self._latencies, default=LATE_AT_LEAST) if self.run.overdue else 0)
 
     def advance(self) -> None:
         run = self.run
@@ -95,9 +105,7 @@ class Desk:
             return limit
         if not self.run.experiment.health.watch:
             return math.inf
-        return (
-            _late([*self._gaps, *self._latencies]) if self._latencies else SILENCE_BEFORE_ANY_SHOT
-        )
+        return _late([*self._gaps, *self._latencies] if self._latencies else [])
 
     def _expire(self) -> None:
         """Give up on the oldest shot if it is past its deadline, or plainly lost."""
@@ -105,7 +113,7 @@ class Desk:
         if (flight := next(iter(run.pending.values()), None)) is None:
             return
         age = self.turn.wall - flight.started
-        overtaken = flight.number < self._newest_told and age > _late(list(self._latencies))
+        overtaken = flight.number < self._overtaken_before and age > _late(self._latencies)
         if overtaken or age > run.experiment.shot_timeout:
             message = f"the lab did not tell of it within {age:.3g} s"
             flight.order.failures += 1
@@ -116,5 +124,5 @@ class Desk:
                 run.planner.drop(flight.order)
 
 
-def _late(usual: list[float]) -> float:
-    return max(LATE_AT_LEAST, LATE_FACTOR * max(usual))
+def _late(usual: Collection[float]) -> float:
+    return max(LATE_AT_LEAST, LATE_FACTOR * max(usual)) if usual else LATE_BEFORE_ANY_SHOT

@@ -80,6 +80,7 @@ class Ledger:
                     number, Order(values, source, seen, proposal), started
                 )
                 self.planner.previous, self.planner.unsure = values, False
+                self.planner.has_begun = True
                 self.memory.next_shot = max(self.memory.next_shot, number + 1)
             case Shot():
                 self._settle(

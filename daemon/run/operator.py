@@ -129,7 +129,11 @@ class Operator:
         if not self._reached:
             if not run.pause and self.turn.reached(self._next_try):
                 self._submit("connect", partial(self._connected, run))
+            elif self._energised and self._interlocks_are_due():
+                self._submit("check", self._checked_while_idle)
             return
+        if self.blocked and run.out_of_time:
+            run.end("finished", f"the time ran out while waiting: {self.blocked}")
         if self.turn.reached(self._alert_at):
             self._alert_at = math.inf
             run.note("waiting", f"still waiting after five minutes: {self.blocked}", alert=True)
@@ -258,8 +262,7 @@ class Operator:
 
     def _finish(self, run: Run) -> None:
         if self.parked is None:
-            best = run.conclusion()["best"]
-            values = run.planner.space.nearest(best["values"]) if best else run.planner.space.start
+            values = run.planner.within_limits(run.conclusion()["best"])
             safe = self.experiment.declares_safe and run.rules.at_end == "safe"
             self._park(values if self._reached else {}, safe=safe or not self._reached)
         if self.parked is not None:

@@ -35,6 +35,7 @@ class Planner:
         """Retakes, repeats and manual shots. They go before any proposal."""
         self.proposals: deque[Order] = deque()
         self.previous: Values | None = None
+        self.has_begun = False
         self.last_fired: Values | None = None
         self.unsure = False
         """The last attempt gave no result, so the rig is at `previous` or still at `last_fired`."""
@@ -88,7 +89,7 @@ class Planner:
         if may_wait and self._more_soon and self.be_patient():
             return None
         self._more_soon, self.last_was_fallback = False, True
-        if self.previous is None:
+        if self.previous is None or not self.has_begun:
             return Order(self.space.start, "start")
         lowest = self.tally.lowest
         # Without a model's guidance, following each new low still goes downhill.
@@ -137,11 +138,16 @@ class Planner:
     def model_is_current(self) -> bool:
         return bool(self.model["rows"] == self.tally.rows)
 
-    def best(self) -> dict[str, Any] | None:
-        """The model's estimate, unless it has fallen so far behind that a lone shot says more."""
+    def best(self, *, final: bool = False) -> dict[str, Any] | None:
+        """The model's estimate, unless it has missed a shot that did better.
+
+        It usually catches up within a few shots, which only a final answer cannot wait for.
+        """
         lowest, estimate, rows = self.tally.lowest, self.model["best"], self.model["rows"]
         unseen = self.tally.rows - rows
-        missed = rows >= 0 and unseen > max(5, rows / 4) and self.tally.since_lowest < unseen
+        behind = final or (rows >= 0 and unseen > max(5, rows / 4))
+        better = lowest and estimate and lowest.cost < estimate["cost"]
+        missed = behind and better and self.tally.since_lowest < unseen
         if estimate and not missed:
             known = {key: _finite(estimate[key]) for key in ("cost", "uncertainty")}
             return {"values": estimate["values"], **known, "basis": "model"}
@@ -150,10 +156,14 @@ class Planner:
             return {"values": lowest.values, **known, "basis": "measured"}
         return None
 
+    def within_limits(self, best: dict[str, Any] | None) -> Values:
+        """A best setting as the limits now allow it, or the start if there is none."""
+        if best is None:
+            return self.space.start
+        return best["values"] if self.allows(best["values"]) else self.space.nearest(best["values"])
+
     def best_values(self) -> Values:
-        """Somewhere good to be, within the limits as they now are."""
-        best = self.best()
-        return self.space.nearest(best["values"]) if best else self.space.start
+        return self.within_limits(self.best())
 
 
 def _finite(number: float | None) -> float | None:

@@ -35,6 +35,14 @@ class Run(Ledger):
     def wants_safe(self) -> bool:
         return self.pause is not None and self.pause.kind in SAFE_PAUSES
 
+    @property
+    def out_of_time(self) -> bool:
+        return self.elapsed >= (self.rules.duration or math.inf)
+
+    @property
+    def _lab_wants_shots(self) -> bool:
+        return self.experiment.shot.external and self._budget_left() > 0
+
     # Issuing shots
 
     def take(self) -> Flight | None:
@@ -72,7 +80,7 @@ class Run(Ledger):
             return None
         if planner.orders:
             return planner.orders.popleft()
-        if (wanted := self._reference()) and not self._is_pending("reference"):
+        if (wanted := self.reference()) and not self._is_pending("reference"):
             return Order(wanted, "reference")
         shot = self.experiment.shot
         if self.experiment.optimizer.wait_for_model and not planner.proposals:
@@ -102,7 +110,7 @@ class Run(Ledger):
                 return order
         if self.pending or not self.turn.reached(self._next_pause_shot):
             return None
-        if self.pause and self.pause.kind == "collapse" and (wanted := self._reference()):
+        if self.pause and self.pause.kind == "collapse" and (wanted := self.reference()):
             interval = min(self.experiment.health.retry, keep_warm or math.inf)
             self._next_pause_shot = self.turn.now + interval
             return Order(wanted, "recovery")
@@ -172,7 +180,7 @@ class Run(Ledger):
         point, reference = self.whole_space.encode(shot.values), shot.source in _REFERENCES
         return self.watch.see(shot.number, point, shot.values, shot.cost, reference=reference)
 
-    def _reference(self) -> Values | None:
+    def reference(self) -> Values | None:
         """Where the watch wants a shot. If steering has put that out of reach, it starts over."""
         if self.watch.wanted is not None and not self.planner.allows(self.watch.wanted):
             self.watch = Watch()
@@ -222,11 +230,12 @@ class Run(Ledger):
         if self.ending or not self.connected:
             return
         if self.pause:
-            out_of_time = self.rules.duration and self.elapsed >= self.rules.duration
-            if out_of_time and self.pause.kind in ("collapse", "silence"):
+            if self.out_of_time and self.pause.kind in ("collapse", "silence"):
                 self.end("finished", f"the time ran out during a pause: {self.pause.reason}")
             return
-        if not self.confirmation and (reason := self._stop_reason()):
+        # An external lab that asks ahead goes on into the confirmation. Others' shots all count.
+        may_begin = not self.pending or self._lab_wants_shots
+        if not self.confirmation and may_begin and (reason := self._stop_reason()):
             self._begin_confirmation(reason)
         if self.confirmation and not self.pending:
             more = self.planner.orders or self.confirmation.next_source(())
@@ -254,17 +263,14 @@ class Run(Ledger):
         # An external lab must not be refused a shot, so it gets the model's word as it stands.
         if not planner.model_is_current and (
             self.experiment.optimizer.wait_for_model
-            or (
-                (not self.experiment.shot.external or self._budget_left() <= 0)
-                and planner.be_patient()
-            )
+            or (not self._lab_wants_shots and planner.be_patient())
         ):
             self.waiting_for = "the model"
             return
         for order in [order for order in planner.orders if order.source != "manual"]:
             planner.orders.remove(order)
             planner.drop(order)
-        best = (planner.best() or {}) | {"values": planner.best_values()}
+        best = planner.within_limits(planner.best(final=True))
         repeats = self._affordable(self.rules.shots or math.inf)[0]
         self.note("confirming", reason, best=best, start=planner.space.start, repeats=repeats)
 
@@ -277,7 +283,8 @@ class Run(Ledger):
 
     def conclusion(self) -> dict[str, Any]:
         """The best setting as far as it is known, and the confirmation if there was one."""
-        best, summary = self.planner.best(), self.confirmation and self.confirmation.summary()
+        best = self.planner.best(final=self.ending is not None)
+        summary = self.confirmation.summary() if self.confirmation else None
         if (
             summary
             and (side := summary["start" if summary["verdict"] == "worse" else "best"])["repeats"]
@@ -285,7 +292,8 @@ class Run(Ledger):
             best = {key: side[key] for key in ("values", "cost", "uncertainty")} | {
                 "basis": "confirmed"
             }
-        return {"best": best, "start": self.whole_space.start, "confirmation": summary or None}
+        start = summary["start"]["values"] if summary else self.whole_space.start
+        return {"best": best, "start": start, "confirmation": summary}
 
     def close(self, parked: dict[str, Any] | None = None) -> None:
         """The apparatus is at rest: write the last word."""

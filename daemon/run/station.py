@@ -52,6 +52,8 @@ class Station:
         self.run: Run | None = None
         self.plan: Plan | None = None
         self.stopping = False
+        self.follows_queue = False
+        """A queue that was left behind, or cut short, waits for a person to start it."""
         self._next_is_due = False
 
     @property
@@ -97,15 +99,20 @@ class Station:
             storage.begin(experiment.name)
         except OSError as error:
             raise Refused("storage", f"cannot begin a log: {error}") from None
+        last_shot = self.run.planner.previous if self.run else None
         run = self._attach(header)
         self.plan = plan
+        # A rig that we cannot move between runs is still at its last shot, and max_step holds.
+        if last_shot and not experiment.instruments and not run.whole_space.violations(last_shot):
+            run.planner.previous = last_shot
         run.record(header)
         run.record(steering)
         run.note("started", f"logging to {storage.log}", log=str(storage.log))
 
     def start_queued(self) -> None:
-        self.turn.save_memory = True
-        self.start(Plan.model_validate(self.memory.queue.pop(0)))
+        self.start(Plan.model_validate(self.memory.queue[0]))
+        del self.memory.queue[0]
+        self.turn.save_memory = self.follows_queue = True
 
     def restore(self, header: Header, records: Iterable[Record], *, resume: bool) -> None:
         """Take up the run that a journal was left holding."""
@@ -117,6 +124,7 @@ class Station:
                 recent.append(replace(record, readings={}))
         if run.result:
             return
+        self.follows_queue = True
         for shot in recent:
             if run.steering.teaches(shot) and run.planner.allows(shot.values):
                 run.examine(shot)
@@ -188,7 +196,7 @@ class Station:
             self.turn.save_memory = True
             if (best := run.result["best"]) and self.storage.log:
                 self.memory.previous = {"log": self.storage.log.name, "best": best["values"]}
-            self._next_is_due = run.result["cause"] == "finished"
+            self._next_is_due = self.follows_queue and run.result["cause"] == "finished"
         self._next_is_due &= bool(self.memory.queue) and not self.stopping
         if self._next_is_due and self.log_is_closed:
             self._next_is_due = False
@@ -199,6 +207,6 @@ class Station:
 
     def end(self, kind: str, reason: str) -> None:
         """A person ends the run, and so the queue does not go on either."""
-        self._next_is_due = False
+        self._next_is_due = self.follows_queue = False
         if self.run:
             self.run.end(kind, reason)

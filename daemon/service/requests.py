@@ -100,5 +100,5 @@ class Requests:
         if run is None or self.station.turn.reached(since + START_PATIENCE):
             return False
         planner = run.planner
-        under_way = run.pause or planner.previous or (planner.model["rows"] >= 0)
+        under_way = run.pause or planner.has_begun or (planner.model["rows"] >= 0)
         return not (under_way and self.storage.log_exists)

@@ -12,7 +12,7 @@ from shotloop.daemon.log.records import Attempt, Header, Record, Setting, Shot, 
 from shotloop.optimizer import Optimizer, Proposal
 
 MOST_AHEAD = 16
-MODEL_FREE_AHEAD = 64
+MODEL_FREE_AHEAD = 256
 
 
 class Learner:

@@ -248,6 +248,21 @@ def test_safe_needs_no_daemon_and_remembers_the_start(lab, bench):
     assert (done.returncode, "NOT SAFE" in done.stdout) == (1, True)
 
 
+def test_a_knob_that_cannot_be_read_keeps_no_knob_from_its_safe_value(lab, bench):
+    text = f"""
+[instruments.rig]
+address = "{bench.addresses["sensors"]}"
+timeout = 0.2
+quantities.heat = {{ get = 'GET? "misspelt"', set = 'SET "heat",{{value}}' }}
+quantities.lock = {{ get = 'GET? "lock"', set = 'SET "lock",{{value}}' }}
+[parameters]
+heat = {{ sets = "rig.heat", min = 0, max = 400, safe = 0 }}
+lock = {{ sets = "rig.lock", min = 0, max = 1, safe = 0, max_slew = 100 }}
+"""
+    assert lab.write(text).cli("safe", lab.config).returncode == 1
+    assert bench.instruments["sensors"].state == {"heat": 0, "lock": 0}
+
+
 def test_a_shot_function_gets_instruments_that_keep_the_limits(lab, bench):
     sequence = """
 def shot(values, instruments):

@@ -7,7 +7,7 @@ from shotloop.daemon.run.confirmation import BEST, START, Confirmation, affordab
 
 
 def confirm(best, start):
-    confirmation = Confirmation("", {"values": {"x": 1}}, {"x": 0}, len(best))
+    confirmation = Confirmation("", {"x": 1}, {"x": 0}, len(best))
     costs, order = {BEST: list(best), START: list(start)}, []
     while source := confirmation.next_source([]):
         cost = costs[source].pop()

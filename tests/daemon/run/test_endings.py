@@ -1,0 +1,92 @@
+"""How runs end and follow one another, on the state machine alone."""
+
+from pathlib import Path
+
+import pytest
+from state_machine import Driven
+
+from shotloop.daemon.config.load import parse_experiment
+
+KNOB = "[parameters.x]\nmin = 0\nmax = 1\nstart = 0.2\n%s\n[shot]\n%s"
+
+
+def driven(knob="", shot="external = true", **plan):
+    machine = Driven(parse_experiment(KNOB % (knob, shot), Path()))
+    machine.command("start", **plan)
+    return machine
+
+
+def take(machine, cost, x=None):
+    if x is not None:
+        machine.propose(x=x)
+    shot = machine.command("ask")
+    machine.command("tell", shot=shot["shot"], cost=cost)
+    return shot["values"]
+
+
+def test_the_shot_that_hits_the_target_is_confirmed_though_the_model_has_not_seen_it():
+    machine = driven(target_cost=0.1)
+    take(machine, 0.5)
+    machine.trainer_says("best", rows=1, best={"values": {"x": 0.2}, "cost": 0.5, "uncertainty": 1})
+    take(machine, 0.01, x=0.9)
+    assert machine.command("ask")["values"] == {"x": 0.9}
+
+
+def test_the_last_shot_of_the_budget_counts():
+    machine = driven(shot='command = "true"', shots=2)
+    machine.finish_job()
+    machine.propose(x=0.2)
+    machine.propose(x=0.9)
+    machine.finish_job(cost=0.5)
+    machine.trainer_says("best", rows=1, best={"values": {"x": 0.2}, "cost": 0.5, "uncertainty": 1})
+    machine.finish_job(cost=-100.0)
+    assert machine.station.active, "the model is given a moment"
+    machine.wait(10)
+    assert machine.station.run.result["best"]["values"] == {"x": 0.9}
+
+
+def test_a_lost_last_shot_is_given_out_again():
+    machine = driven(shots=2)
+    take(machine, 1.0)
+    lost = machine.command("ask")
+    for _ in range(3):
+        assert machine.command("ask")["shot"] is None
+        machine.wait(25)
+    assert take(machine, 1.0) == lost["values"]
+
+
+def test_max_step_holds_from_one_run_to_the_next():
+    machine = driven("max_step = 0.1", shots=4)
+    machine.command("queue", runs=[{"shots": 4}])
+    for x in (0.2, 0.3, 0.4, 0.5):
+        take(machine, 1.0, x)
+    for _ in range(4):
+        machine.wait(10)
+    assert [take(machine, 1.0)["x"] for _ in range(3)] == pytest.approx([0.4, 0.3, 0.2])
+
+
+def test_a_queue_that_was_cut_short_does_not_follow_another_run():
+    machine = driven()
+    machine.command("queue", runs=[{"shots": 500}])
+    machine.command("abort")
+    machine.command("start", shots=1)
+    take(machine, 1.0)
+    for _ in range(4):
+        machine.wait(10)
+    assert (machine.station.state, len(machine.memory.queue)) == ("idle", 1)
+
+
+def test_time_runs_out_for_an_apparatus_that_is_never_ready():
+    machine = driven(shot='command = "true"', duration=100)
+    machine.finish_job()
+    for _ in range(30):
+        machine.wait(5)
+        if machine.job:
+            machine.answer(kind="not_ready", stage="shot", message="no lock", instrument="")
+    assert "no lock" in machine.station.run.result["reason"]
+
+
+def test_a_cost_that_stands_for_infinity_is_a_bad_shot():
+    machine = driven()
+    take(machine, 1.7e308)
+    assert machine.station.run.tally.statuses == {"bad": 1}
