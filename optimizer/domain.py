@@ -94,10 +94,13 @@ class Domain:
         """One random feasible point."""
         return np.asarray(self.feasible(self.sample(rng, 1 + 63 * self.constrained, box), 1)[0])
 
-    def descend(self, function: Smooth, point: Array, box: Box, iterations: int = 30) -> Array:
-        """A local minimum within the box and the constraints, as if no column were discrete."""
+    def descend(
+        self, function: Smooth, point: Array, box: Box, iterations: int, moving: Array
+    ) -> Array:
+        """A local minimum within the box and the constraints, changing only the moving columns."""
         from scipy.optimize import Bounds, minimize
 
+        box = (np.where(moving, box[0], point), np.where(moving, box[1], point))
         if not (box[0] < box[1]).any():
             return box[0].copy()
         rules = {"type": "ineq", "fun": self._slack, "jac": self._slack_gradient}

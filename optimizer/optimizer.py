@@ -19,6 +19,7 @@ from .parameters import AnyParameter, Array, Values, is_list, is_number
 from .space import Setting, Space
 from .strategies.base import Strategy, Suggestion
 
+_HUGE = 1e100  # larger costs are clipped, so that their squares stay finite
 _CLASSES = {
     "auto": "Auto",
     "sann": "StochasticNets",
@@ -191,7 +192,7 @@ class Optimizer:
             uncertainty = 0.0
         if not is_number(uncertainty) or uncertainty < 0:
             raise ValueError(f"uncertainty must be a number, 0 or more, not {uncertainty!r}")
-        return self._sign * float(cost), float(uncertainty)
+        return self._sign * float(np.clip(cost, -_HUGE, _HUGE)), min(float(uncertainty), _HUGE)
 
 
 def minimize(

@@ -230,7 +230,8 @@ class Space:
             np.maximum(here - self.max_step, np.minimum(here, there)),
             np.minimum(here + self.max_step, np.maximum(here, there)),
         )
-        step = reach.repair(np.where(self._numeric, here + share * way, there))
+        aim = np.where(self._numeric, here + share * way, there)
+        step = reach.repair(np.clip(aim, self.region.low, self.region.high))
         if step is None or np.array_equal(step, here):
             step = reach.furthest(np.sign(way))
         return self.values(here if step is None else step)

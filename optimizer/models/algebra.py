@@ -49,9 +49,9 @@ def surprise(covariance: Array, residual: Array) -> tuple[float, Array, Array]:
     return float(residual @ weights / 2 - np.log(white.diagonal()).sum()), weights, pull
 
 
-def improve(function: Smooth, x: Array, steps: int) -> Array:
-    """A few cautious steps of L-BFGS, for variables of order one that start near their best."""
-    value, gradient = function(x)
+def improve(function: Smooth, starts: list[Array], steps: int) -> Array:
+    """A few cautious steps of L-BFGS, from the best start, for variables of order one."""
+    (value, gradient), x = min(((function(x), x) for x in starts), key=lambda found: found[0][0])
     memory: list[tuple[Array, Array]] = []
     for _ in range(steps):
         move = _direction(gradient, memory)

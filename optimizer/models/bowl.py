@@ -32,7 +32,7 @@ class Bowl:
     vector: Array
     centre: Array
     anchor: Array  # where the bottom is expected
-    cost_range: tuple[float, float]  # the lowest cost and the span
+    expected_warp: Warp
     memory: float  # the drift's time scale, in shots
 
     @cached_property
@@ -41,7 +41,7 @@ class Bowl:
 
     @cached_property
     def warp(self) -> Warp:
-        return Warp(*self.cost_range, self.settings.logs.bend)
+        return replace(self.expected_warp, bend=self.expected_warp.bend + self.settings.logs.bend)
 
     @cached_property
     def powers(self) -> tuple[float, float, float, float]:
@@ -70,27 +70,36 @@ class Bowl:
         rough = np.exp(-lag)
         return (1 + lag) * rough, rough
 
-    def covariance(self, a: Array, b: Array, lag: Array | float = 0.0) -> Array:
+    def covariance(
+        self, a: Array, b: Array, fading: tuple[Array | float, Array | float] = (1, 1)
+    ) -> Array:
         ripple, quadratic, wander, sway = self.powers
-        smooth, rough = self.fading(lag)
+        smooth, rough = fading
         inner, tilts = a @ b.T, self.settings.tilts
         total = ripple * np.exp(-0.5 * squared_distances(a, b))
         total += inner * (quadratic * inner + wander * smooth)
-        total += (a @ tilts) @ (b @ tilts).T
+        total += a @ tilts @ tilts.T @ b.T
         total += sway * rough + 1
         return np.asarray(total)
+
+    def pull(self, u: Array, others: Array, weights: Array, smooth: Array | float = 1.0) -> Array:
+        """The gradient at u of covariance(u, others) @ weights. `smooth` is the tilt's fading."""
+        ripple, quadratic, wander, _ = self.powers
+        tilts, gaps = self.settings.tilts, others - u
+        ripples = ripple * weights * np.exp(-0.5 * (gaps * gaps).sum(axis=1))
+        along = weights * (2 * quadratic * (others @ u) + wander * smooth)
+        return np.asarray(ripples @ gaps + along @ others + tilts @ (weights @ others @ tilts))
 
     def variance(self, u: Array) -> Array:
         ripple, quadratic, wander, sway = self.powers
         square, tilt = (u * u).sum(axis=1), ((u @ self.settings.tilts) ** 2).sum(axis=1)
         return np.asarray(ripple + square * (quadratic * square + wander) + tilt + sway + 1)
 
-    def noise(self, height: Array, stated: Array | float = 0.0) -> Array:
-        """The variance of a shot at this height, given its stated deviation in cost."""
-        logs = self.settings.logs
-        in_cost = math.exp(2 * logs.cost_noise) + np.minimum(stated / self.warp.span, 1e3) ** 2
-        floor = math.exp(2 * logs.height_noise) + _JITTER * (1 + self.powers[0])
-        return np.asarray(in_cost * self.warp.slope(height) ** 2 + floor)
+    def noise(self, height: Array) -> Array:
+        """The variance of a shot at this height."""
+        in_cost = math.exp(2 * self.settings.logs.cost_noise) * self.warp.slope(height) ** 2
+        in_height = math.exp(2 * self.settings.logs.height_noise)
+        return np.asarray(in_cost + in_height + _JITTER * (1 + self.powers[0]))
 
     def fitted(self, shots: Shots, steps: int) -> Bowl:
         """The same model with settings that make these shots more probable."""
@@ -104,7 +113,8 @@ class Bowl:
             value, gradient = at(scaled).loss(shots, *fading)
             return value, gradient * scale
 
-        return at(improve(loss, self.vector / scale, steps))
+        starts = [self.vector, *self.prior.with_more_drift(self.vector)]
+        return at(improve(loss, [start / scale for start in starts], steps))
 
     def loss(self, shots: Shots, smooth: Array, rough: Array) -> tuple[float, Array]:
         """Minus the log posterior of the settings, and its gradient with respect to `vector`."""
@@ -115,11 +125,12 @@ class Bowl:
         ripples = ripple * np.exp(-0.5 * squared_distances(u, u))
         covariance = ripples + inner * (quadratic * inner + wander * smooth)
         covariance += tilted @ tilted.T + sway * rough + 1
-        noise, slope = self.noise(height, shots.deviation), self.warp.slope(height)
-        covariance.flat[:: len(u) + 1] += noise
+        stated, slope = self.warp.variance(shots.cost, shots.deviation), self.warp.slope(height)
+        covariance.flat[:: len(u) + 1] += self.noise(height) + stated
         mean, steepness = self.mean(u)
         value, weights, pull = surprise(covariance, height - mean)
-        value += self.vector @ self.vector / 2 - np.log(slope).sum()
+        penalty, by_vector = self.prior.penalty(self.vector)
+        value += penalty - np.log(slope).sum()
 
         ripples *= pull
         skewed, drifted = quadratic * pull * inner, wander * pull * smooth
@@ -142,11 +153,12 @@ class Bowl:
         }
         by["curvature"] = by["offset"] + by["skew"] - weights @ mean
         by["size"] = by["curvature"] + by["wander"] + by["sway"] + ripples.sum()
-        bent = replace(self.warp, bend=logs.bend + 1e-5)
+        bent = replace(self.warp, bend=self.warp.bend + 1e-5)
         bent_height = bent.height(shots.cost)
         stretch = np.log(bent.slope(bent_height) / slope)
-        warped_noise = noise - math.exp(2 * logs.height_noise) - _JITTER * (1 + ripple)
+        noisier = 2 * math.exp(2 * logs.cost_noise) * slope**2 * stretch
+        noisier += bent.variance(shots.cost, shots.deviation) - stated
         by["bend"] = 1e5 * (
-            weights @ (bent_height - height) + (by_noise * warped_noise - 1) @ stretch
+            weights @ (bent_height - height) + by_noise @ noisier / 2 - stretch.sum()
         )
-        return value, self.vector + self.prior.gradient(settings, by, by_metric, by_tilt)
+        return value, by_vector + self.prior.gradient(settings, by, by_metric, by_tilt)

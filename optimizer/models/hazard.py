@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import product
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from ..parameters import Array
 from .algebra import squared_distances, whitener
 
 _MOST_SHOTS = 300
-_SHAPES = list(product((0.5, 1.5), (0.7, 4.0)))  # length in median distances; signal to noise
+_SHAPES = ((0.5, 0.7), (1.5, 0.7), (1.0, 4.0))  # length in median distances; signal to noise
 _EVIDENCE = 1.0  # in nats, that a pattern must gain over chance
 
 
@@ -26,16 +25,22 @@ class Hazard:
             shots = shots[spread_rows(len(shots), _MOST_SHOTS)]
         if shots.bad.all() or not shots.bad.any():
             return
-        self._u, self._rate = place(shots.x), float(shots.bad.mean())
-        distances = np.sqrt(squared_distances(self._u, self._u))
-        unit, surplus = np.median(distances) + 1e-9, shots.bad - self._rate
+        self._rate = float(shots.bad.mean())
+        surplus = shots.bad - self._rate
         lowest = len(shots) / 2 * np.log(surplus @ surplus) - _EVIDENCE
-        for length, signal in _SHAPES:
-            white = whitener(signal * np.exp(-distances / (length * unit)) + np.eye(len(shots)))
-            scores = white @ surplus
-            loss = len(shots) / 2 * np.log(scores @ scores) - np.log(white.diagonal()).sum()
-            if loss < lowest:
-                lowest, self._length, self._weights = loss, length * unit, signal * white.T @ scores
+        # A cliff may lie along one knob that otherwise matters little. Picking it has a price.
+        suspect = _suspect(shots.x, surplus)
+        for view, price in ((place, 0), (lambda x: x * suspect, 1 + np.log(len(suspect)))):
+            u = view(shots.x)
+            distances = np.sqrt(squared_distances(u, u))
+            for length, signal in _SHAPES:
+                length *= np.median(distances) + 1e-9
+                white = whitener(signal * np.exp(-distances / length) + np.eye(len(shots)))
+                scores = white @ surplus
+                loss = len(shots) / 2 * np.log(scores @ scores) - np.log(white.diagonal()).sum()
+                if loss + price < lowest:
+                    lowest, self._weights = loss + price, signal * white.T @ scores
+                    self._place, self._u, self._length = view, u, length
         self.base = float(np.quantile(self.probability(shots.x), 0.25))
 
     def probability(self, x: Array) -> Array:
@@ -49,6 +54,13 @@ class Hazard:
     def excess(self, x: Array) -> Array:
         """The chance of a bad shot that is due to the setting."""
         return np.asarray(np.maximum(self.probability(x) - self.base, 0) / (1 - self.base + 1e-9))
+
+
+def _suspect(x: Array, surplus: Array) -> Array:
+    """Column weights that single out the column most correlated with bad shots."""
+    scales = 1 / (x.std(axis=0) + 1e-9)
+    worst = np.abs(surplus @ x * scales).argmax()
+    return np.asarray(scales * (np.arange(len(scales)) == worst))
 
 
 def spread_rows(length: int, count: int) -> Array:

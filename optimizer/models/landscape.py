@@ -14,27 +14,37 @@ from .bowl import Bowl
 from .hazard import Hazard, spread_rows
 from .posterior import Posterior
 from .prior import Prior
+from .screening import screened
+from .warp import Warp
 
 MOST_SHOTS = 500  # the cost of a fit grows with their number cubed
 _GROWTH = 0.06  # settings are fitted again when the shots have grown by this share
-_REACH = 0.25  # of the optimum from the best measured point, in each column
-T = dict(anc=0.4, it=12, risk=0.0, cen=0.5)
+_FEWEST_FOR_FLOOR = 12
+_BLUR = 0.15  # a chance of a bad shot this small may be only the blur of a cliff nearby
+_REACH = 0.13  # of the optimum from the best measured point, in each column
+T = dict(q=0.9, b0=1.0, flat=1.0, top=0.5, anc=0.4, it=12, risk=0.0, cen=0.5)
 
 
 class Landscape:
     """It never changes. The next one starts its fit from this one, and usually skips it."""
 
     def __init__(
-        self, domain: Domain, shots: Shots, earlier: Landscape | None = None, refit: bool = False
+        self,
+        domain: Domain,
+        shots: Shots,
+        earlier: Landscape | None = None,
+        *,
+        refit: bool = False,
+        wary: bool = False,
     ) -> None:
         self.domain, self.shots = domain, shots
         self._hint = earlier.optimum if earlier else None
-        good = _trusted(shots.good())
+        good, self.unconfirmed = screened(shots.good(), wary)
         if len(good) > MOST_SHOTS:
             good = good[spread_rows(len(good), MOST_SHOTS)]
         if earlier is None:
             self._fitted_at, bowl = len(shots), self._first_fit(good)
-        elif refit or earlier._is_stale(shots):
+        elif refit or earlier._is_stale(len(shots), good):
             known = good[~np.isin(good.time, earlier.posterior.outliers)]
             self._fitted_at, bowl = len(shots), self._fit(known, earlier.bowl, T["it"])
         else:
@@ -42,10 +52,10 @@ class Landscape:
         self.bowl: Bowl = bowl
         self.posterior = Posterior(bowl, good, int(shots.time[-1]) + 1)
 
-    def _is_stale(self, shots: Shots) -> bool:
-        warp, news = self.bowl.warp, shots.cost[len(self.shots) :]
-        beyond = (news < warp.low - 0.15 * warp.span) | (news > warp.low + 1.3 * warp.span)
-        waited = len(shots) - self._fitted_at
+    def _is_stale(self, count: int, good: Shots) -> bool:
+        shares = (good.cost - self.bowl.warp.low) / self.bowl.warp.span
+        beyond = ((shares < -0.15) | (shares > 2)) & (good.time >= len(self.shots))
+        waited = count - self._fitted_at
         return bool(beyond.any()) or waited >= _GROWTH * min(self._fitted_at, 2 * MOST_SHOTS)
 
     def _first_fit(self, good: Shots) -> Bowl:
@@ -55,23 +65,53 @@ class Landscape:
 
     def _fit(self, shots: Shots, earlier: Bowl | None, steps: int) -> Bowl:
         prior = earlier.prior if earlier else Prior(self.domain.space)
-        centre = shots.x[int(len(shots) * T["cen"]) :].mean(axis=0)
+        recent = shots[int(len(shots) * T["cen"]) :]
+        centre = recent.x[recent.cost <= np.quantile(recent.cost, T["top"])].mean(axis=0)
         # Anchoring the bowl partly at the first shot keeps noise from walking weak knobs away.
         anchor = shots.x[0] + T["anc"] * (centre - shots.x[0])
         low = float(shots.cost.min())
-        span = float(np.ptp(shots.cost)) or 1e-6 * abs(low) or 1e-6
+        top = np.quantile(shots.cost, T["q"], method="higher")
+        # Equal costs give no scale: one says nothing of the noise, and many say that there is none.
+        span = float(top - low) or float(np.ptp(shots.cost)) or (abs(low) or 1.0) / len(shots) ** 6
+        bend = (
+            T["b0"] * float(np.log(max(top / low, 0.05))) if low < 0 and top < -0.1 * low else 0.0
+        )
         memory = float(np.clip(len(self.shots), 100, 400))
         vector = earlier.vector if earlier else np.zeros(prior.size)
-        return Bowl(prior, vector, centre, anchor, (low, span), memory).fitted(shots, steps)
+        return Bowl(prior, vector, centre, anchor, Warp(low, span, bend), memory).fitted(
+            shots, steps
+        )
 
     @cached_property
     def hazard(self) -> Hazard:
         return Hazard(self.shots, self.bowl.place)
 
+    @cached_property
+    def featureless(self) -> bool:
+        """Whether the costs so far look like noise on a flat floor."""
+        cost, heights = self.posterior.shots.cost, self.posterior.heights
+        if len(cost) < _FEWEST_FOR_FLOOR:
+            return bool(np.ptp(cost) == 0)
+        median = np.median(cost)
+        if median - cost.min() > 6 * np.median(np.abs(cost - median)):  # four deviations
+            return False
+        weights = 1 / (cost.var() + self.posterior.shots.deviation**2 + 1e-300)
+        errors = np.array([self.posterior.left_out()[0] - heights, heights.mean() - heights])
+        by_model, by_mean = errors**2 @ (weights / weights.max())
+        typical = np.median(np.abs(errors), axis=1)
+        return bool(by_model >= by_mean and typical[0] > 0.7 * typical[1])
+
+    @property
+    def gain(self) -> float:
+        """How far the optimum lies below the first shot or, if that was good, a typical one."""
+        cost = self.posterior.shots.cost
+        return float(max(cost[0], np.median(cost)) - self.estimate(self.optimum).cost)
+
     def judged(self, x: Array, heights: Array) -> Array:
         """Heights, raised towards a mediocre shot's where the setting risks a bad shot."""
         mediocre = np.quantile(self.posterior.heights, 0.6)
-        return np.asarray(heights + 2 * self.hazard.excess(x) * np.maximum(mediocre - heights, 0))
+        risk = np.maximum(self.hazard.excess(x) - _BLUR, 0)
+        return np.asarray(heights + 2.5 * risk * np.maximum(mediocre - heights, 0))
 
     def lowest_of(self, x: Array) -> Array:
         return np.asarray(x[self.judged(x, self.posterior.mean(x)).argmin()])
@@ -104,8 +144,7 @@ class Landscape:
             value, gradient = self.posterior.descent(x)
             return scale * value, scale * gradient
 
-        low, high = (np.where(moving, side, point) for side in box)
-        return self.domain.descend(height, point, (low, high), 15)
+        return self.domain.descend(height, point, box, 15, moving)
 
     def predict(self, x: Array, time: Array | int | None = None) -> tuple[Array, Array]:
         """The noise-free cost and its standard deviation."""
@@ -119,11 +158,3 @@ class Landscape:
     def in_cost(self, height: Array, variance: Array) -> tuple[Array, Array]:
         cost, deviation = self.bowl.warp.cost, np.sqrt(variance)
         return cost(height), (cost(height + deviation) - cost(height - deviation)) / 2
-
-
-def _trusted(good: Shots) -> Shots:
-    """Good shots, with wildly poor costs (such as a penalty of 1e9) capped."""
-    low, upper = np.quantile(good.cost, [0, 0.75], method="lower")
-    if len(good) < 4 or upper == low:
-        return good
-    return replace(good, cost=np.minimum(good.cost, upper + 30 * (upper - low)))

@@ -43,7 +43,7 @@ class MaternProcess:
             prior = (logs - centre) / spread
             return value + prior @ prior / 2, gradient + prior / spread
 
-        found = improve(loss, centre, 40) if logs is None else improve(loss, logs, 10)
+        found = improve(loss, [centre], 40) if logs is None else improve(loss, [logs], 10)
         return cls(x, y, stated, found)
 
     def _kernel(self, x: Array) -> Array:

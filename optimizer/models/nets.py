@@ -26,6 +26,7 @@ class Nets:
 
     With "dropout" or "bayes" (by backpropagation) a net is a distribution over functions: each
     training step draws one, and `redraw` picks the one that predictions use.
+    With `averaging` below 1, predictions use a running mean of the weights, which is less noisy.
     """
 
     def __init__(
@@ -39,11 +40,11 @@ class Nets:
         activation: str = "gelu",
         randomness: str = "bagging",
         gain: float = 1.0,
-        decay: float = 1e-8,
+        averaging: float = 1.0,
     ) -> None:
         self._random = torch.Generator().manual_seed(seed)
         self._activation, self._randomness = _ACTIVATIONS[activation], randomness
-        self._count, self._width, self._decay = count, width, decay
+        self._count, self._width, self._averaging = count, width, averaging
         self._shapes = [
             shape
             for before, after in pairwise([inputs, *[width] * depth, 1])
@@ -58,6 +59,7 @@ class Nets:
         weights = spread * torch.randn(len(spread), generator=self._random)
         if randomness == "bayes":
             weights = torch.cat([weights, torch.full_like(weights, -5.0)])  # log deviations
+        self._average = weights.clone()
         self._weights = weights.requires_grad_()
         self._momentum, self._power = torch.zeros_like(weights), torch.zeros_like(weights)
         self._steps = 0
@@ -78,7 +80,7 @@ class Nets:
         return layers
 
     def redraw(self) -> None:
-        self._drawn = self._draw(self._weights.detach())
+        self._drawn = self._draw(self._average)
 
     def _forward(self, layers: list[Tensor], x: Tensor) -> Tensor:
         x = x.expand(self._count, -1, -1)
@@ -87,7 +89,13 @@ class Nets:
         return torch.baddbmm(layers[-1], x, layers[-2])[..., 0]
 
     def train(
-        self, x: Array, y: Array, batches: list[Array], rate: float = 1e-3, huber: float = math.inf
+        self,
+        x: Array,
+        y: Array,
+        batches: list[Array],
+        rate: float = 1e-3,
+        huber: float = math.inf,
+        decay: float = 1e-8,
     ) -> None:
         """Take a step on each batch of rows. Errors beyond `huber` count linearly."""
         inputs, targets = _tensor(x), _tensor(y)
@@ -95,10 +103,10 @@ class Nets:
             predicted = self._forward(self._draw(self._weights), inputs[rows])
             error = (predicted.detach() - targets[rows]).clamp_(-huber, huber)
             (gradient,) = torch.autograd.grad(predicted, self._weights, error * (2 / len(rows)))
-            self._step(gradient, rate, len(y))
+            self._step(gradient, rate, decay, len(y))
         self.redraw()
 
-    def _step(self, gradient: Tensor, rate: float, shots: int) -> None:
+    def _step(self, gradient: Tensor, rate: float, decay: float, shots: int) -> None:
         weights = self._weights.detach()
         if self._randomness == "bayes":
             # The gradient of the divergence from a standard normal prior.
@@ -106,21 +114,23 @@ class Nets:
             pull = torch.cat([mean, (2 * log_deviation).exp() - 1])
             gradient.add_(pull, alpha=2 * _BAYES_NOISE**2 / shots)
         else:
-            gradient.add_(weights, alpha=self._decay)
+            gradient.add_(weights, alpha=decay)
         self._steps += 1
         self._momentum.lerp_(gradient, 0.1)
         self._power.mul_(0.999).addcmul_(gradient, gradient, value=0.001)
         rate *= math.sqrt(1 - 0.999**self._steps) / (1 - 0.9**self._steps)
         weights.addcdiv_(self._momentum, self._power.sqrt().add_(1e-8), value=-rate)
+        self._average.lerp_(weights, max(self._averaging, 5 / (4 + self._steps)))
 
     def predict(self, x: Array) -> Array:
         """A row for each net, a column for each point."""
         return self._forward(self._drawn, _tensor(x)).double().numpy()
 
-    def slopes(self, x: Array) -> tuple[Array, Array]:
-        """The nets' mean at each point, and its gradient."""
+    def slopes(self, x: Array, member: int | None = None) -> tuple[Array, Array]:
+        """One net's value, or the mean of all, at each point, and its gradient."""
         points = _tensor(x).requires_grad_()
-        mean = self._forward(self._drawn, points).mean(dim=0)
+        values = self._forward(self._drawn, points)
+        mean = values.mean(dim=0) if member is None else values[member]
         (gradient,) = torch.autograd.grad(mean.sum(), points)
         return mean.detach().double().numpy(), gradient.double().numpy()
 

@@ -12,6 +12,7 @@ from .algebra import whitener
 from .bowl import Bowl
 
 _OUTLIER = 3.3  # standard deviations worse than the other shots predict
+_LUCKY = 4.5  # and better
 _MOST_OUTLIERS = 0.15
 
 
@@ -28,19 +29,19 @@ class Posterior:
     def __init__(self, bowl: Bowl, shots: Shots, now: int, screen: bool = True) -> None:
         self.bowl, self.now = bowl, now
         u, height = bowl.place(shots.x), bowl.warp.height(shots.cost)
-        noise, residual = bowl.noise(height, shots.deviation), height - bowl.mean(u)[0]
-        covariance = bowl.covariance(u, u, shots.time[:, None] - shots.time) + np.diag(noise)
+        noise = bowl.noise(height) + bowl.warp.variance(shots.cost, shots.deviation)
+        residual = height - bowl.mean(u)[0]
+        covariance = bowl.covariance(u, u, bowl.fading(shots.time[:, None] - shots.time)) + np.diag(
+            noise
+        )
         self._white = whitener(covariance)
-        kept = _inliers(self._white, residual) if screen else np.ones(len(u), dtype=bool)
+        kept = _inliers(self._white, residual, noise) if screen else np.ones(len(u), dtype=bool)
         if not kept.all():
             self._white = whitener(covariance[np.ix_(kept, kept)])
         self.shots, self.outliers = shots[kept], shots.time[~kept]
         self._u, self.heights = u[kept], height[kept]
         self._weights = self._white.T @ (self._white @ residual[kept])
-        _, _, wander, _ = bowl.powers
-        tilts, smooth = bowl.settings.tilts, bowl.fading(now - self.shots.time)[0]
-        self._tilt = tilts @ (self._weights @ self._u @ tilts)
-        self._tilt += wander * (self._weights * smooth) @ self._u
+        self._fading = bowl.fading(now - self.shots.time)
 
     def awaiting(self, x: Array) -> Posterior:
         """As if these points had been measured, and had come out just as expected."""
@@ -56,8 +57,10 @@ class Posterior:
         return Posterior(self.bowl, shots, self.now, screen=False)
 
     def _cross(self, u: Array, time: Array | int | None) -> Array:
-        when = np.asarray(self.now if time is None else time)
-        return self.bowl.covariance(u, self._u, when[..., None] - self.shots.time)
+        if time is None:
+            return self.bowl.covariance(u, self._u, self._fading)
+        lag = np.asarray(time)[..., None] - self.shots.time
+        return self.bowl.covariance(u, self._u, self.bowl.fading(lag))
 
     def mean(self, x: Array, time: Array | int | None = None) -> Array:
         u = self.bowl.place(x)
@@ -74,23 +77,33 @@ class Posterior:
         return np.asarray(self.bowl.covariance(a.u, b.u) - a.explained @ b.explained.T)
 
     def descent(self, x: Array) -> tuple[float, Array]:
-        """The mean at one point, less a constant, and its gradient."""
+        """The mean at one point, and its gradient."""
         bowl, u = self.bowl, self.bowl.place(x)
-        ripple, quadratic, _, _ = bowl.powers
-        gaps = self._u - u
-        ripples = ripple * self._weights * np.exp(-0.5 * (gaps * gaps).sum(axis=1))
-        skew = quadratic * (self._weights * (self._u @ u)) @ self._u
         height, steepness = bowl.mean(u)
-        gradient = steepness * (u - bowl.bottom) + ripples @ gaps + 2 * skew + self._tilt
-        value = height + ripples.sum() + (skew + self._tilt) @ u
+        value = height + self._cross(u[None], None)[0] @ self._weights
+        gradient = steepness * (u - bowl.bottom) + bowl.pull(
+            u, self._u, self._weights, self._fading[0]
+        )
         return float(value), bowl.settings.metric @ gradient
+
+    def gradient(
+        self, at: Belief, by_mean: float, by_variance: float, others: Belief, by_covariance: Array
+    ) -> Array:
+        """The gradient at one point of a sum of its mean, variance and covariances with others."""
+        bowl, (u,) = self.bowl, at.u
+        explained = 2 * by_variance * at.explained[0] + by_covariance @ others.explained
+        weights = by_mean * self._weights - explained @ self._white
+        gradient = by_mean * bowl.mean(u)[1] * (u - bowl.bottom)
+        gradient += bowl.pull(u, self._u, weights, self._fading[0])
+        gradient += bowl.pull(u, np.vstack([others.u, u]), np.r_[by_covariance, 2 * by_variance])
+        return np.asarray(bowl.settings.metric @ gradient)
 
     def gradient_covariance(self, x: Array) -> Array:
         bowl, u = self.bowl, self.bowl.place(x)
         ripple, quadratic, wander, _ = bowl.powers
         tilts, metric = bowl.settings.tilts @ bowl.settings.tilts.T, bowl.settings.metric
         gaps = self._u - u
-        along = 2 * quadratic * self._u @ u + wander * bowl.fading(self.now - self.shots.time)[0]
+        along = 2 * quadratic * self._u @ u + wander * self._fading[0]
         cross = ripple * np.exp(-0.5 * (gaps * gaps).sum(axis=1))[:, None] * gaps
         explained = self._white @ (cross + along[:, None] * self._u + self._u @ tilts)
         before = tilts + 2 * quadratic * np.outer(u, u)
@@ -103,17 +116,19 @@ class Posterior:
         return self.heights - self._weights / precision, 1 / precision
 
 
-def _inliers(white: Array, residual: Array) -> Array:
+def _inliers(white: Array, residual: Array, noise: Array) -> Array:
     """Drop the shot that most exceeds what the others predict, until none does so by much.
 
-    Only poor shots are dropped: a surprisingly good one may be a discovery.
+    A surprisingly good shot may be a discovery, so it goes only if close neighbours deny it.
     """
     kept = np.ones(len(residual), dtype=bool)
     weights, precision = white.T @ (white @ residual), (white**2).sum(axis=0)
     removed: list[Array] = []
     for _ in range(int(_MOST_OUTLIERS * len(kept)) if len(kept) > 10 else 0):
         excess = np.where(kept, weights / np.sqrt(np.maximum(precision, 1e-300)), 0)
-        if excess[worst := excess.argmax()] < _OUTLIER:
+        lucky = np.where(precision * noise > 0.3, -excess * (_OUTLIER / _LUCKY), 0)
+        oddness = np.maximum(excess, lucky)
+        if oddness[worst := oddness.argmax()] < _OUTLIER:
             break
         column = white.T @ white[:, worst] - sum(other * other[worst] for other in removed)
         removed.append(column / np.sqrt(precision[worst]))

@@ -15,28 +15,32 @@ import numpy as np
 from ..parameters import Array, Waveform
 from ..space import Space
 
-_RELEVANCE = 0.8  # the spread of ln(stiffness) between columns
-_COUPLING = 0.45  # how much each column is mixed with all the others
+_RELEVANCE = 0.6  # the spread of ln(stiffness) between columns
+_COUPLING = 0.28  # how much each column is mixed with all the others
 _MOST_COUPLED = 128  # columns; coupling costs their number cubed
 _CHOICE_STIFFNESS = 0.35  # two options are far apart in the cube, but need not be in cost
 T = dict(
+    nu=1.0,
+    es=1.0,
     size=0.3,
     sizesd=1.5,
-    ell=0.17,
-    ellsd=0.8,
+    ell=0.14,
+    ellsd=0.6,
     rho=1.5,
-    rhosd=0.3,
-    noise=0.02,
-    warp=2.2,
-    drift=0.02,
+    rhosd=0.2,
+    noise=0.015,
+    warp=1.2,
+    drift=0.05,
+    sway=0.02,
+    kick=1.5,
     driftsd=1.5,
     p=0.7,
     psd=0.6,
-    sat=0.1,
+    sat=0.04,
     satsd=1.5,
-    sc=0.15,
+    sc=0.125,
     scsd=0.3,
-    gam=0.7,
+    gam=0.5,
     gamsd=0.3,
     p2=1.0,
     p2sd=0.5,
@@ -87,7 +91,7 @@ class Prior:
             "height_noise": (ln(T["noise"]), 2, 1.5),
             "bend": (0, T["warp"], 1),
             "wander": (ln(T["drift"]), T["driftsd"], 0.75),
-            "sway": (ln(T["drift"] / 2), T["driftsd"], 0.75),
+            "sway": (ln(T["sway"]), T["driftsd"], 0.75),
             "smoothness": (T["p"], T["psd"], 3),
             "offset_smoothness": (T["p2"], T["p2sd"], 1.5),
         }
@@ -109,6 +113,7 @@ class Prior:
         self._coupled = dim <= _MOST_COUPLED
         self.size = len(table) + dim + dim * dim * self._coupled
         self.step_sizes = np.ones(self.size)
+        self.step_sizes[len(table) + dim :] = T["es"]
         self.step_sizes[: len(table)] = 1 / np.maximum(self._spread * sharpness, 1)
 
     def _weights(self, smoothness: float) -> tuple[Array, Array]:
@@ -123,14 +128,35 @@ class Prior:
         count, dim = len(self._median), self.dim
         logs = Scalars(*(self._median + self._spread * vector[:count]).tolist())
         stiffness = np.exp(logs.stiffness + self._relevance @ vector[count : count + dim])
-        axes = (self._scales * stiffness)[:, None] * self._modes * self._weights(logs.smoothness)[0]
+        axes = (self._scales * stiffness)[:, None] * self.smoothing(logs.smoothness)
         mixing = np.eye(dim)
         if self._coupled:
             mixing += vector[count + dim :].reshape(dim, dim) * (_COUPLING / math.sqrt(dim))
         metric = axes @ mixing
-        offsets = self._modes * self._weights(logs.offset_smoothness)[0] / self._scales[:, None]
+        offsets = self.smoothing(logs.offset_smoothness) / self._scales[:, None]
         offsets *= math.exp(logs.size + logs.curvature + logs.offset)
         return Settings(logs, axes, mixing, metric, metric.T @ offsets, offsets)
+
+    def with_more_drift(self, vector: Array) -> list[Array]:
+        """Starts to try: slight drift has no gradient, so a fit would never find large drift."""
+        rows = [Scalars._fields.index(name) for name in ("wander", "sway")]
+        return [
+            np.where(np.arange(self.size) == row, np.maximum(vector, 0) + T["kick"], vector)
+            for row in rows
+            if vector[row] < 0.8
+        ]
+
+    def penalty(self, vector: Array) -> tuple[float, Array]:
+        """Minus the log prior, and its gradient."""
+        first = len(self._median) + self.dim
+        value, gradient = vector[:first] @ vector[:first] / 2, vector.copy()
+        if self._coupled:
+            # A matrix t distribution: a few strong couplings cost less than many weak ones.
+            mixing, freedom = vector[first:].reshape(self.dim, self.dim), T["nu"] * self.dim
+            spread = np.eye(self.dim) + mixing @ mixing.T / freedom
+            value += freedom / 2 * np.linalg.slogdet(spread)[1]
+            gradient[first:] = np.linalg.solve(spread, mixing).ravel()
+        return float(value), gradient
 
     def gradient(
         self, settings: Settings, by_scalar: dict[str, float], by_metric: Array, by_tilt: Array
@@ -151,7 +177,11 @@ class Prior:
             parts.append((settings.axes.T @ by_metric).ravel() * (_COUPLING / math.sqrt(self.dim)))
         return np.concatenate(parts)
 
+    def smoothing(self, smoothness: float) -> Array:
+        """A matrix that takes points to modes, with each waveform's fast modes weighted down."""
+        return np.asarray(self._modes * self._weights(smoothness)[0])
+
     def smooth_step(self, rng: np.random.Generator) -> Array:
         """A random direction with entries of order one, smooth along each waveform."""
-        step = self._modes @ (self._weights(T["p"])[0] * rng.standard_normal(self.dim))
+        step = self.smoothing(T["p"]) @ rng.standard_normal(self.dim)
         return np.asarray(step / np.sqrt(np.mean(step**2)))

@@ -33,11 +33,19 @@ class Warp:
         return np.asarray(height + self.slope(height) * (share - inside))
 
     def cost(self, height: Array) -> Array:
-        inside = np.clip(height, 0, 1)
+        inside = np.minimum(np.maximum(height, 0), 1)
         share = np.expm1(self._bend * inside) / math.expm1(self._bend)
         return np.asarray(self.low + self.span * (share + (height - inside) / self.slope(height)))
+
+    def variance(self, cost: Array, deviation: Array) -> Array | float:
+        """The variance in height that a stated deviation in cost amounts to."""
+        if not deviation.any():
+            return 0.0
+        return np.asarray((self.height(cost + deviation) - self.height(cost - deviation)) ** 2 / 4)
 
     def slope(self, height: Array) -> Array:
         """The change in height for a change in cost of one span."""
         bend = self._bend
-        return np.asarray(math.expm1(bend) / bend * np.exp(-bend * np.clip(height, 0, 1)))
+        return np.asarray(
+            math.expm1(bend) / bend * np.exp(-bend * np.minimum(np.maximum(height, 0), 1))
+        )

@@ -1,38 +1,121 @@
-"""The default strategy."""
+"""The default strategy: open near the start, then ask whichever model predicts better."""
 
 from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..history import Estimate
+from ..models.prior import Prior
+from ..options import check_strategy
 from ..parameters import Array
 from .base import Strategy, Suggestion
 
-_OPENING = 3  # good shots before the model is asked
+if TYPE_CHECKING:
+    from ..models.landscape import Landscape
+    from .contest import Contest
+
+_OPENING = 3  # good shots before a model is asked
+_NETS_FROM = 40  # good shots before the nets are trained, and torch is loaded
+_WIDENING = 1.25  # of each step that follows one without a signal
+_SETTLED = 0.01  # a well is done when this share of its gain is left
+_SCOUTING = 0.6
+_EPS = 0.02
+_ACQ = "ei"
 
 
 class Auto(Strategy):
+    wary = True
+    _contest: Contest | None = None
+    _blind_steps = _settled = _scouted = 0
+
     @property
     def model_free(self) -> bool:
         return self.history.begun < _OPENING
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
         if self.history.good_count < _OPENING:
-            return Suggestion(self._step(rng), "design")
-        from .inquiry import most_informative
+            return self._grope(rng)
+        from ..models.screening import repeats
+        from .inquiry import Inquiry
 
         landscape = self._kept = self.landscape()
-        return Suggestion(
-            most_informative(landscape, landscape.optimum, self.history.waiting, rng), "gp"
-        )
+        waiting, record = self.history.waiting, landscape.unconfirmed
+        if record is not None and not len(repeats(waiting, record)) and self.domain.allows(record):
+            return Suggestion(record, "repeat", insist=True)
+        if landscape.featureless:
+            return self._grope(rng)
+        self._blind_steps = 0
+        self._train_nets(landscape, rng)
+        optimum, source = landscape.optimum, "gp"
+        if contest := self._won_contest():
+            optimum, source = contest.optimum(landscape, self.history.begun), "ensemble"
+        inquiry = Inquiry(landscape, optimum, waiting, rng)
+        self._settled = self._settled + 1 if inquiry.remaining < _SETTLED * landscape.gain else 0
+        if self._settled > 3 and rng.random() < self._scouting_share():
+            return self._scout(landscape, rng)
+        return Suggestion(inquiry.best_shot(), source)
 
     def best(self) -> Estimate:
         landscape = self.landscape()
-        settled = self.history.good_count >= _OPENING
-        return landscape.estimate(landscape.optimum if settled else landscape.incumbent)
+        if self.history.good_count < _OPENING:
+            return landscape.estimate(landscape.incumbent)
+        contest = self._won_contest()
+        return landscape.estimate(contest.optimum(landscape) if contest else landscape.optimum)
 
-    def _step(self, rng: np.random.Generator) -> Array:
-        from ..models.prior import Prior
+    @cached_property
+    def _prior(self) -> Prior:
+        return Prior(self.domain.space)
 
-        step = self.options["first_step"] * Prior(self.domain.space).smooth_step(rng)
-        return self.domain.repair(self.lowest() + step)
+    def _grope(self, rng: np.random.Generator) -> Suggestion:
+        """A random step from the start. Steps grow while shots give no signal, to the whole box."""
+        self._blind_steps += len(self.history) >= _OPENING
+        size = self.options["first_step"] * _WIDENING ** min(self._blind_steps, 50)
+        if size > 0.5:
+            return Suggestion(self.domain.draw(rng), "design")
+        domain, centre = self.domain, self.lowest()
+        step = np.maximum(size, 0.7 * domain.spacing) * self._prior.smooth_step(rng)
+        # A step out of the box is mirrored, so that a start in a corner is still left.
+        outside = (centre + step < domain.low) | (centre + step > domain.high)
+        return Suggestion(domain.repair(centre + np.where(outside, -step, step)), "design")
+
+    def _train_nets(self, landscape: Landscape, rng: np.random.Generator) -> None:
+        if self._contest:
+            self._contest.update(landscape, rng)
+        elif self.options["model"] != "gp" and self.history.good_count >= _NETS_FROM:
+            from .contest import Contest
+
+            self._contest = Contest(landscape, rng)
+
+    def _won_contest(self) -> Contest | None:
+        contest = self._contest
+        won = contest and (self.options["model"] == "ensemble" or contest.ensemble_leads)
+        return contest if won else None
+
+    def _scouting_share(self) -> float:
+        """It falls with the number of columns, which makes luck rare, and with each failure."""
+        return _SCOUTING * min(1, 6 / max(self.domain.free.sum(), 1)) / (1 + self._scouted / 60)
+
+    @cached_property
+    def _explorer(self) -> Strategy:
+        from .gp import BayesianOptimisation
+
+        options = check_strategy(
+            "gp",
+            {
+                "opening": 1,
+                "acquisition": _ACQ,
+                "lambda": 3,
+                "trust_region": self.options["trust_region"],
+            },
+        )
+        return BayesianOptimisation(self.domain, self.history, options, self.seed)
+
+    def _scout(self, landscape: Landscape, rng: np.random.Generator) -> Suggestion:
+        """Look for a deeper well, with a model that does not expect a single bowl."""
+        self._scouted += 1
+        self._explorer.domain = self.domain
+        self._explorer.options["epsilon"] = _EPS * landscape.gain
+        return Suggestion(self._explorer.suggest(rng).x, "scout", insist=True)

@@ -27,6 +27,8 @@ class Strategy(ABC):
     The optimiser replaces `domain` when a parameter is frozen or released.
     """
 
+    wary = False  # whether it repeats a record that is too good to believe
+
     def __init__(self, domain: Domain, history: History, options: dict[str, Any], seed: int):
         self.domain, self.history, self.options, self.seed = domain, history, options, seed
         self._kept: Landscape | None = None
@@ -69,5 +71,7 @@ class Strategy(ABC):
 
         latest = self._latest
         if not latest or len(latest.shots) < len(self.history) or latest.domain is not self.domain:
-            self._latest = latest = Landscape(self.domain, self.history.shots, self._kept)
+            self._latest = latest = Landscape(
+                self.domain, self.history.shots, self._kept, wary=self.wary
+            )
         return latest

@@ -99,5 +99,4 @@ class BayesianOptimisation(Strategy):
             losses = -np.maximum(score(x + nudges), -1e12)
             return losses[0], (losses[1:] - losses[0]) / 1e-6
 
-        low, high = (np.where(self.domain.continuous, side, point) for side in box)
-        return self.domain.repair(self.domain.descend(loss, point, (low, high), 20))
+        return self.domain.repair(self.domain.descend(loss, point, box, 20, self.domain.continuous))

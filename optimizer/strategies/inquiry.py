@@ -1,8 +1,8 @@
 """Choosing the shot that teaches most about where the optimum is.
 
 Expected improvement wants the next shot to be good, so under noise it takes steps too small to
-measure. Here the rivals of the present optimum are drawn from the posterior, and the shot is the
-one that best settles whether they beat it. The step then follows the noise by itself.
+measure. Here rivals of the present optimum are drawn from the posterior, and the shot is the one
+that best settles whether they beat it. The step then follows the noise by itself.
 """
 
 from __future__ import annotations
@@ -10,81 +10,110 @@ from __future__ import annotations
 import numpy as np
 
 from ..models.landscape import Landscape
-from ..models.posterior import Posterior
+from ..models.posterior import Belief
 from ..parameters import Array
 
 _RIVALS = 24
 _CAUTION = 4.0  # how strongly a shot that is expected to be poor is discounted
-_ROUNDS = 2
-T = dict(inf=1.0, rmax=1.0, box=0.3, floor=0.2, N=96, lo=-1.5, hi=1.3, pw=1.0, hz=3)
+_ROUNDS = 1
+T = dict(
+    inf=0.85, rmax=1.5, box=0.3, N=96, lo=-1.5, hi=1.3, pw=1.0, hz=3, climb=6, lim=2.0, kap=0.25
+)
 
 
-def most_informative(
-    landscape: Landscape, optimum: Array, waiting: Array, rng: np.random.Generator
-) -> Array:
-    domain, shots = landscape.domain, landscape.shots
-    # A bad shot's cost will never be known, so asking there again is as useless as for a pending one.
-    lost = shots.x[shots.bad][-30:]
-    posterior = landscape.posterior.awaiting(
-        np.vstack([waiting, lost[landscape.hazard.excess(lost) > 0.3]])
-    )
-    steps = _steps_to_rivals(landscape, posterior, optimum, rng)
-    neighbours = rng.permutation(domain.neighbours(optimum))[:_RIVALS]
-    points = np.vstack([optimum, domain.feasible(np.vstack([optimum + steps, neighbours]), 8)])
-    rivals = posterior.belief(points)
-    shared = posterior.covariance(rivals, rivals)[0]
-    doubt = np.maximum(rivals.variance + rivals.variance[0] - 2 * shared, 1e-14)
-    behind = np.maximum(rivals.mean - rivals.mean[0], 0)
-    weights = (np.exp(-0.25 * behind**2 / doubt) / doubt ** (T["pw"] / 2))[1:]
-    weights *= 1 - landscape.hazard.excess(points[1:])
-
-    def worth(x: Array) -> Array:
-        belief = posterior.belief(x)
-        covariance = posterior.covariance(belief, rivals)
-        taught = (covariance[:, 1:] - covariance[:, :1]) ** 2 @ weights
-        taught /= belief.variance + landscape.bowl.noise(belief.mean)
-        poor = np.maximum(belief.mean - rivals.mean[0], 0) / max(1 - rivals.mean[0], 0.3)
-        return np.asarray(
-            taught * np.exp(-_CAUTION * poor) * (1 - landscape.hazard.excess(x)) ** T["hz"]
+class Inquiry:
+    def __init__(
+        self, landscape: Landscape, optimum: Array, waiting: Array, rng: np.random.Generator
+    ) -> None:
+        self._landscape, self._optimum, self._rng = landscape, optimum, rng
+        domain, hazard = landscape.domain, landscape.hazard
+        # A bad setting will never give a cost, so there is no more to learn there.
+        lost = landscape.shots.x[landscape.shots.bad][-30:]
+        self._posterior = landscape.posterior.awaiting(
+            np.vstack([waiting, lost[hazard.excess(lost) > 0.3]])
         )
+        self._steps, gains = self._newton_steps()
+        others = np.vstack([optimum + self._steps, rng.permutation(domain.neighbours(optimum))])
+        self._points = np.vstack([optimum, domain.feasible(others[: 2 * _RIVALS], 8)])
+        self._rivals = rivals = self._posterior.belief(self._points)
+        shared = self._posterior.covariance(rivals, rivals)[0]
+        doubt = np.maximum(rivals.variance + rivals.variance[0] - 2 * shared, 1e-14)
+        behind = np.maximum(rivals.mean - rivals.mean[0], 0)
+        weights = np.exp(-T["kap"] * behind**2 / doubt) / doubt ** (T["pw"] / 2)
+        self._weights = (weights * (1 - hazard.excess(self._points)))[1:]
+        self._caution = _CAUTION / max(1 - rivals.mean[0], 0.3)
+        costs = landscape.bowl.warp.cost(rivals.mean[0] + np.array([0, gains.mean()]))
+        self.remaining = float(costs[1] - costs[0])  # the cost still to be gained in this well
 
-    count = T["N"]
-    lengths = rng.choice([-1, 1, 1], count) * np.exp(rng.uniform(T["lo"], T["hi"], count))
-    tries = optimum + lengths[:, None] * steps[rng.integers(len(steps), size=count)]
-    tries = np.vstack([points, domain.feasible(tries, 8)])
-    worths = worth(tries)
-    for _ in range(_ROUNDS):
-        top = np.argsort(-worths)[:6]
-        bred = domain.feasible(optimum + _breed(tries[top] - optimum, steps, rng), 4)
-        tries, worths = np.vstack([tries[top], bred]), np.r_[worths[top], worth(bred)]
-    return np.asarray(tries[worths.argmax()])
+    def _newton_steps(self) -> tuple[Array, Array]:
+        """A step for each of several gradients drawn from the posterior, and its gain in height."""
+        domain, bowl, optimum = self._landscape.domain, self._landscape.bowl, self._optimum
+        metric, moving = bowl.settings.metric, domain.free & domain.numeric
+        gradient = self._posterior.descent(optimum)[1]
+        covariance = self._posterior.gradient_covariance(optimum)
+        variances, axes = np.linalg.eigh(covariance)
+        draws = self._rng.standard_normal((_RIVALS, domain.dim)) * np.sqrt(variances.clip(0))
+        gradients = gradient + T["inf"] * draws @ axes.T
+        curvature = bowl.mean(bowl.place(optimum))[1] * metric @ metric.T
+        blocked = np.where(gradient > 0, optimum <= domain.low, optimum >= domain.high)
+        # Damping keeps a step in a flat direction within the cube.
+        damping = np.sqrt(np.maximum(covariance.diagonal(), 1e-20)) / T["box"]
+        curvature += np.diag(damping + 2 * blocked * curvature.diagonal())
+        steps = np.zeros_like(gradients)
+        steps[:, moving] = -np.linalg.solve(curvature[moving][:, moving], gradients.T[moving]).T
+        steps /= np.maximum(np.linalg.norm(steps @ metric, axis=1) / T["rmax"], 1)[:, None]
+        allowed = np.clip(optimum + steps, domain.low, domain.high) - optimum
+        return steps, np.abs(((gradients - gradient) * allowed).sum(axis=1)) / 2
 
+    def _judge(self, belief: Belief) -> tuple[Array, Array, Array, Array]:
+        """The log worth of shots, and the terms that make it."""
+        covariance = self._posterior.covariance(belief, self._rivals)
+        contrasts = covariance[:, 1:] - covariance[:, :1]
+        taught = contrasts**2 @ self._weights + 1e-200
+        blur = belief.variance + self._landscape.bowl.noise(belief.mean)
+        poor = np.maximum(belief.mean - self._rivals.mean[0], 0)
+        return np.log(taught / blur) - self._caution * poor, contrasts, taught, blur
 
-def _steps_to_rivals(
-    landscape: Landscape, posterior: Posterior, optimum: Array, rng: np.random.Generator
-) -> Array:
-    """Newton steps from the optimum, each for one gradient drawn from the posterior."""
-    domain, bowl = landscape.domain, landscape.bowl
-    metric, moving = bowl.settings.metric, domain.free & domain.numeric
-    gradient, covariance = posterior.descent(optimum)[1], posterior.gradient_covariance(optimum)
-    variances, axes = np.linalg.eigh(covariance)
-    draws = rng.standard_normal((_RIVALS, domain.dim)) * np.sqrt(np.maximum(variances, 0))
-    gradients = gradient + T["inf"] * draws @ axes.T
-    curvature = bowl.mean(bowl.place(optimum))[1] * metric @ metric.T
-    blocked = np.where(gradient > 0, optimum <= domain.low, optimum >= domain.high)
-    # The first term keeps a step in a flat direction within the cube.
-    damping = np.sqrt(np.maximum(covariance.diagonal(), 1e-20)) / T["box"]
-    curvature += np.diag(damping + 2 * blocked * curvature.diagonal())
-    steps = np.zeros_like(gradients)
-    steps[:, moving] = -np.linalg.solve(curvature[np.ix_(moving, moving)], gradients.T[moving]).T
-    return np.asarray(
-        steps / np.maximum(np.linalg.norm(steps @ metric, axis=1) / T["rmax"], 1)[:, None]
-    )
+    def worth(self, x: Array) -> Array:
+        safety = np.log1p(-self._landscape.hazard.excess(x))
+        return np.asarray(self._judge(self._posterior.belief(x))[0] + T["hz"] * safety)
 
+    def loss(self, x: Array) -> tuple[float, Array]:
+        """Minus the worth of one shot, hazards aside, and its gradient."""
+        belief = self._posterior.belief(x[None])
+        (value,), (contrasts,), (taught,), (blur,) = self._judge(belief)
+        by_rival = 2 * self._weights * contrasts / taught
+        noise, noisier = self._landscape.bowl.noise(belief.mean + np.array([0, 1e-6]))
+        by_mean = (noise - noisier) / 1e-6 / blur
+        by_mean -= self._caution * (belief.mean[0] > self._rivals.mean[0])
+        by_covariance = np.append(-by_rival.sum(), by_rival)
+        gradient = self._posterior.gradient(belief, by_mean, -1 / blur, self._rivals, by_covariance)
+        return -value, -gradient
 
-def _breed(parents: Array, steps: Array, rng: np.random.Generator, count: int = 64) -> Array:
-    def some(rows: Array, spread: float) -> Array:
-        return np.asarray(rng.normal(0, spread, (count, 1)) * rng.choice(rows, count))
+    def best_shot(self) -> Array:
+        domain, rng, count = self._landscape.domain, self._rng, T["N"]
+        lengths = rng.choice([-1, 1, 1], count) * np.exp(rng.uniform(T["lo"], T["hi"], count))
+        tries = self._optimum + lengths[:, None] * rng.choice(self._steps, count)
+        tries = np.vstack([self._points, domain.feasible(tries, 8)])
+        worths = self.worth(tries)
+        for _ in range(_ROUNDS):
+            top = np.argsort(-worths)[:6]
+            bred = domain.feasible(self._breed(tries[top]), 4)
+            tries, worths = np.vstack([tries[top], bred]), np.r_[worths[top], self.worth(bred)]
+        point = tries[worths.argmax()]
+        if not T["climb"]:
+            return point
+        reach = T["lim"] * np.abs(np.vstack([self._steps, point - self._optimum])).max(axis=0)
+        box = domain.box(self._optimum, reach)
+        end = domain.descend(self.loss, point, box, T["climb"], moving=domain.continuous)
+        tries = domain.feasible(point + np.linspace(0, 1, 5)[:, None] * (end - point))
+        return np.asarray(tries[self.worth(tries).argmax()])
 
-    children = rng.choice(parents[:3], count) + some(parents, 0.5) + some(steps, 0.4)
-    return np.asarray(children * rng.lognormal(-0.1, 0.3, (count, 1)))
+    def _breed(self, parents: Array, count: int = 64) -> Array:
+        rng, parents = self._rng, parents - self._optimum
+
+        def some(rows: Array, spread: float) -> Array:
+            return np.asarray(rng.normal(0, spread, (count, 1)) * rng.choice(rows, count))
+
+        children = rng.choice(parents[:3], count) + some(parents, 0.5) + some(self._steps, 0.4)
+        return np.asarray(self._optimum + children * rng.lognormal(-0.1, 0.3, (count, 1)))

@@ -1,0 +1,44 @@
+"""Costs so extreme that they would wreck a fit before the fit could call them outliers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..history import Shots
+from ..parameters import Array
+
+_FEWEST = 10
+_LONE = 4  # a record's lead, in gaps from the runner-up to the median
+_CAP = 30  # above the upper quartile, in gaps from there to the record
+
+
+def repeats(x: Array, point: Array) -> Array:
+    return np.flatnonzero(np.abs(x - point).max(axis=1, initial=0) < 1e-9)
+
+
+def screened(good: Shots, wary: bool) -> tuple[Shots, Array | None]:
+    """The shots to fit, and the point of a record that is too good to believe until repeated.
+
+    Such a record is left out if a repeat denies it or, when `wary`, until one confirms it. Wildly
+    poor costs, such as a penalty of 1e9, are capped.
+    """
+    order = np.argsort(good.cost)
+    median, unconfirmed, denied = good.cost[order[len(order) // 2]], None, 0
+    for rank in range(min(len(good) // _FEWEST, 20)):
+        cost, runner_up = good.cost[order[rank : rank + 2]]
+        if runner_up - cost > _LONE * (median - runner_up):
+            denied = rank + 1
+    kept = np.ones(len(good), dtype=bool)
+    for row in order[:denied]:
+        twins = good.cost[repeats(good.x, good.x[row])]
+        if len(twins) > 1:
+            kept[row] = np.sort(twins)[1] < (good.cost[row] + median) / 2
+        elif wary:
+            kept[row], unconfirmed = False, good.x[row]
+    good = good if kept.all() else good[kept]
+    low, upper = np.quantile(good.cost, [0, 0.75], method="lower")
+    if len(good) >= 4 and upper > low:
+        good = replace(good, cost=np.minimum(good.cost, upper + _CAP * (upper - low)))
+    return good, unconfirmed

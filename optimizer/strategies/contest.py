@@ -1,0 +1,57 @@
+"""The net ensemble against the Gaussian process, scored on shots that neither had seen."""
+
+from __future__ import annotations
+
+from collections import deque
+
+import numpy as np
+
+from ..models.ensemble import MEMBERS, Ensemble
+from ..models.landscape import Landscape
+from ..parameters import Array
+
+_WINDOW = 100  # shots that count towards the score
+_FEWEST = 20
+_REACH = 0.1
+
+
+class Contest:
+    def __init__(self, landscape: Landscape, rng: np.random.Generator) -> None:
+        self.ensemble = Ensemble(landscape, int(rng.integers(2**31)))
+        self.ensemble.learn(landscape, rng)
+        self._landscape = landscape
+        self.errors: deque[Array] = deque(maxlen=_WINDOW)  # the process's, then the ensemble's
+
+    def update(self, landscape: Landscape, rng: np.random.Generator) -> None:
+        """Score both on the new shots, and only then let the ensemble learn them."""
+        before = self._landscape
+        new = landscape.shots[len(before.shots) :].good()[-_WINDOW // 4 :]
+        if len(new):
+            predicted = [before.posterior.mean(new.x), self.ensemble.mean(new.x)]
+            self.errors.extend(np.abs(predicted - before.bowl.warp.height(new.cost)).T)
+        self._landscape = landscape
+        self.ensemble.learn(landscape, rng)
+
+    @property
+    def ensemble_leads(self) -> bool:
+        """Whether its errors are smaller, by two standard errors."""
+        if len(self.errors) < _FEWEST:
+            return False
+        errors = np.array(self.errors)
+        process, ensemble = np.minimum(errors, np.quantile(errors, 0.95)).T
+        lead = process - ensemble
+        return bool(lead.mean() > 2 * lead.std() / np.sqrt(len(lead)))
+
+    def optimum(self, landscape: Landscape, member: int | None = None) -> Array:
+        """The nearby minimum of the ensemble's mean or, for Thompson sampling, of one member."""
+        domain, start = landscape.domain, landscape.optimum
+        which = None if member is None else member % MEMBERS
+        end = domain.descend(
+            lambda x: self.ensemble.descent(x, which),
+            start,
+            domain.box(start, _REACH),
+            20,
+            moving=domain.continuous,
+        )
+        way = domain.feasible(start + np.linspace(0, 1, 9)[:, None] * (end - start))
+        return np.asarray(way[landscape.judged(way, self.ensemble.mean(way, which)).argmin()])
