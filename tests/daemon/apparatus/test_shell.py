@@ -1,9 +1,8 @@
 import json
 import sys
-from pathlib import Path
 
 import pytest
-from lab import eventually
+from lab import eventually, is_running
 
 from shotloop.daemon.apparatus.outcome import ShotFault
 from shotloop.daemon.apparatus.shell import shell_acquire
@@ -59,13 +58,6 @@ def test_faults(tmp_path, program, reason):
         fire(tmp_path, program)
 
 
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="looks for processes in /proc")
 def test_a_deadline_and_an_abort_end_the_commands_children(lab):
     (lab.folder / "hang.sh").write_text("sleep 100 &\necho $! >> pids\nwait\n")
@@ -73,7 +65,7 @@ def test_a_deadline_and_an_abort_end_the_commands_children(lab):
     (pids := lab.folder / "pids").touch()
     lab.serve("--start")
     eventually(lambda: len(pids.read_text().split()) >= 2)
-    eventually(lambda: not is_alive(pids.read_text().split()[0]))
+    eventually(lambda: not is_running(pids.read_text().split()[0]))
     lab.client.abort()
     lab.until(state="idle")
-    eventually(lambda: not any(map(is_alive, pids.read_text().split())))
+    eventually(lambda: not any(map(is_running, pids.read_text().split())))

@@ -61,16 +61,16 @@ def test_the_printed_file_runs_and_stops_at_the_target(lab):
         assert log.cost[-1] <= 10 < log.cost[:-1].min()
 
 
-def test_a_missing_program_is_found_before_the_run(lab):
-    (lab.folder / "exp_config.txt").write_text("interface_type = 'shell'")
-    done = lab.cli("mloop")
-    assert (done.returncode, "there is no program './run_exp'" in done.stderr) == (2, True)
+def test_a_missing_program_is_found_before_the_run(shotloop, tmp_path):
+    (tmp_path / "exp_config.txt").write_text("interface_type = 'shell'")
+    status, text = shotloop("mloop")
+    assert status == 2 and "there is no program './run_exp'" in text
 
 
-def test_import_and_export_replace_nothing_unasked(lab):
+def test_import_and_export_replace_nothing_unasked(shotloop, lab):
     (lab.folder / "old.csv").write_text("x,cost\n1,5\n2,-3\n")
-    summary = json.loads(lab.cli("import", "old.csv", "--out", "log.h5", "--json").stdout)
+    summary = shotloop("import", "old.csv", "--out", "log.h5", "--json")[1]
     assert (summary["shots"], summary["lowest_cost"], summary["lowest_shot"]) == (2, -3, 1)
-    assert "--force" in lab.cli("import", "old.csv", "--out", "log.h5").stderr
-    assert "being read" in lab.cli("export", "log.h5", "--out", "log.h5", "--force").stderr
+    assert "--force" in shotloop("import", "old.csv", "--out", "log.h5")[1]
+    assert "being read" in shotloop("export", "log.h5", "--out", "log.h5", "--force")[1]
     assert lab.cli("export", "log.h5").stdout.splitlines()[2] == "1,2.0,-3.0,,ok,imported,,,0,"

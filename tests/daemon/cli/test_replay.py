@@ -1,9 +1,7 @@
 """`shotloop replay` as a lab uses it, on logs that the daemon wrote."""
 
-import json
 import os
 import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +9,9 @@ import h5py
 import numpy as np
 import pytest
 import tomlkit
-from lab import free_bus
-from replay import SHOTLOOP, example_header, random_shots
+from lab import SHOTLOOP, free_bus
+from replay import example_header, random_shots
 
-from shotloop.daemon.cli.main import main
 from shotloop.daemon.example_files import Example
 from shotloop.daemon.log.reader import open_log
 from shotloop.daemon.log.writer import write_log
@@ -31,22 +28,6 @@ class Cavity(Simulator):
         miss = values["length"] - 0.6
         return {"cost": miss**2 + 0.01 * random.standard_normal(), "fringe": [miss, 2 * miss]}
 """
-
-
-@pytest.fixture
-def shotloop(monkeypatch, capsys, tmp_path):
-    """Runs the program in this process. Gives the exit status and all that it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["shotloop", *map(str, arguments)])
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capsys.readouterr()
-        return ended.value.code, json.loads(out) if "--json" in arguments and out else out + err
-
-    return run
 
 
 @pytest.fixture

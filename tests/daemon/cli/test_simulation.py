@@ -120,10 +120,9 @@ def test_a_user_s_simulator_runs_as_a_demo(lab):
     ("arguments", "message"),
     [(["fiber"], "did you mean 'fibre'"), (["--option", "nois=1"], "no option 'nois'")],
 )
-def test_a_mistake_is_explained(lab, arguments, message):
-    finished = lab.cli("demo", *arguments)
-    assert finished.returncode == 2
-    assert message in finished.stderr
+def test_a_mistake_is_explained(shotloop, arguments, message):
+    status, text = shotloop("demo", *arguments)
+    assert status == 2 and message in text
 
 
 def test_simulate_serves_a_file_that_checks_and_keeps_its_edits(lab):
