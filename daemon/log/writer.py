@@ -19,6 +19,7 @@ _FILE_OPTIONS = {"libver": ("v110", "v110"), "rdcc_nbytes": 65536}
 _CHUNK_BYTES = 8192
 _LONGEST_CHUNK = 131_072
 _READ_BYTES = 32_000_000
+_RECORDS_AT_ONCE = 2000
 
 
 class LogWriter:
@@ -114,7 +115,8 @@ def write_log(path: Path, header: Header, records: Sequence[Record]) -> None:
     layout = Layout(header)
     layout.fit(records)
     writer = LogWriter(path, layout)
-    writer.append(records)
+    for first in range(0, len(records), _RECORDS_AT_ONCE):
+        writer.append(records[first : first + _RECORDS_AT_ONCE])
     writer.publish(live=False)
     writer.verify()
 
