@@ -12,7 +12,6 @@ MEMBERS = 4
 _STEPS_A_SHOT = 6
 _MOST_STEPS = 150  # between two proposals
 _BATCH = 64
-T = dict(depth=2, width=64, gain=0.5, decay=1e-3, rate=3e-3, scale=0.2, avg=0.02, ramp=0.5)
 
 
 class Ensemble:
@@ -20,15 +19,15 @@ class Ensemble:
 
     def __init__(self, landscape: Landscape, seed: int) -> None:
         self._centre = landscape.bowl.centre
-        self._axes = landscape.bowl.prior.smoothing(T["ramp"]) / T["scale"]
+        self._axes = landscape.bowl.prior.smoothing(0.5) * 2
         self._nets = Nets(
             len(self._centre) + 1,
             seed,
             count=MEMBERS,
-            depth=T["depth"],
-            width=T["width"],
-            gain=T["gain"],
-            averaging=T["avg"],
+            depth=3,
+            width=32,
+            gain=0.5,
+            averaging=0.05,
         )
         self._seen = 0
         self._level, self._spread = 0.0, 1.0
@@ -53,9 +52,9 @@ class Ensemble:
             self._inputs(drawn.x, drawn.time),
             (heights - self._level) / self._spread,
             np.split(np.arange(len(drawn)), steps),
-            rate=T["rate"],
+            rate=0.02,
             huber=0.5,
-            decay=T["decay"] * 100 / len(good),
+            decay=0.001 * 100 / len(good),
         )
 
     def mean(self, x: Array, member: int | None = None) -> Array:

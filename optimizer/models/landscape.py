@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import math
 from functools import cached_property
 
 import numpy as np
@@ -19,10 +19,10 @@ from .warp import Warp
 
 MOST_SHOTS = 500  # the cost of a fit grows with their number cubed
 _GROWTH = 0.06  # settings are fitted again when the shots have grown by this share
+_STEPS = 12  # of a fit that starts from the last one
 _FEWEST_FOR_FLOOR = 12
 _BLUR = 0.15  # a chance of a bad shot this small may be only the blur of a cliff nearby
 _REACH = 0.13  # of the optimum from the best measured point, in each column
-T = dict(q=0.9, b0=1.0, flat=1.0, top=0.5, anc=0.4, it=12, risk=0.0, cen=0.5)
 
 
 class Landscape:
@@ -46,7 +46,7 @@ class Landscape:
             self._fitted_at, bowl = len(shots), self._first_fit(good)
         elif refit or earlier._is_stale(len(shots), good):
             known = good[~np.isin(good.time, earlier.posterior.outliers)]
-            self._fitted_at, bowl = len(shots), self._fit(known, earlier.bowl, T["it"])
+            self._fitted_at, bowl = len(shots), self._fit(known, earlier.bowl, _STEPS)
         else:
             self._fitted_at, bowl = earlier._fitted_at, earlier.bowl
         self.bowl: Bowl = bowl
@@ -61,26 +61,18 @@ class Landscape:
     def _first_fit(self, good: Shots) -> Bowl:
         few = good[spread_rows(len(good), 160)] if len(good) > 160 else good
         bowl = self._fit(few, None, 25)
-        return self._fit(Posterior(bowl, good, len(self.shots)).shots, bowl, T["it"])
+        return self._fit(Posterior(bowl, good, len(self.shots)).shots, bowl, _STEPS)
 
     def _fit(self, shots: Shots, earlier: Bowl | None, steps: int) -> Bowl:
         prior = earlier.prior if earlier else Prior(self.domain.space)
-        recent = shots[int(len(shots) * T["cen"]) :]
-        centre = recent.x[recent.cost <= np.quantile(recent.cost, T["top"])].mean(axis=0)
+        recent = shots[len(shots) // 2 :]
+        centre = recent.x[recent.cost <= np.median(recent.cost)].mean(axis=0)
         # Anchoring the bowl partly at the first shot keeps noise from walking weak knobs away.
-        anchor = shots.x[0] + T["anc"] * (centre - shots.x[0])
-        low = float(shots.cost.min())
-        top = np.quantile(shots.cost, T["q"], method="higher")
-        # Equal costs give no scale: one says nothing of the noise, and many say that there is none.
-        span = float(top - low) or float(np.ptp(shots.cost)) or (abs(low) or 1.0) / len(shots) ** 6
-        bend = (
-            T["b0"] * float(np.log(max(top / low, 0.05))) if low < 0 and top < -0.1 * low else 0.0
-        )
+        anchor = 0.6 * shots.x[0] + 0.4 * centre
         memory = float(np.clip(len(self.shots), 100, 400))
         vector = earlier.vector if earlier else np.zeros(prior.size)
-        return Bowl(prior, vector, centre, anchor, Warp(low, span, bend), memory).fitted(
-            shots, steps
-        )
+        bowl = Bowl(prior, vector, centre, anchor, Warp.expected_for(shots.cost), memory)
+        return bowl.fitted(shots, steps)
 
     @cached_property
     def hazard(self) -> Hazard:
@@ -152,8 +144,18 @@ class Landscape:
         return self.in_cost(belief.mean, belief.variance)
 
     def estimate(self, x: Array) -> Estimate:
-        (cost,), (deviation,) = self.predict(x[None])
-        return Estimate(x, float(cost), float(deviation))
+        """The cost of a point that was chosen because the model likes it.
+
+        The settings were fitted to the same shots, so the posterior alone is too sure of itself,
+        most of all of what it promises beyond the best measured point. Half of that is believed.
+        """
+        belief = self.posterior.belief(np.array([x, self.incumbent]))
+        (cost, measured), (deviation, _) = self.in_cost(belief.mean, belief.variance)
+        noise = self.in_cost(belief.mean, self.bowl.noise(belief.mean))[1][0]
+        promise = max(measured - cost, 0)
+        return Estimate(
+            x, float(cost + promise / 2), math.hypot(1.5 * deviation, promise, noise / 4)
+        )
 
     def in_cost(self, height: Array, variance: Array) -> tuple[Array, Array]:
         cost, deviation = self.bowl.warp.cost, np.sqrt(variance)

@@ -1,6 +1,6 @@
 """What is believed about a landscape before any shot: the bowl model's settings and their prior.
 
-The settings are functions of one vector whose prior is a standard normal, so each piece of
+The settings are functions of one vector whose prior peaks at zero, so each piece of
 structure (coupled knobs, drift, a warp) stays near zero until the shots pay for it.
 """
 
@@ -17,34 +17,9 @@ from ..space import Space
 
 _RELEVANCE = 0.6  # the spread of ln(stiffness) between columns
 _COUPLING = 0.28  # how much each column is mixed with all the others
+_SMOOTHNESS = 0.7  # a waveform's mode of order k counts (1 + k) to the minus this
 _MOST_COUPLED = 128  # columns; coupling costs their number cubed
 _CHOICE_STIFFNESS = 0.35  # two options are far apart in the cube, but need not be in cost
-T = dict(
-    nu=1.0,
-    es=1.0,
-    size=0.3,
-    sizesd=1.5,
-    ell=0.14,
-    ellsd=0.6,
-    rho=1.5,
-    rhosd=0.2,
-    noise=0.015,
-    warp=1.2,
-    drift=0.05,
-    sway=0.02,
-    kick=1.5,
-    driftsd=1.5,
-    p=0.7,
-    psd=0.6,
-    sat=0.04,
-    satsd=1.5,
-    sc=0.125,
-    scsd=0.3,
-    gam=0.5,
-    gamsd=0.3,
-    p2=1.0,
-    p2sd=0.5,
-)
 
 
 class Scalars(NamedTuple):
@@ -58,7 +33,7 @@ class Scalars(NamedTuple):
     skew: float  # the error in the bowl's shape
     cost_noise: float  # in spans of the cost
     height_noise: float  # after the warp, so it grows or shrinks with the signal
-    bend: float
+    bend: float  # beyond the one expected
     wander: float  # the drift of the bottom's position
     sway: float  # the drift of the whole level
     smoothness: float  # how much less a waveform's fast modes matter
@@ -81,19 +56,19 @@ class Prior:
         root, ln = math.sqrt(dim), math.log
         # The median, the spread, and roughly how sharply shots pin each down.
         table = {
-            "size": (ln(T["size"]), T["sizesd"], 3),
-            "stiffness": (-ln(T["ell"] * root), T["ellsd"], 4.5),
-            "curvature": (ln(T["rho"] * root), T["rhosd"], 1.5),
-            "flattening": (ln(T["sat"]), T["satsd"], 0.75),
-            "offset": (ln(T["sc"]), T["scsd"], 1.5),
-            "skew": (ln(T["gam"] / math.sqrt(2 * dim)), T["gamsd"], 3),
-            "cost_noise": (ln(T["noise"]), 2, 1.5),
-            "height_noise": (ln(T["noise"]), 2, 1.5),
-            "bend": (0, T["warp"], 1),
-            "wander": (ln(T["drift"]), T["driftsd"], 0.75),
-            "sway": (ln(T["sway"]), T["driftsd"], 0.75),
-            "smoothness": (T["p"], T["psd"], 3),
-            "offset_smoothness": (T["p2"], T["p2sd"], 1.5),
+            "size": (ln(0.3), 1.5, 3),
+            "stiffness": (-ln(0.14 * root), 0.6, 4.5),
+            "curvature": (ln(1.5 * root), 0.2, 1.5),
+            "flattening": (ln(0.04), 1.5, 0.75),
+            "offset": (ln(0.125), 0.3, 1.5),
+            "skew": (ln(0.5 / math.sqrt(2 * dim)), 0.3, 3),
+            "cost_noise": (ln(0.015), 2, 1.5),
+            "height_noise": (ln(0.015), 2, 1.5),
+            "bend": (0, 1.2, 1),
+            "wander": (ln(0.05), 1.5, 0.75),
+            "sway": (ln(0.02), 1.5, 0.75),
+            "smoothness": (_SMOOTHNESS, 0.6, 3),
+            "offset_smoothness": (1.0, 0.5, 1.5),
         }
         self._median, self._spread, sharpness = np.array([table[f] for f in Scalars._fields]).T
         self._modes, self._log_orders = np.eye(dim), np.zeros(dim)
@@ -113,7 +88,6 @@ class Prior:
         self._coupled = dim <= _MOST_COUPLED
         self.size = len(table) + dim + dim * dim * self._coupled
         self.step_sizes = np.ones(self.size)
-        self.step_sizes[len(table) + dim :] = T["es"]
         self.step_sizes[: len(table)] = 1 / np.maximum(self._spread * sharpness, 1)
 
     def _weights(self, smoothness: float) -> tuple[Array, Array]:
@@ -141,7 +115,7 @@ class Prior:
         """Starts to try: slight drift has no gradient, so a fit would never find large drift."""
         rows = [Scalars._fields.index(name) for name in ("wander", "sway")]
         return [
-            np.where(np.arange(self.size) == row, np.maximum(vector, 0) + T["kick"], vector)
+            np.where(np.arange(self.size) == row, np.maximum(vector, 0) + 1.5, vector)
             for row in rows
             if vector[row] < 0.8
         ]
@@ -152,7 +126,7 @@ class Prior:
         value, gradient = vector[:first] @ vector[:first] / 2, vector.copy()
         if self._coupled:
             # A matrix t distribution: a few strong couplings cost less than many weak ones.
-            mixing, freedom = vector[first:].reshape(self.dim, self.dim), T["nu"] * self.dim
+            mixing, freedom = vector[first:].reshape(self.dim, self.dim), self.dim
             spread = np.eye(self.dim) + mixing @ mixing.T / freedom
             value += freedom / 2 * np.linalg.slogdet(spread)[1]
             gradient[first:] = np.linalg.solve(spread, mixing).ravel()
@@ -183,5 +157,5 @@ class Prior:
 
     def smooth_step(self, rng: np.random.Generator) -> Array:
         """A random direction with entries of order one, smooth along each waveform."""
-        step = self.smoothing(T["p"]) @ rng.standard_normal(self.dim)
+        step = self.smoothing(_SMOOTHNESS) @ rng.standard_normal(self.dim)
         return np.asarray(step / np.sqrt(np.mean(step**2)))

@@ -18,25 +18,27 @@ def repeats(x: Array, point: Array) -> Array:
     return np.flatnonzero(np.abs(x - point).max(axis=1, initial=0) < 1e-9)
 
 
-def screened(good: Shots, wary: bool) -> tuple[Shots, Array | None]:
-    """The shots to fit, and the point of a record that is too good to believe until repeated.
+def screened(good: Shots, wary: bool) -> tuple[Shots, Shots]:
+    """The shots to fit, and records that are too good to believe until repeated.
 
     Such a record is left out if a repeat denies it or, when `wary`, until one confirms it. Wildly
     poor costs, such as a penalty of 1e9, are capped.
     """
     order = np.argsort(good.cost)
-    median, unconfirmed, denied = good.cost[order[len(order) // 2]], None, 0
+    median, suspects = good.cost[order[len(order) // 2]], 0
     for rank in range(min(len(good) // _FEWEST, 20)):
         cost, runner_up = good.cost[order[rank : rank + 2]]
         if runner_up - cost > _LONE * (median - runner_up):
-            denied = rank + 1
-    kept = np.ones(len(good), dtype=bool)
-    for row in order[:denied]:
+            suspects = rank + 1
+    kept, doubted = np.ones(len(good), dtype=bool), []
+    for row in order[:suspects]:
         twins = good.cost[repeats(good.x, good.x[row])]
         if len(twins) > 1:
             kept[row] = np.sort(twins)[1] < (good.cost[row] + median) / 2
         elif wary:
-            kept[row], unconfirmed = False, good.x[row]
+            kept[row] = False
+            doubted.append(row)
+    unconfirmed = good[np.array(doubted, dtype=int)]
     good = good if kept.all() else good[kept]
     low, upper = np.quantile(good.cost, [0, 0.75], method="lower")
     if len(good) >= 4 and upper > low:

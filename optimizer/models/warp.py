@@ -22,6 +22,16 @@ class Warp:
     span: float
     bend: float = 0.0
 
+    @classmethod
+    def expected_for(cls, costs: Array) -> Warp:
+        """Straight, unless the costs are minus a signal: then it takes that signal's logarithm."""
+        # The top is a quantile, so that a few wild costs cannot move it.
+        low, top = np.quantile(costs, [0, 0.9], method="higher").tolist()
+        # Equal costs give no scale: one says nothing of the noise, and many say that there is none.
+        span = top - low or float(np.ptp(costs)) or (abs(low) or 1.0) / len(costs) ** 6
+        is_signal = low < 0 and top < -0.1 * low
+        return cls(low, span, math.log(max(top / low, 0.05)) if is_signal else 0.0)
+
     @property
     def _bend(self) -> float:
         return self.bend if abs(self.bend) > 1e-7 else 1e-7

@@ -21,9 +21,7 @@ _OPENING = 3  # good shots before a model is asked
 _NETS_FROM = 40  # good shots before the nets are trained, and torch is loaded
 _WIDENING = 1.25  # of each step that follows one without a signal
 _SETTLED = 0.01  # a well is done when this share of its gain is left
-_SCOUTING = 0.6
-_EPS = 0.02
-_ACQ = "ei"
+_SCOUTING = 0.6  # the most of the shots that then look elsewhere
 
 
 class Auto(Strategy):
@@ -42,9 +40,10 @@ class Auto(Strategy):
         from .inquiry import Inquiry
 
         landscape = self._kept = self.landscape()
-        waiting, record = self.history.waiting, landscape.unconfirmed
-        if record is not None and not len(repeats(waiting, record)) and self.domain.allows(record):
-            return Suggestion(record, "repeat", insist=True)
+        waiting = self.history.waiting
+        for record in landscape.unconfirmed.x:
+            if self.domain.allows(record) and not len(repeats(waiting, record)):
+                return Suggestion(record, "repeat", insist=True)
         if landscape.featureless:
             return self._grope(rng)
         self._blind_steps = 0
@@ -62,6 +61,11 @@ class Auto(Strategy):
         landscape = self.landscape()
         if self.history.good_count < _OPENING:
             return landscape.estimate(landscape.incumbent)
+        records = landscape.unconfirmed[self.domain.allows(landscape.unconfirmed.x)]
+        if len(records) and landscape.featureless:
+            # A lone hit may be a glitch, but a flat floor offers nothing better.
+            gap = landscape.estimate(landscape.incumbent).cost - float(records.cost[0])
+            return Estimate(records.x[0], float(records.cost[0]) + gap / 2, abs(gap) / 2)
         contest = self._won_contest()
         return landscape.estimate(contest.optimum(landscape) if contest else landscape.optimum)
 
@@ -102,20 +106,12 @@ class Auto(Strategy):
     def _explorer(self) -> Strategy:
         from .gp import BayesianOptimisation
 
-        options = check_strategy(
-            "gp",
-            {
-                "opening": 1,
-                "acquisition": _ACQ,
-                "lambda": 3,
-                "trust_region": self.options["trust_region"],
-            },
-        )
+        options = check_strategy("gp", {"opening": 1, "trust_region": self.options["trust_region"]})
         return BayesianOptimisation(self.domain, self.history, options, self.seed)
 
     def _scout(self, landscape: Landscape, rng: np.random.Generator) -> Suggestion:
         """Look for a deeper well, with a model that does not expect a single bowl."""
         self._scouted += 1
         self._explorer.domain = self.domain
-        self._explorer.options["epsilon"] = _EPS * landscape.gain
+        self._explorer.options["epsilon"] = 0.02 * landscape.gain
         return Suggestion(self._explorer.suggest(rng).x, "scout", insist=True)

@@ -15,10 +15,8 @@ from ..parameters import Array
 
 _RIVALS = 24
 _CAUTION = 4.0  # how strongly a shot that is expected to be poor is discounted
-_ROUNDS = 1
-T = dict(
-    inf=0.85, rmax=1.5, box=0.3, N=96, lo=-1.5, hi=1.3, pw=1.0, hz=3, climb=6, lim=2.0, kap=0.25
-)
+_TRIES = 128
+_LONGEST = 1.5  # step to a rival, in ripple lengths
 
 
 class Inquiry:
@@ -39,7 +37,8 @@ class Inquiry:
         shared = self._posterior.covariance(rivals, rivals)[0]
         doubt = np.maximum(rivals.variance + rivals.variance[0] - 2 * shared, 1e-14)
         behind = np.maximum(rivals.mean - rivals.mean[0], 0)
-        weights = np.exp(-T["kap"] * behind**2 / doubt) / doubt ** (T["pw"] / 2)
+        # How fast the expected gain from each rival grows as its doubt is resolved.
+        weights = np.exp(-0.25 * behind**2 / doubt) / np.sqrt(doubt)
         self._weights = (weights * (1 - hazard.excess(self._points)))[1:]
         self._caution = _CAUTION / max(1 - rivals.mean[0], 0.3)
         costs = landscape.bowl.warp.cost(rivals.mean[0] + np.array([0, gains.mean()]))
@@ -52,16 +51,16 @@ class Inquiry:
         gradient = self._posterior.descent(optimum)[1]
         covariance = self._posterior.gradient_covariance(optimum)
         variances, axes = np.linalg.eigh(covariance)
-        draws = self._rng.standard_normal((_RIVALS, domain.dim)) * np.sqrt(variances.clip(0))
-        gradients = gradient + T["inf"] * draws @ axes.T
+        draws = self._rng.standard_normal((_RIVALS, domain.dim)) * np.sqrt(0.7 * variances.clip(0))
+        gradients = gradient + draws @ axes.T
         curvature = bowl.mean(bowl.place(optimum))[1] * metric @ metric.T
         blocked = np.where(gradient > 0, optimum <= domain.low, optimum >= domain.high)
         # Damping keeps a step in a flat direction within the cube.
-        damping = np.sqrt(np.maximum(covariance.diagonal(), 1e-20)) / T["box"]
+        damping = np.sqrt(np.maximum(covariance.diagonal(), 1e-20)) / 0.3
         curvature += np.diag(damping + 2 * blocked * curvature.diagonal())
         steps = np.zeros_like(gradients)
         steps[:, moving] = -np.linalg.solve(curvature[moving][:, moving], gradients.T[moving]).T
-        steps /= np.maximum(np.linalg.norm(steps @ metric, axis=1) / T["rmax"], 1)[:, None]
+        steps /= np.maximum(np.linalg.norm(steps @ metric, axis=1) / _LONGEST, 1)[:, None]
         allowed = np.clip(optimum + steps, domain.low, domain.high) - optimum
         return steps, np.abs(((gradients - gradient) * allowed).sum(axis=1)) / 2
 
@@ -76,7 +75,7 @@ class Inquiry:
 
     def worth(self, x: Array) -> Array:
         safety = np.log1p(-self._landscape.hazard.excess(x))
-        return np.asarray(self._judge(self._posterior.belief(x))[0] + T["hz"] * safety)
+        return np.asarray(self._judge(self._posterior.belief(x))[0] + 3 * safety)
 
     def loss(self, x: Array) -> tuple[float, Array]:
         """Minus the worth of one shot, hazards aside, and its gradient."""
@@ -91,29 +90,14 @@ class Inquiry:
         return -value, -gradient
 
     def best_shot(self) -> Array:
-        domain, rng, count = self._landscape.domain, self._rng, T["N"]
-        lengths = rng.choice([-1, 1, 1], count) * np.exp(rng.uniform(T["lo"], T["hi"], count))
-        tries = self._optimum + lengths[:, None] * rng.choice(self._steps, count)
+        """Try steps of many lengths towards and away from the rivals, then refine the best."""
+        domain, rng = self._landscape.domain, self._rng
+        lengths = rng.choice([-1, 1, 1], _TRIES) * np.exp(rng.uniform(-1.5, 1.3, _TRIES))
+        tries = self._optimum + lengths[:, None] * rng.choice(self._steps, _TRIES)
         tries = np.vstack([self._points, domain.feasible(tries, 8)])
-        worths = self.worth(tries)
-        for _ in range(_ROUNDS):
-            top = np.argsort(-worths)[:6]
-            bred = domain.feasible(self._breed(tries[top]), 4)
-            tries, worths = np.vstack([tries[top], bred]), np.r_[worths[top], self.worth(bred)]
-        point = tries[worths.argmax()]
-        if not T["climb"]:
-            return point
-        reach = T["lim"] * np.abs(np.vstack([self._steps, point - self._optimum])).max(axis=0)
+        point = tries[self.worth(tries).argmax()]
+        reach = 2 * np.abs(np.vstack([self._steps, point - self._optimum])).max(axis=0)
         box = domain.box(self._optimum, reach)
-        end = domain.descend(self.loss, point, box, T["climb"], moving=domain.continuous)
+        end = domain.descend(self.loss, point, box, 6, moving=domain.continuous)
         tries = domain.feasible(point + np.linspace(0, 1, 5)[:, None] * (end - point))
         return np.asarray(tries[self.worth(tries).argmax()])
-
-    def _breed(self, parents: Array, count: int = 64) -> Array:
-        rng, parents = self._rng, parents - self._optimum
-
-        def some(rows: Array, spread: float) -> Array:
-            return np.asarray(rng.normal(0, spread, (count, 1)) * rng.choice(rows, count))
-
-        children = rng.choice(parents[:3], count) + some(parents, 0.5) + some(self._steps, 0.4)
-        return np.asarray(self._optimum + children * rng.lognormal(-0.1, 0.3, (count, 1)))
