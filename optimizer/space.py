@@ -18,7 +18,7 @@ Setting = Mapping[str, Any]
 
 
 class Space:
-    """Parameters and constraints. A number or a knot is one column; a choice is one for each option.
+    """Parameters and constraints. A number or a knot is one column; a choice has one an option.
 
     A narrowed space keeps the `parameters` and coordinates of the `whole` space that it came from.
     """

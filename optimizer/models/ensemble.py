@@ -9,8 +9,8 @@ from .landscape import Landscape
 from .nets import Nets
 
 MEMBERS = 4
-_STEPS_A_SHOT = 6
-_MOST_STEPS = 150  # between two proposals
+_STEPS_A_SHOT = 8
+_MOST_STEPS = 250  # between two proposals
 _BATCH = 64
 
 

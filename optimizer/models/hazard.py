@@ -64,7 +64,7 @@ def _suspect(x: Array, surplus: Array) -> Array:
 
 
 def spread_rows(length: int, count: int) -> Array:
-    """At most `count` rows: the latest half, and earlier ones that favour the first, widest shots."""
+    """At most `count` rows: the latest, and as many earlier ones, thickest at the start."""
     recent = length - count // 2
     share = np.linspace(0, 1, count // 2, endpoint=False)
     earlier = np.arange(count // 2) + share**2 * (recent - count // 2)

@@ -10,7 +10,6 @@ import numpy as np
 from ..history import Estimate
 from ..models.prior import Prior
 from ..options import check_strategy
-from ..parameters import Array
 from .base import Strategy, Suggestion
 
 if TYPE_CHECKING:

@@ -27,8 +27,11 @@ class Contest:
         before = self._landscape
         new = landscape.shots[len(before.shots) :].good()[-_WINDOW // 4 :]
         if len(new):
-            predicted = [before.posterior.mean(new.x), self.ensemble.mean(new.x)]
-            self.errors.extend(np.abs(predicted - before.bowl.warp.height(new.cost)).T)
+            predicted = np.array([before.posterior.mean(new.x), self.ensemble.mean(new.x)])
+            errors = np.abs(predicted - before.bowl.warp.height(new.cost)).T
+            # Knowing the floor well is no reason to be trusted with the peak.
+            promising = predicted.min(axis=0) <= np.quantile(before.posterior.heights, 0.6)
+            self.errors.extend(errors[promising])
         self._landscape = landscape
         self.ensemble.learn(landscape, rng)
 
