@@ -49,9 +49,15 @@ def columns_of(item: AnyParameter) -> list[Column]:
     knots = enumerate(zip(*map(item.per_knot, ("min", "max", "start")), strict=True))
     return [
         Column(
-            f"{item.name}[{i}]", *knot, units=item.units, max_step=max_step, pinned=i in item.pinned
+            f"{item.name}[{i}]",
+            low,
+            high,
+            start,
+            item.units,
+            max_step=max_step,
+            pinned=i in item.pinned,
         )
-        for i, knot in knots
+        for i, (low, high, start) in knots
     ]
 
 

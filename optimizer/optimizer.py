@@ -65,7 +65,8 @@ class Optimizer:
         if isinstance(space, Space) and constraints:
             raise ValueError("give constraints to the Space, or give a list of parameters here")
         self.space = space if isinstance(space, Space) else Space(space, constraints)
-        if is_list(shares := settings.get("trust_region")) and len(shares) != self.space.dim:
+        shares = settings.get("trust_region", 1.0)
+        if is_list(shares) and len(shares) != self.space.dim:
             raise ValueError(f"trust_region has {len(shares)} shares for {self.space.dim} columns")
         self._seed, self._sign = seed, -1 if maximize else 1
         self._history = History(self.space.dim)

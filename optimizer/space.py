@@ -112,7 +112,8 @@ class Space:
     def from_unit(self, x: Array) -> Array:
         vector = self._zero + x * self._unit
         vector[..., self._log] = np.exp(vector[..., self._log])
-        return np.where(x <= 0, self._ends[0], np.where(x >= 1, self._ends[1], vector))
+        low, high = self._ends
+        return np.asarray(np.where(x <= 0, low, np.where(x >= 1, high, vector)))
 
     def encode(self, values: Setting) -> Array:
         return self.to_unit(self.vector(values))
@@ -195,10 +196,10 @@ class Space:
             for row in np.flatnonzero(self.region.excess(vector))
         ]
 
-    def _amount(self, column: int, number: float) -> str:
+    def _amount(self, column: int | np.intp, number: float) -> str:
         return f"{number:.15g} {self.columns[column].units}".strip()
 
-    def _quote(self, column: int, vector: Array) -> str:
+    def _quote(self, column: int | np.intp, vector: Array) -> str:
         return f"{self.labels[column]} = {self._amount(column, vector[column])}"
 
     def nearest(self, values: Setting) -> Values:

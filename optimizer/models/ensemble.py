@@ -19,7 +19,8 @@ class Ensemble:
 
     def __init__(self, landscape: Landscape, seed: int) -> None:
         self._centre = landscape.bowl.centre
-        self._axes = landscape.bowl.prior.smoothing(0.5) * 2
+        spread = np.median(np.linalg.norm(landscape.shots.x - self._centre, axis=1))
+        self._axes = landscape.bowl.prior.smoothing(0.5) * 1.2 / max(float(spread), 0.05)
         self._nets = Nets(
             len(self._centre) + 1,
             seed,
@@ -52,9 +53,9 @@ class Ensemble:
             self._inputs(drawn.x, drawn.time),
             (heights - self._level) / self._spread,
             np.split(np.arange(len(drawn)), steps),
-            rate=0.02,
+            rate=0.015,
             huber=0.5,
-            decay=0.001 * 100 / len(good),
+            decay=0.03 / len(good),
         )
 
     def mean(self, x: Array, member: int | None = None) -> Array:

@@ -50,7 +50,7 @@ class Landscape:
         else:
             self._fitted_at, bowl = earlier._fitted_at, earlier.bowl
         self.bowl: Bowl = bowl
-        self.posterior = Posterior(bowl, good, int(shots.time[-1]) + 1)
+        self.posterior: Posterior = Posterior(bowl, good, int(shots.time[-1]) + 1)
 
     def _is_stale(self, count: int, good: Shots) -> bool:
         shares = (good.cost - self.bowl.warp.low) / self.bowl.warp.span

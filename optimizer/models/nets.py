@@ -71,7 +71,7 @@ class Nets:
             weights = mean + log_deviation.exp() * torch.randn(len(mean), generator=self._random)
         layers = [
             part.view(self._count, *shape)
-            for part, shape in zip(weights.split(self._sizes), self._shapes, strict=True)
+            for part, shape in zip(torch.split(weights, self._sizes), self._shapes, strict=True)
         ]
         if self._randomness == "dropout":
             for i in range(2, len(layers), 2):

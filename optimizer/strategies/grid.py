@@ -19,7 +19,8 @@ _MAX_SKIPPED = (
 def _points(domain: Domain, count: int) -> Iterator[Array]:
     levels = domain.snap(np.linspace(domain.low, domain.high, count))
     axes: dict[int, Array] = {
-        column: np.unique(levels[:, column])[:, None] for column in np.flatnonzero(domain.numeric)
+        int(column): np.unique(levels[:, column])[:, None]
+        for column in np.flatnonzero(domain.numeric)
     }
     for span in domain.choices:
         axes[span.start] = np.eye(span.stop - span.start)[domain.high[span] > 0]
