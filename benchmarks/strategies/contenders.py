@@ -17,9 +17,9 @@ class Run:
     That is the lowest measurement, unless the tuner names another with `keep`.
     """
 
-    def __init__(self, simulator, seed, shots):
+    def __init__(self, simulator, seed, shots, **options):
         self.seed, self.shots, self.curve = seed, shots, []
-        self._simulator = load_simulator(simulator, seed, {}, None)
+        self._simulator = load_simulator(simulator, seed, options)
         self.space = Space(
             Waveform(knob.name, knob.min, knob.max, knob.knots, knob.start)
             if knob.knots
