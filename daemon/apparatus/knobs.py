@@ -88,7 +88,9 @@ class Knobs:
         travelled = (1 - left) * (target - origin)
         value = origin + (travelled if quantity.kind == "number" else math.trunc(travelled))
         # An instrument found just outside its driver's range must still be able to come back.
-        return float(np.clip(value, quantity.min, quantity.max))
+        low = -math.inf if quantity.min is None else quantity.min
+        high = math.inf if quantity.max is None else quantity.max
+        return min(max(value, low), high)
 
     def _write(self, name: str, value: Any) -> None:
         self._written[name] = value
