@@ -14,7 +14,7 @@ from .bowl import Bowl
 from .hazard import Hazard, spread_rows
 from .posterior import Posterior
 from .prior import Prior
-from .screening import screened
+from .screening import screened, tame
 from .warp import Warp
 
 MOST_SHOTS = 500  # the cost of a fit grows with their number cubed
@@ -65,6 +65,7 @@ class Landscape:
 
     def _fit(self, shots: Shots, earlier: Bowl | None, steps: int) -> Bowl:
         prior = earlier.prior if earlier else Prior(self.domain.space)
+        shots = tame(shots)
         recent = shots[len(shots) // 2 :]
         centre = recent.x[recent.cost <= np.median(recent.cost)].mean(axis=0)
         # Anchoring the bowl partly at the first shot keeps noise from walking weak knobs away.

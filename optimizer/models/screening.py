@@ -40,7 +40,14 @@ def screened(good: Shots, wary: bool) -> tuple[Shots, Shots]:
             doubted.append(row)
     unconfirmed = good[np.array(doubted, dtype=int)]
     good = good if kept.all() else good[kept]
-    low, upper = np.quantile(good.cost, [0, 0.75], method="lower")
-    if len(good) >= 4 and upper > low:
-        good = replace(good, cost=np.minimum(good.cost, upper + _CAP * (upper - low)))
-    return good, unconfirmed
+    return replace(good, cost=np.minimum(good.cost, _ceiling(good.cost, _CAP))), unconfirmed
+
+
+def tame(shots: Shots) -> Shots:
+    """Those well below the cap. A fit would take the others for a huge noise."""
+    return shots[shots.cost <= _ceiling(shots.cost, _CAP / 1.5)]
+
+
+def _ceiling(costs: Array, gaps: float) -> float:
+    low, upper = np.quantile(costs, [0, 0.75], method="lower")
+    return float(upper + gaps * (upper - low)) if len(costs) >= 4 and upper > low else np.inf

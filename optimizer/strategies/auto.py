@@ -99,7 +99,7 @@ class Auto(Strategy):
 
     def _scouting_share(self) -> float:
         """It falls with the number of columns, which makes luck rare, and with each failure."""
-        return _SCOUTING * min(1, 6 / max(self.domain.free.sum(), 1)) / (1 + self._scouted / 60)
+        return _SCOUTING * min(1, 3 / max(self.domain.free.sum(), 1)) / (1 + self._scouted / 30)
 
     @cached_property
     def _explorer(self) -> Strategy:
