@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -76,7 +77,8 @@ class Optimizer:
         )
         self._frozen: Values = {}
         self._asked = 0
-        self._position: Values | None = None  # the latest setting, from which max_step counts
+        # Settings by proposal number, in order. max_step counts from the last one.
+        self._trail: dict[int, Values] = {}
         self._told_of_moves = False
         self._destination: Suggestion | None = None
 
@@ -100,11 +102,12 @@ class Optimizer:
             rng = np.random.default_rng([self._seed, self._history.begun, self._asked])
             suggestion = self._destination or self._strategy.suggest(rng)
             target = self._trusted(suggestion.x)
-        values = domain.space.toward(self._position or target, target)
-        walking = suggestion.insist and values not in (target, self._position)
+        position = next(reversed(self._trail.values()), target)
+        values = domain.space.toward(position, target)
+        walking = suggestion.insist and values not in (target, position)
         self._destination = suggestion if walking else None
-        self._position = self.space.whole.snap(values)  # a copy that the caller cannot change
         self._asked += 1
+        self._trail[self._asked] = copy.deepcopy(values)
         self._history.pending[self._asked] = self.space.encode(values)
         return Proposal(values, "walk" if walking else suggestion.source, self._asked)
 
@@ -119,6 +122,8 @@ class Optimizer:
                 " use observe() for a repeat"
             )
         self._history.append(self._history.pending.pop(proposal.number), *result)
+        if proposal.number in self._trail:
+            self._trail = {n: v for n, v in self._trail.items() if n >= proposal.number}
 
     def observe(
         self, values: Setting, cost: float | None, uncertainty: float | None = None
@@ -127,16 +132,18 @@ class Optimizer:
         self._check(values)
         self._history.append(self.space.encode(values), *self._result(cost, uncertainty))
         if not self._history.pending and not self._told_of_moves:
-            self._position = self.space.values(self.space.vector(values))
+            self._trail = {0: self.space.values(self.space.vector(values))}
 
     def withdraw(self, proposal: Proposal) -> None:
         """Forget a proposal that will never be measured."""
-        self._history.pending.pop(proposal.number, None)
+        if self._history.pending.pop(proposal.number, None) is not None:
+            self._trail.pop(proposal.number, None)
 
     def moved_to(self, values: Setting) -> None:
         """Say that the apparatus went elsewhere, so that `max_step` counts from there."""
         self._check(values)
-        self._position, self._told_of_moves = self.space.values(self.space.vector(values)), True
+        self._trail = {0: self.space.values(self.space.vector(values))}
+        self._told_of_moves = True
 
     def freeze(self, name: str, value: Any) -> None:
         """Hold a parameter at a value in all later proposals."""

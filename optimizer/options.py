@@ -78,7 +78,7 @@ OPTIONS: dict[str, dict[str, Option]] = {
     },
     "de": {"trust_region": _trust(1.0), **_EVOLUTION},
     "random": {"trust_region": _trust(1.0)},
-    "grid": {"points": _whole(5, 2, 1_000_000)},
+    "grid": {"points": _whole(5, 2, 10_000)},
 }
 STRATEGIES = tuple(OPTIONS)
 
