@@ -171,6 +171,13 @@ def test_max_step_counts_from_where_the_apparatus_was_sent():
     assert abs(optimizer.ask().values["x"] - 50) <= 1
 
 
+def test_max_step_does_not_count_from_withdrawn_proposals():
+    optimizer = Optimizer([Parameter("x", 0, 1000, 0, max_step=1)], "random")
+    for proposal in [optimizer.ask() for _ in range(5)][1:]:
+        optimizer.withdraw(proposal)
+    assert optimizer.ask().values["x"] <= 1
+
+
 def test_shots_outside_a_narrowed_space_teach_but_are_not_offered():
     optimizer = Optimizer(Space(PLANE).narrowed({"x": (0.5, 1)}, {}))
     for x, y in np.random.default_rng(0).uniform(-1, 0.45, (20, 2)):
