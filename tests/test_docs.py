@@ -25,8 +25,10 @@ import glob, shutil
 import plotly.graph_objects
 plotly.graph_objects.Figure.show = lambda figure: None
 shutil.copy(glob.glob("shotloop-demo/*.h5")[0], "run.h5")
+"""
+READERS_NAMES = """
 numbers, points, costs = [0, 1], [[0.1], [0.2]], [1.0, 2.0]
-measure = run_shot = lambda values: 1.0
+measure = lambda values: 1.0
 """
 
 
@@ -40,7 +42,8 @@ def test_the_python_examples_run(tmp_path):
     examples = [code for page in PAGES.values() for code in blocks(page, "python")]
     # These reach for an address, or for a daemon: the client's is run below.
     elsewhere = re.compile(r"192\.0\.2\.|shotloop_client|mloop_interface")
-    script = READERS_PART + "\n".join(code for code in examples if not elsewhere.search(code))
+    runnable = [READERS_NAMES + code for code in examples if not elsewhere.search(code)]
+    script = READERS_PART + "".join(runnable)
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
 

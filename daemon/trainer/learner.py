@@ -63,7 +63,8 @@ class Learner:
                 values=proposal.values,
                 source=proposal.source,
                 seen=self._seen,
-                more_soon=optimizer.model_free and not optimizer.exhausted,
+                # After a grid's last point, word that it is complete comes soon too.
+                more_soon=optimizer.model_free or optimizer.exhausted,
             )
 
     def _report_best(self) -> None:
