@@ -20,7 +20,7 @@ def lowest_costs(depth, seed):
 
 
 def main():
-    args = arguments(__doc__, runs=4)
+    args = arguments(__doc__, runs=3)
     figure, (panel,) = panels(1)
     rows = []
     for depth in DEPTHS:
