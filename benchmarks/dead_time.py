@@ -16,8 +16,10 @@ from shotloop.daemon import open_log
 RIG = """
 import random, time
 def shot(values):
+    began = time.time()
     time.sleep({seconds})
-    return sum((value - 0.3) ** 2 for value in values.values()) + random.gauss(0, 0.01)
+    cost = sum((value - 0.3) ** 2 for value in values.values()) + random.gauss(0, 0.01)
+    return dict(cost=cost, began=began, ended=time.time())
 """
 
 
@@ -28,12 +30,8 @@ def experiment(parameters):
 
 def calls(parameters, seconds, shots):
     """When the user's function began and ended each shot, as it saw things itself."""
-    timed = RIG.format(seconds=seconds) + (
-        "def timed(values):\n"
-        "    return {'began': time.time(), 'cost': shot(values), 'ended': time.time()}\n"
-    )
-    text = experiment(parameters).replace("rig.py:shot", "rig.py:timed")
-    with tempfile.TemporaryDirectory() as folder, ServedDaemon(folder, text, rig=timed) as lab:
+    text, rig = experiment(parameters), RIG.format(seconds=seconds)
+    with tempfile.TemporaryDirectory() as folder, ServedDaemon(folder, text, rig=rig) as lab:
         lab.client.start(shots=shots)
         while (status := lab.client.status())["state"] != "idle":
             time.sleep(0.5)

@@ -71,7 +71,7 @@ class Commands:
         if station.desk and not station.stopping and (flight := station.desk.ask()):
             return {"shot": flight.number, "values": flight.order.values, "state": station.state}
         station.advance()
-        best = self.best(m.Best()) if run and run.result else None
+        best = run.best if run and run.result else None
         return {
             "shot": None,
             "values": best["values"] if best else None,
@@ -94,10 +94,7 @@ class Commands:
         return desk.tell(command.shot, outcome)
 
     def best(self, _: m.Best) -> dict[str, Any] | None:
-        if (run := self.station.run) is None:
-            return None
-        best: dict[str, Any] | None = (run.result or run.conclusion())["best"]
-        return best
+        return self.station.run.best if self.station.run else None
 
     def shoot(self, command: m.Shoot) -> dict[str, Any]:
         run, planner = self.run, self.run.planner

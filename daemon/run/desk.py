@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Collection
 from typing import Any
 
-from shotloop.daemon.apparatus.outcome import MAX_READINGS, Outcome, storable
+from shotloop.daemon.apparatus.outcome import MAX_READINGS, Outcome
 from shotloop.daemon.errors import Refused
 from shotloop.daemon.run.ledger import Flight
 from shotloop.daemon.run.run import Run
@@ -89,7 +89,7 @@ class Desk:
             raise Refused("bad_argument", str(error)) from None
         result = outcome.result()
         if result["note"]:
-            raise Refused("bad_argument", storable(outcome.readings)[1])
+            raise Refused("bad_argument", result["note"])
         if self.run.surplus_readings(result["readings"]):
             raise Refused("too_large", f"a run may have {MAX_READINGS} different reading names")
         return result

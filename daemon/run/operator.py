@@ -262,7 +262,7 @@ class Operator:
 
     def _finish(self, run: Run) -> None:
         if self.parked is None:
-            values = run.planner.within_limits(run.conclusion()["best"])
+            values = run.planner.within_limits(run.best)
             safe = self.experiment.declares_safe and run.rules.at_end == "safe"
             self._park(values if self._reached else {}, safe=safe or not self._reached)
         if self.parked is not None:

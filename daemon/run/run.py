@@ -111,13 +111,17 @@ class Run(Ledger):
         if self.pending or not self.turn.reached(self._next_pause_shot):
             return None
         if self.pause and self.pause.kind == "collapse" and (wanted := self.reference()):
-            interval = min(self.experiment.health.retry, keep_warm or math.inf)
-            self._next_pause_shot = self.turn.now + interval
+            self._schedule_pause_shot(collapsed=True)
             return Order(wanted, "recovery")
         if keep_warm:
-            self._next_pause_shot = self.turn.now + keep_warm
+            self._schedule_pause_shot(collapsed=False)
             return Order(self.planner.best_values(), "keep-warm")
         return None
+
+    def _schedule_pause_shot(self, *, collapsed: bool) -> None:
+        retry = self.experiment.health.retry if collapsed else math.inf
+        keep_warm = self.experiment.shot.keep_warm or math.inf
+        self._next_pause_shot = self.turn.now + min(retry, keep_warm)
 
     def _is_pending(self, source: str) -> bool:
         return any(flight.order.source == source for flight in self.pending.values())
@@ -216,10 +220,7 @@ class Run(Ledger):
         if self.result or (self.pause and _GRAVITY.get(self.pause.kind, 3) >= gravity):
             return
         self.note("paused", reason, alert=kind != "user", cause=kind)
-        self._next_pause_shot = self.turn.now + min(
-            self.experiment.health.retry if kind == "collapse" else math.inf,
-            self.experiment.shot.keep_warm or math.inf,
-        )
+        self._schedule_pause_shot(collapsed=kind == "collapse")
 
     def resume(self, reason: str) -> None:
         if self.pause and not self.ending:
@@ -280,6 +281,11 @@ class Run(Ledger):
             not self.ending or (kind == "aborted" and self.ending.kind != kind)
         ):
             self.note("ending", reason, cause=kind)
+
+    @property
+    def best(self) -> dict[str, Any] | None:
+        best: dict[str, Any] | None = (self.result or self.conclusion())["best"]
+        return best
 
     def conclusion(self) -> dict[str, Any]:
         """The best setting as far as it is known, and the confirmation if there was one."""

@@ -38,7 +38,7 @@ def _of_run(run: Run) -> dict[str, Any]:
         "budget": run.rules.shots,
         "elapsed": None if over else run.elapsed,
         "remaining": None if over else tally.seconds_left(run.rules, run.elapsed),
-        "best": (run.result or run.conclusion())["best"],
+        "best": run.best,
         "result": run.result,
         "steering": vars(run.steering),
         "seconds_per_shot": tally.seconds_per_shot,

@@ -164,7 +164,6 @@ class Daemon:
                 self.station.operator.hear(message)
             elif message["kind"] == "failed":
                 self.stream_error = f"cannot write the log: {message['message']}"
-
             else:
                 self.stream_error = ""
                 if message["kind"] == "sealed":
