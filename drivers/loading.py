@@ -3,6 +3,7 @@
 import importlib.metadata
 import pkgutil
 import runpy
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -57,6 +58,8 @@ def _from_file(name: str, folder: Path) -> object:
     path = folder / file
     if not path.is_file():
         raise ValueError(f"the driver's file {path} does not exist")
+    if (beside := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(beside)  # as for a script, files beside it can be imported
     try:
         names = runpy.run_path(str(path))
     except Exception as error:

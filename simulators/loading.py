@@ -6,6 +6,7 @@ import difflib
 import inspect
 import pkgutil
 import runpy
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,8 @@ def _from_file(name: str, folder: Path) -> Any:
     path = folder / file
     if not path.is_file():
         raise ValueError(f"the simulator's file {path} does not exist")
+    if (beside := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(beside)  # as for a script, files beside it can be imported
     try:
         names = runpy.run_path(str(path))
     except Exception as error:

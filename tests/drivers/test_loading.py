@@ -30,6 +30,12 @@ def test_from_a_file(tmp_path):
     assert load_driver("laser.py:Laser", tmp_path)("laser", "").get("power") == 5e-3
 
 
+def test_a_file_can_import_one_beside_it(tmp_path):
+    (tmp_path / "lab_lasers.py").write_text(LASER)
+    (tmp_path / "laser.py").write_text("from lab_lasers import Laser")
+    assert "power" in load_driver("laser.py:Laser", tmp_path).quantities
+
+
 def test_from_an_entry_point(tmp_path, monkeypatch):
     (tmp_path / "acme_laser.py").write_text(LASER)
     (info := tmp_path / "acme-1.dist-info").mkdir()

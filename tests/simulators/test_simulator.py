@@ -57,6 +57,12 @@ def test_a_user_s_function(tmp_path):
     assert simulator({"x": 3}) == {"cost": 8}
 
 
+def test_a_user_s_file_can_import_one_beside_it(tmp_path):
+    (tmp_path / "lab_constants.py").write_text("DEPTH = 7")
+    (tmp_path / "model.py").write_text("from lab_constants import DEPTH\ndef flat(_): return DEPTH")
+    assert load_simulator("model.py:flat", folder=tmp_path)({"x": 3}) == {"cost": 7}
+
+
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
