@@ -16,6 +16,7 @@ from shotloop.daemon.run.turn import Memory, Turn
 # A graver pause replaces a lighter one, never the other way round.
 _GRAVITY = {"silence": 0, "collapse": 1, "user": 2, "interlock": 4}
 _REFERENCES = ("reference", "recovery")
+_BAD_BEFORE_ALERT = 20
 
 
 class Run(Ledger):
@@ -143,6 +144,10 @@ class Run(Ledger):
             )
         self.record(shot)
         self.turn.announce("shot", "", row=self.tally.rows - 1, shot=shot)
+        statuses = self.tally.statuses
+        if shot.status == "bad" and statuses["bad"] == _BAD_BEFORE_ALERT and not statuses["ok"]:
+            message = f"{_BAD_BEFORE_ALERT} shots have been bad and none good; the search goes on"
+            self.note("no_signal", message, alert=True)
         if shot.status != "failed":
             if finding := self.examine(shot):
                 self._respond(finding)

@@ -39,7 +39,10 @@ THREAD_LIMITS = (
     "VECLIB_MAXIMUM_THREADS",
 )
 _LEVELS = {"shot": logging.DEBUG, "unsafe": logging.CRITICAL} | dict.fromkeys(
-    ["attempt", "failed", "paused", "waiting", "drift", "trainer", "streamer", "refused", "queue"],
+    [
+        *("attempt", "failed", "paused", "waiting", "drift", "no_signal"),
+        *("trainer", "streamer", "refused", "queue"),
+    ],
     logging.WARNING,
 )
 

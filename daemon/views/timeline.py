@@ -10,7 +10,7 @@ MOST_EVENTS = 200
 LONGEST_MESSAGE = 600
 _TROUBLE = {
     *("attempt", "collapse", "discarded", "drift", "failed", "paused", "queue", "refused"),
-    *("streamer", "stuck", "trainer", "unsafe", "waiting"),
+    *("no_signal", "streamer", "stuck", "trainer", "unsafe", "waiting"),
 }
 
 

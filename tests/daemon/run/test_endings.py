@@ -20,7 +20,7 @@ def take(machine, cost, x=None):
     if x is not None:
         machine.propose(x=x)
     shot = machine.command("ask")
-    machine.command("tell", shot=shot["shot"], cost=cost)
+    machine.command("tell", shot=shot["shot"], cost=cost, bad=cost is None)
     return shot["values"]
 
 
@@ -30,6 +30,16 @@ def test_the_shot_that_hits_the_target_is_confirmed_though_the_model_has_not_see
     machine.trainer_says("best", rows=1, best={"values": {"x": 0.2}, "cost": 0.5, "uncertainty": 1})
     take(machine, 0.01, x=0.9)
     assert machine.command("ask")["values"] == {"x": 0.9}
+
+
+@pytest.mark.parametrize(("first", "alerts"), [(None, ["no_signal"]), (0.5, [])])
+def test_a_run_that_has_only_had_bad_shots_alerts_once_and_goes_on(first, alerts):
+    machine = driven()
+    take(machine, first)
+    for _ in range(25):
+        take(machine, None)
+    assert [event.kind for event in machine.turn.alerts] == alerts
+    assert machine.command("ask")["values"]
 
 
 def test_the_last_shot_of_the_budget_counts():
