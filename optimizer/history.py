@@ -32,6 +32,15 @@ class Shots:
     def good(self) -> Shots:
         return self[~self.bad] if self.bad.any() else self
 
+    def thinned(self, count: int) -> Shots:
+        """At most `count`: the latest, and as many earlier ones, thickest at the start."""
+        if len(self) <= count:
+            return self
+        half = count // 2
+        recent, share = len(self) - half, np.linspace(0, 1, half, endpoint=False)
+        earlier = np.arange(half) + share**2 * (recent - half)
+        return self[np.unique(np.r_[earlier.astype(int), np.arange(recent, len(self))])]
+
 
 class Estimate(NamedTuple):
     x: Array
@@ -57,6 +66,10 @@ class History:
         self._table[self._count] = [*x, cost, deviation]
         self._count += 1
         self.good_count += not np.isnan(cost)
+
+    def extend(self, shots: Shots) -> None:
+        for row in zip(shots.x, shots.cost, shots.deviation, strict=True):
+            self.append(*row)
 
     @property
     def shots(self) -> Shots:

@@ -55,7 +55,7 @@ _EVOLUTION = {
 }
 OPTIONS: dict[str, dict[str, Option]] = {
     "auto": {
-        "first_step": _share(0.1),
+        "first_step": _share(0.08),
         "model": _word("both", "gp", "ensemble"),
         "trust_region": _trust(1.0),
     },

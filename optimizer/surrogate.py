@@ -19,7 +19,7 @@ _CHUNK = 500  # points predicted at once
 
 
 class Surrogate:
-    """Shots are in order, and a NaN cost is a bad shot. At most 500 good ones shape the fit."""
+    """Shots are in order, and a NaN cost is a bad shot. At most 1,500 good ones shape the fit."""
 
     def __init__(
         self,

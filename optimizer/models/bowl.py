@@ -3,7 +3,7 @@
 With u = (x - centre) @ metric, the height of a shot (its warped cost) is the sum of
 - a bowl, |u - anchor|² / 2, flattening far away;
 - a linear and a quadratic term, for the errors in the bowl's position and shape;
-- ripples, with a squared-exponential kernel, for all that a bowl cannot say;
+- ripples, of all lengths (a rational quadratic kernel), for all that a bowl cannot say;
 - a tilt and a level that drift from shot to shot; and noise.
 """
 
@@ -22,6 +22,15 @@ from .prior import Prior, Settings
 from .warp import Warp
 
 _JITTER = 1e-9
+_TAIL = 0.3  # the smaller, the wider the range of the ripples' lengths
+_ROUGHNESS = 0.05  # of the ripples' size
+
+
+def ripple_shape(squares: Array) -> tuple[Array, Array]:
+    """The correlation at these squared distances, and minus twice its slope in them."""
+    spread = 1 + squares / (2 * _TAIL)
+    correlation = spread**-_TAIL
+    return correlation, correlation / spread
 
 
 @dataclass(frozen=True)
@@ -76,7 +85,7 @@ class Bowl:
         ripple, quadratic, wander, sway = self.powers
         smooth, rough = fading
         inner, tilts = a @ b.T, self.settings.tilts
-        total = ripple * np.exp(-0.5 * squared_distances(a, b))
+        total = ripple * ripple_shape(squared_distances(a, b))[0]
         total += inner * (quadratic * inner + wander * smooth)
         total += a @ tilts @ tilts.T @ b.T
         total += sway * rough + 1
@@ -86,7 +95,7 @@ class Bowl:
         """The gradient at u of covariance(u, others) @ weights. `smooth` is the tilt's fading."""
         ripple, quadratic, wander, _ = self.powers
         tilts, gaps = self.settings.tilts, others - u
-        ripples = ripple * weights * np.exp(-0.5 * (gaps * gaps).sum(axis=1))
+        ripples = ripple * weights * ripple_shape((gaps * gaps).sum(axis=1))[1]
         along = weights * (2 * quadratic * (others @ u) + wander * smooth)
         return np.asarray(ripples @ gaps + along @ others + tilts @ (weights @ others @ tilts))
 
@@ -100,6 +109,10 @@ class Bowl:
         in_cost = math.exp(2 * self.settings.logs.cost_noise) * self.warp.slope(height) ** 2
         in_height = math.exp(2 * self.settings.logs.height_noise)
         return np.asarray(in_cost + in_height + _JITTER * (1 + self.powers[0]))
+
+    def scatter(self, height: Array) -> Array:
+        """The noise, and a roughness that keeps the posterior from trusting the fit too far."""
+        return np.asarray(self.noise(height) + _ROUGHNESS**2 * self.powers[0])
 
     def fitted(self, shots: Shots, steps: int) -> Bowl:
         """The same model with settings that make these shots more probable."""
@@ -122,8 +135,8 @@ class Bowl:
         ripple, quadratic, wander, sway = self.powers
         u, height = self.place(shots.x), self.warp.height(shots.cost)
         inner, tilted = u @ u.T, u @ settings.tilts
-        ripples = ripple * np.exp(-0.5 * squared_distances(u, u))
-        covariance = ripples + inner * (quadratic * inner + wander * smooth)
+        ripples, slopes = ripple_shape(squared_distances(u, u))
+        covariance = ripple * ripples + inner * (quadratic * inner + wander * smooth)
         covariance += tilted @ tilted.T + sway * rough + 1
         stated, slope = self.warp.variance(shots.cost, shots.deviation), self.warp.slope(height)
         covariance.flat[:: len(u) + 1] += self.noise(height) + stated
@@ -132,11 +145,11 @@ class Bowl:
         penalty, by_vector = self.prior.penalty(self.vector)
         value += penalty - np.log(slope).sum()
 
-        ripples *= pull
+        slopes *= ripple * pull
         skewed, drifted = quadratic * pull * inner, wander * pull * smooth
         by_tilted, by_noise = pull @ tilted, pull.diagonal()
         by_tilt = (by_tilted * tilted).sum(axis=0)
-        by_u = (ripples + 2 * skewed + drifted) @ u - ripples.sum(axis=1)[:, None] * u
+        by_u = (slopes + 2 * skewed + drifted) @ u - slopes.sum(axis=1)[:, None] * u
         by_metric = (
             (shots.x - self.centre).T @ (by_u + by_tilted @ settings.tilts.T)
             - (shots.x - self.anchor).T @ ((weights * steepness)[:, None] * (u - self.bottom))
@@ -152,7 +165,7 @@ class Bowl:
             "height_noise": math.exp(2 * logs.height_noise) * by_noise.sum(),
         }
         by["curvature"] = by["offset"] + by["skew"] - weights @ mean
-        by["size"] = by["curvature"] + by["wander"] + by["sway"] + ripples.sum()
+        by["size"] = by["curvature"] + by["wander"] + by["sway"] + ripple * np.vdot(ripples, pull)
         bent = replace(self.warp, bend=self.warp.bend + 1e-5)
         bent_height = bent.height(shots.cost)
         stretch = np.log(bent.slope(bent_height) / slope)

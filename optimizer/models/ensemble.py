@@ -30,7 +30,7 @@ class Ensemble:
             gain=0.5,
             averaging=0.05,
         )
-        self._seen = 0
+        self._seen = self._now = 0
         self._level, self._spread = 0.0, 1.0
 
     def _inputs(self, x: Array, time: Array | int) -> Array:
@@ -43,7 +43,7 @@ class Ensemble:
         steps = min(_STEPS_A_SHOT * (len(shots) - self._seen), _MOST_STEPS)
         if not steps:
             return
-        self._seen = len(shots)
+        self._seen, self._now = len(shots), landscape.posterior.now
         self._level, self._spread = float(known.mean()), float(known.std()) or 1.0
         good = np.flatnonzero(~shots.bad)
         # Recent shots are drawn more often: they are near the optimum, and show the drift.
@@ -59,11 +59,11 @@ class Ensemble:
         )
 
     def mean(self, x: Array, member: int | None = None) -> Array:
-        heights = self._nets.predict(self._inputs(x, self._seen))
+        heights = self._nets.predict(self._inputs(x, self._now))
         heights = heights.mean(axis=0) if member is None else heights[member]
         return np.asarray(self._level + self._spread * heights)
 
     def descent(self, x: Array, member: int | None = None) -> tuple[float, Array]:
         """The height by one member or by their mean, in units of its own, and its gradient."""
-        (value,), (gradient,) = self._nets.slopes(self._inputs(x[None], self._seen), member)
+        (value,), (gradient,) = self._nets.slopes(self._inputs(x[None], self._now), member)
         return float(value), self._axes @ gradient[:-1]

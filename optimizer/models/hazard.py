@@ -21,8 +21,7 @@ class Hazard:
     def __init__(self, shots: Shots, place: Callable[[Array], Array]) -> None:
         self._place, self._weights = place, np.zeros(0)
         self.base = self._rate = float(shots.bad.mean())
-        if len(shots) > _MOST_SHOTS:
-            shots = shots[spread_rows(len(shots), _MOST_SHOTS)]
+        shots = shots.thinned(_MOST_SHOTS)
         if shots.bad.all() or not shots.bad.any():
             return
         self._rate = float(shots.bad.mean())
@@ -61,11 +60,3 @@ def _suspect(x: Array, surplus: Array) -> Array:
     scales = 1 / (x.std(axis=0) + 1e-9)
     worst = np.abs(surplus @ x * scales).argmax()
     return np.asarray(scales * (np.arange(len(scales)) == worst))
-
-
-def spread_rows(length: int, count: int) -> Array:
-    """At most `count` rows: the latest, and as many earlier ones, thickest at the start."""
-    recent = length - count // 2
-    share = np.linspace(0, 1, count // 2, endpoint=False)
-    earlier = np.arange(count // 2) + share**2 * (recent - count // 2)
-    return np.unique(np.r_[earlier.astype(int), np.arange(recent, length)])

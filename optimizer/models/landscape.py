@@ -11,18 +11,20 @@ from ..domain import Box, Domain
 from ..history import Estimate, Shots
 from ..parameters import Array
 from .bowl import Bowl
-from .hazard import Hazard, spread_rows
+from .hazard import Hazard
 from .posterior import Posterior
 from .prior import Prior
 from .screening import screened, tame
 from .warp import Warp
 
-MOST_SHOTS = 500  # the cost of a fit grows with their number cubed
+_MOST_SHOTS = 1500  # the time for a posterior grows with their number cubed
+_MOST_FITTED = 500  # a fit takes as long as a dozen posteriors
 _GROWTH = 0.06  # settings are fitted again when the shots have grown by this share
 _STEPS = 12  # of a fit that starts from the last one
 _FEWEST_FOR_FLOOR = 12
 _BLUR = 0.15  # a chance of a bad shot this small may be only the blur of a cliff nearby
-_REACH = 0.13  # of the optimum from the best measured point, in each column
+_WARINESS = 1.2  # standard deviations by which a setting is taken to be worse than predicted
+_REACH = 0.15  # of the optimum from the best measured point, in each column
 
 
 class Landscape:
@@ -37,11 +39,10 @@ class Landscape:
         refit: bool = False,
         wary: bool = False,
     ) -> None:
-        self.domain, self.shots = domain, shots
+        self.domain, self.shots, self._now = domain, shots, int(shots.time[-1]) + 1
         self._hint = earlier.optimum if earlier else None
         good, self.unconfirmed = screened(shots.good(), wary)
-        if len(good) > MOST_SHOTS:
-            good = good[spread_rows(len(good), MOST_SHOTS)]
+        good = good.thinned(_MOST_SHOTS)
         if earlier is None:
             self._fitted_at, bowl = len(shots), self._first_fit(good)
         elif refit or earlier._is_stale(len(shots), good):
@@ -50,27 +51,27 @@ class Landscape:
         else:
             self._fitted_at, bowl = earlier._fitted_at, earlier.bowl
         self.bowl: Bowl = bowl
-        self.posterior: Posterior = Posterior(bowl, good, int(shots.time[-1]) + 1)
+        self.posterior: Posterior = Posterior(bowl, good, self._now)
 
     def _is_stale(self, count: int, good: Shots) -> bool:
         shares = (good.cost - self.bowl.warp.low) / self.bowl.warp.span
-        beyond = ((shares < -0.15) | (shares > 2)) & (good.time >= len(self.shots))
+        beyond = ((shares < -0.15) | (shares > 2)) & (good.time >= self._now)
         waited = count - self._fitted_at
-        return bool(beyond.any()) or waited >= _GROWTH * min(self._fitted_at, 2 * MOST_SHOTS)
+        return bool(beyond.any()) or waited >= _GROWTH * min(self._fitted_at, 2 * _MOST_FITTED)
 
     def _first_fit(self, good: Shots) -> Bowl:
-        few = good[spread_rows(len(good), 160)] if len(good) > 160 else good
-        bowl = self._fit(few, None, 25)
-        return self._fit(Posterior(bowl, good, len(self.shots)).shots, bowl, _STEPS)
+        bowl = self._fit(good.thinned(160), None, 25)
+        inliers = Posterior(bowl, good.thinned(_MOST_FITTED), self._now).shots
+        return self._fit(inliers, bowl, _STEPS)
 
     def _fit(self, shots: Shots, earlier: Bowl | None, steps: int) -> Bowl:
-        prior = earlier.prior if earlier else Prior(self.domain.space)
-        shots = tame(shots)
-        recent = shots[len(shots) // 2 :]
-        centre = recent.x[recent.cost <= np.median(recent.cost)].mean(axis=0)
+        prior = earlier.prior if earlier else Prior(self.domain.space, self.shots.x[0])
+        shots = tame(shots.thinned(_MOST_FITTED))
+        better = shots.x[shots.cost <= np.median(shots.cost)]
+        centre = better[len(better) // 2 :].mean(axis=0)
         # Anchoring the bowl partly at the first shot keeps noise from walking weak knobs away.
-        anchor = 0.6 * shots.x[0] + 0.4 * centre
-        memory = float(np.clip(len(self.shots), 100, 400))
+        anchor = (shots.x[0] + centre) / 2
+        memory = float(np.clip(len(self.shots), 60, 400))
         vector = earlier.vector if earlier else np.zeros(prior.size)
         bowl = Bowl(prior, vector, centre, anchor, Warp.expected_for(shots.cost), memory)
         return bowl.fitted(shots, steps)
@@ -106,35 +107,43 @@ class Landscape:
         risk = np.maximum(self.hazard.excess(x) - _BLUR, 0)
         return np.asarray(heights + 2.5 * risk * np.maximum(mediocre - heights, 0))
 
-    def lowest_of(self, x: Array) -> Array:
-        return np.asarray(x[self.judged(x, self.posterior.mean(x)).argmin()])
+    def _surest_of(self, x: Array) -> Array:
+        belief = self.posterior.belief(x)
+        heights = belief.mean + _WARINESS * np.sqrt(belief.variance)
+        return np.asarray(x[self.judged(x, heights).argmin()])
 
     @cached_property
     def incumbent(self) -> Array:
         """The measured point that is best now, moved into the domain if need be."""
-        return self.lowest_of(self.domain.feasible(self.posterior.shots.x.copy()))
+        shots = self.posterior.shots
+        hopeful = np.union1d(np.argsort(shots.cost)[:200], np.arange(len(shots))[-200:])
+        x = self.domain.feasible(shots.x[hopeful])
+        return np.asarray(x[self.judged(x, self.posterior.mean(x)).argmin()])
 
     @cached_property
     def optimum(self) -> Array:
-        """The feasible point near the incumbent with the lowest expected cost."""
+        """The feasible point near the incumbent that is most surely good.
+
+        With many columns the lowest mean lies where the model has only guessed, and jumps about.
+        """
         domain, incumbent = self.domain, self.incumbent
         box = domain.box(incumbent, _REACH)
         point = incumbent
         if self._hint is not None:
-            point = self.lowest_of(np.array([point, domain.repair(np.clip(self._hint, *box))]))
+            point = self._surest_of(np.array([point, domain.repair(np.clip(self._hint, *box))]))
         if not domain.continuous.all():
             rounded = domain.repair(self._descend(point, box, domain.numeric))
             others = np.vstack([point, domain.neighbours(point), domain.neighbours(rounded)])
-            point = self.lowest_of(domain.feasible(np.vstack([rounded, others])))
+            point = self._surest_of(domain.feasible(np.vstack([rounded, others])))
         point = self._descend(point, box, domain.continuous)
         way = incumbent + np.linspace(1, 0, 9)[:, None] * (point - incumbent)
-        return self.lowest_of(domain.feasible(way, at_least=2))
+        return self._surest_of(domain.feasible(way, at_least=2))
 
     def _descend(self, point: Array, box: Box, moving: Array) -> Array:
         scale = 100 / np.sqrt(self.bowl.powers[0])
 
         def height(x: Array) -> tuple[float, Array]:
-            value, gradient = self.posterior.descent(x)
+            value, gradient = self.posterior.upper_bound(x, _WARINESS)
             return scale * value, scale * gradient
 
         return self.domain.descend(height, point, box, 15, moving)

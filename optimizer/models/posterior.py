@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,10 @@ import numpy as np
 from ..history import Shots
 from ..parameters import Array
 from .algebra import whitener
-from .bowl import Bowl
+from .bowl import Bowl, ripple_shape
 
-_OUTLIER = 3.3  # standard deviations worse than the other shots predict
-_LUCKY = 4.5  # and better
+_OUTLIER = 3.0  # standard deviations worse than the other shots predict
+_LUCKY = 4.1  # and better
 _MOST_OUTLIERS = 0.15
 
 
@@ -26,16 +27,15 @@ class Belief(NamedTuple):
 
 
 class Posterior:
-    def __init__(self, bowl: Bowl, shots: Shots, now: int, screen: bool = True) -> None:
+    def __init__(self, bowl: Bowl, shots: Shots, now: int) -> None:
         self.bowl, self.now = bowl, now
         u, height = bowl.place(shots.x), bowl.warp.height(shots.cost)
-        noise = bowl.noise(height) + bowl.warp.variance(shots.cost, shots.deviation)
+        noise = bowl.scatter(height) + bowl.warp.variance(shots.cost, shots.deviation)
         residual = height - bowl.mean(u)[0]
-        covariance = bowl.covariance(u, u, bowl.fading(shots.time[:, None] - shots.time)) + np.diag(
-            noise
-        )
+        covariance = bowl.covariance(u, u, bowl.fading(shots.time[:, None] - shots.time))
+        covariance.flat[:: len(u) + 1] += noise
         self._white = whitener(covariance)
-        kept = _inliers(self._white, residual, noise) if screen else np.ones(len(u), dtype=bool)
+        kept = _inliers(self._white, residual, noise)
         if not kept.all():
             self._white = whitener(covariance[np.ix_(kept, kept)])
         self.shots, self.outliers = shots[kept], shots.time[~kept]
@@ -44,17 +44,20 @@ class Posterior:
         self._fading = bowl.fading(now - self.shots.time)
 
     def awaiting(self, x: Array) -> Posterior:
-        """As if these points had been measured, and had come out just as expected."""
+        """A view for planning: as if these points had been measured, and came out as expected."""
         if not len(x):
             return self
-        known, cost = self.shots, self.bowl.warp.cost(self.mean(x))
-        shots = Shots(
-            np.vstack([known.x, x]),
-            np.r_[known.cost, cost],
-            np.r_[known.deviation, np.zeros(len(x))],
-            np.r_[known.time, np.full(len(x), self.now)],
+        new, after = self.belief(x), copy.copy(self)
+        white = whitener(self.covariance(new, new) + np.diag(self.bowl.scatter(new.mean)))
+        after._white = np.block(
+            [
+                [self._white, np.zeros((len(self._u), len(x)))],
+                [-white @ new.explained @ self._white, white],
+            ]
         )
-        return Posterior(self.bowl, shots, self.now, screen=False)
+        after._u, after._weights = np.vstack([self._u, new.u]), np.pad(self._weights, (0, len(x)))
+        after._fading = self.bowl.fading(np.pad(self.now - self.shots.time, (0, len(x))))
+        return after
 
     def _cross(self, u: Array, time: Array | int | None) -> Array:
         if time is None:
@@ -76,15 +79,12 @@ class Posterior:
     def covariance(self, a: Belief, b: Belief) -> Array:
         return np.asarray(self.bowl.covariance(a.u, b.u) - a.explained @ b.explained.T)
 
-    def descent(self, x: Array) -> tuple[float, Array]:
-        """The mean at one point, and its gradient."""
-        bowl, u = self.bowl, self.bowl.place(x)
-        height, steepness = bowl.mean(u)
-        value = height + self._cross(u[None], None)[0] @ self._weights
-        gradient = steepness * (u - bowl.bottom) + bowl.pull(
-            u, self._u, self._weights, self._fading[0]
-        )
-        return float(value), bowl.settings.metric @ gradient
+    def upper_bound(self, x: Array, deviations: float) -> tuple[float, Array]:
+        """The mean at one point plus so many standard deviations, and its gradient."""
+        belief = self.belief(x[None])
+        deviation = np.sqrt(belief.variance[0])
+        gradient = self.gradient(belief, 1, deviations / (2 * deviation), belief, np.zeros(1))
+        return float(belief.mean[0] + deviations * deviation), gradient
 
     def gradient(
         self, at: Belief, by_mean: float, by_variance: float, others: Belief, by_covariance: Array
@@ -104,7 +104,7 @@ class Posterior:
         tilts, metric = bowl.settings.tilts @ bowl.settings.tilts.T, bowl.settings.metric
         gaps = self._u - u
         along = 2 * quadratic * self._u @ u + wander * self._fading[0]
-        cross = ripple * np.exp(-0.5 * (gaps * gaps).sum(axis=1))[:, None] * gaps
+        cross = ripple * ripple_shape((gaps * gaps).sum(axis=1))[1][:, None] * gaps
         explained = self._white @ (cross + along[:, None] * self._u + self._u @ tilts)
         before = tilts + 2 * quadratic * np.outer(u, u)
         before += (ripple + wander + 2 * quadratic * u @ u) * np.eye(len(u))

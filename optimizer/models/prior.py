@@ -15,9 +15,10 @@ import numpy as np
 from ..parameters import Array, Waveform
 from ..space import Space
 
-_RELEVANCE = 0.6  # the spread of ln(stiffness) between columns
-_COUPLING = 0.28  # how much each column is mixed with all the others
-_SMOOTHNESS = 0.7  # a waveform's mode of order k counts (1 + k) to the minus this
+_RELEVANCE = 0.4  # the spread of ln(stiffness) between columns
+_COUPLING = 0.22  # how much each column is mixed with all the others
+_STEP_SMOOTHNESS = 1.4  # a waveform's mode of order k counts (1 + k) to the minus this
+_INWARD = 4.5  # the doubt along the way to the middle of the box, in offsets
 _MOST_COUPLED = 128  # columns; coupling costs their number cubed
 _CHOICE_STIFFNESS = 0.35  # two options are far apart in the cube, but need not be in cost
 
@@ -51,40 +52,48 @@ class Settings:
 
 
 class Prior:
-    def __init__(self, space: Space) -> None:
+    """The spreads are narrow, because the most probable of so many settings overfits few shots."""
+
+    def __init__(self, space: Space, first: Array) -> None:
         self.dim = dim = space.dim
         root, ln = math.sqrt(dim), math.log
         # The median, the spread, and roughly how sharply shots pin each down.
         table = {
-            "size": (ln(0.3), 1.5, 3),
-            "stiffness": (-ln(0.14 * root), 0.6, 4.5),
-            "curvature": (ln(1.5 * root), 0.2, 1.5),
-            "flattening": (ln(0.04), 1.5, 0.75),
-            "offset": (ln(0.125), 0.3, 1.5),
-            "skew": (ln(0.5 / math.sqrt(2 * dim)), 0.3, 3),
-            "cost_noise": (ln(0.015), 2, 1.5),
-            "height_noise": (ln(0.015), 2, 1.5),
-            "bend": (0, 1.2, 1),
-            "wander": (ln(0.05), 1.5, 0.75),
-            "sway": (ln(0.02), 1.5, 0.75),
-            "smoothness": (_SMOOTHNESS, 0.6, 3),
-            "offset_smoothness": (1.0, 0.5, 1.5),
+            "size": (ln(0.3), 1.7, 3),
+            "stiffness": (-ln(0.14 * root), 0.4, 4.5),
+            "curvature": (ln(1.5 * root), 0.27, 1.5),
+            "flattening": (ln(0.06), 1, 0.75),
+            "offset": (ln(0.11), 0.45, 1.5),
+            "skew": (ln(0.7 / math.sqrt(2 * dim)), 0.2, 3),
+            "cost_noise": (ln(0.015), 1.35, 1.5),
+            "height_noise": (ln(0.025), 1.35, 1.5),
+            "bend": (0, 0.95, 1),
+            "wander": (ln(0.35), 1.3, 0.75),
+            "sway": (ln(0.04), 1.5, 0.75),
+            "smoothness": (0.8, 0.55, 3),
+            "offset_smoothness": (1.3, 0.3, 1.5),
         }
         self._median, self._spread, sharpness = np.array([table[f] for f in Scalars._fields]).T
         self._modes, self._log_orders = np.eye(dim), np.zeros(dim)
         self._waveforms: list[slice] = []
-        kinship = np.eye(dim)
+        kinship, phases = np.eye(dim), np.full(dim, np.nan)
         for item in space.parameters:
             if isinstance(item, Waveform):
                 span, times = space.spans[item.name], np.array(item.knot_times)
-                lags = np.abs(times[:, None] - times) / np.ptp(times)
+                phases[span] = (times - times[0]) / np.ptp(times)
+                lags = np.abs(phases[span, None] - phases[span])
                 # Close to cosines of rising order, for any spacing of the knots.
                 self._modes[span, span] = np.linalg.eigh(-np.exp(-lags / 10))[1]
                 self._log_orders[span] = np.log1p(np.arange(item.knots))
-                kinship[span, span] = 0.3 + np.exp(-2 * lags) + 1e-6 * np.eye(item.knots)
+                kinship[span, span] = 0.3 + np.exp(-1.5 * lags) + 1e-6 * np.eye(item.knots)
                 self._waveforms.append(span)
+        # A moment that matters in one waveform tends to matter in the others.
+        kinship += np.nan_to_num(np.exp(-1.5 * np.abs(phases[:, None] - phases)))
         self._relevance = _RELEVANCE * np.linalg.cholesky(kinship)
-        self._scales = np.array([_CHOICE_STIFFNESS if c.choice else 1 for c in space.columns])
+        choices = np.array([bool(column.choice) for column in space.columns])
+        self._scales = np.where(choices, _CHOICE_STIFFNESS, 1)
+        # Bounds are usually put round the optimum, so this direction is worth knowing early.
+        self.inward: Array = np.where(choices, 0, 0.5 - first)
         self._coupled = dim <= _MOST_COUPLED
         self.size = len(table) + dim + dim * dim * self._coupled
         self.step_sizes = np.ones(self.size)
@@ -108,6 +117,7 @@ class Prior:
             mixing += vector[count + dim :].reshape(dim, dim) * (_COUPLING / math.sqrt(dim))
         metric = axes @ mixing
         offsets = self.smoothing(logs.offset_smoothness) / self._scales[:, None]
+        offsets = np.column_stack([offsets, _INWARD * self.inward])
         offsets *= math.exp(logs.size + logs.curvature + logs.offset)
         return Settings(logs, axes, mixing, metric, metric.T @ offsets, offsets)
 
@@ -141,7 +151,7 @@ class Prior:
         by_scalar = by_scalar | {
             "stiffness": by_axes.sum(),
             "smoothness": by_axes.sum(axis=0) @ self._weights(logs.smoothness)[1],
-            "offset_smoothness": by_tilt @ self._weights(logs.offset_smoothness)[1],
+            "offset_smoothness": by_tilt[:-1] @ self._weights(logs.offset_smoothness)[1],
         }
         parts = [
             self._spread * [by_scalar[name] for name in Scalars._fields],
@@ -157,5 +167,5 @@ class Prior:
 
     def smooth_step(self, rng: np.random.Generator) -> Array:
         """A random direction with entries of order one, smooth along each waveform."""
-        step = self.smoothing(_SMOOTHNESS) @ rng.standard_normal(self.dim)
+        step = self.smoothing(_STEP_SMOOTHNESS) @ rng.standard_normal(self.dim)
         return np.asarray(step / np.sqrt(np.mean(step**2)))

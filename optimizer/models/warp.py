@@ -25,8 +25,8 @@ class Warp:
     @classmethod
     def expected_for(cls, costs: Array) -> Warp:
         """Straight, unless the costs are minus a signal: then it takes that signal's logarithm."""
-        # The top is a quantile, so that a few wild costs cannot move it.
-        low, top = np.quantile(costs, [0, 0.9], method="higher").tolist()
+        # The top is a quantile, so that a rare wild cost cannot move it.
+        low, top = np.quantile(costs, [0, 0.98], method="higher").tolist()
         # Equal costs give no scale: one says nothing of the noise, and many say that there is none.
         span = top - low or float(np.ptp(costs)) or (abs(low) or 1.0) / len(costs) ** 6
         is_signal = low < 0 and top < -0.1 * low

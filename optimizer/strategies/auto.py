@@ -1,64 +1,78 @@
-"""The default strategy: open near the start, then ask whichever model predicts better."""
+"""The default strategy: a descent, led by whichever model predicts better, and expeditions."""
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..history import Estimate
-from ..models.prior import Prior
-from ..options import check_strategy
-from .base import Strategy, Suggestion
+from ..domain import Domain
+from ..history import Estimate, History, Shots
+from .base import Suggestion
+from .descent import FEWEST_FOR_MODEL, Descent
 
 if TYPE_CHECKING:
     from ..models.landscape import Landscape
     from .contest import Contest
+    from .expedition import Expedition
 
-_OPENING = 3  # good shots before a model is asked
 _NETS_FROM = 40  # good shots before the nets are trained, and torch is loaded
-_WIDENING = 1.25  # of each step that follows one without a signal
-_SETTLED = 0.01  # a well is done when this share of its gain is left
-_SCOUTING = 0.6  # the most of the shots that then look elsewhere
+_SETTLED = 0.02  # a well is done when this share of its gain is left
+_MOST_AWAY = 3  # shots of an expedition in a row
 
 
-class Auto(Strategy):
-    wary = True
-    _contest: Contest | None = None
-    _blind_steps = _settled = _scouted = 0
+class Auto(Descent):
+    """Each well has a model of its own, as one bowl cannot describe two."""
 
-    @property
-    def model_free(self) -> bool:
-        return self.history.begun < _OPENING
+    def __init__(self, domain: Domain, history: History, options: dict[str, Any], seed: int):
+        super().__init__(domain, history, options, seed)
+        self._contest: Contest | None = None
+        self._expedition: Expedition | None = None
+        self._elsewhere: list[int] = []  # rows of the history that lie outside this well
+        self._left_wells: list[Landscape] = []
+        self._expeditions = self._away = 0
+        self._settled = False
+        self._rest = 3.0  # settled shots before the next expedition
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
-        if self.history.good_count < _OPENING:
-            return self._grope(rng)
-        from ..models.screening import repeats
-        from .inquiry import Inquiry
+        # Shots at home keep up with drift, unless the walk there and back is long.
+        walks = np.isfinite(self.domain.space.max_step).any()
+        due_home = self._away >= _MOST_AWAY and not walks
+        if self._settled and self._rest <= 0 and not due_home and (scout := self._scout(rng)):
+            self._away += 1
+            return scout
+        suggestion, self._away = super().suggest(rng), 0
+        self._settled = bool(self._kept and self.remaining < _SETTLED * self._kept.gain)
+        self._rest -= self._settled
+        return suggestion
 
-        landscape = self._kept = self.landscape()
-        waiting = self.history.waiting
-        for record in landscape.unconfirmed.x:
-            if self.domain.allows(record) and not len(repeats(waiting, record)):
-                return Suggestion(record, "repeat", insist=True)
-        if landscape.featureless:
-            return self._grope(rng)
-        self._blind_steps = 0
-        self._train_nets(landscape, rng)
-        optimum, source = landscape.optimum, "gp"
-        if contest := self._won_contest():
-            optimum, source = contest.optimum(landscape, self.history.begun), "ensemble"
-        inquiry = Inquiry(landscape, optimum, waiting, rng)
-        self._settled = self._settled + 1 if inquiry.remaining < _SETTLED * landscape.gain else 0
-        if self._settled > 3 and rng.random() < self._scouting_share():
-            return self._scout(landscape, rng)
-        return Suggestion(inquiry.best_shot(), source)
+    def _scout(self, rng: np.random.Generator) -> Suggestion | None:
+        from .expedition import Expedition
+
+        landscape = self.landscape()
+        if self._expedition is None or self._expedition.over:
+            self._expedition = Expedition(self, [*self._left_wells, landscape])
+            self._expeditions += 1
+        expedition = self._expedition
+        if suggestion := expedition.suggest(rng):
+            return suggestion
+        # More columns make luck rarer, and each try makes a deeper well less likely.
+        self._rest = expedition.length * self._expeditions * (self.domain.free.sum() / 10) ** 2
+        if expedition.won:
+            self._left_wells.append(landscape)
+            self._elsewhere = np.delete(self.history.shots.time, expedition.rows).tolist()
+            self._kept = self._latest = self._contest = self._expedition = None
+        return None
+
+    def modelled(self) -> Shots:
+        if self._expedition:
+            self._elsewhere += self._expedition.claim()
+        shots = self.history.shots
+        return shots[np.delete(shots.time, self._elsewhere)] if self._elsewhere else shots
 
     def best(self) -> Estimate:
         landscape = self.landscape()
-        if self.history.good_count < _OPENING:
+        if self.history.good_count < FEWEST_FOR_MODEL:
             return landscape.estimate(landscape.incumbent)
         records = landscape.unconfirmed[self.domain.allows(landscape.unconfirmed.x)]
         if len(records) and landscape.featureless:
@@ -68,21 +82,11 @@ class Auto(Strategy):
         contest = self._won_contest()
         return landscape.estimate(contest.optimum(landscape) if contest else landscape.optimum)
 
-    @cached_property
-    def _prior(self) -> Prior:
-        return Prior(self.domain.space)
-
-    def _grope(self, rng: np.random.Generator) -> Suggestion:
-        """A random step from the start. Steps grow while shots give no signal, to the whole box."""
-        self._blind_steps += len(self.history) >= _OPENING
-        size = self.options["first_step"] * _WIDENING ** min(self._blind_steps, 50)
-        if size > 0.5:
-            return Suggestion(self.domain.draw(rng), "design")
-        domain, centre = self.domain, self.lowest()
-        step = np.maximum(size, 0.7 * domain.spacing) * self._prior.smooth_step(rng)
-        # A step out of the box is mirrored, so that a start in a corner is still left.
-        outside = (centre + step < domain.low) | (centre + step > domain.high)
-        return Suggestion(domain.repair(centre + np.where(outside, -step, step)), "design")
+    def _lead(self, landscape: Landscape, rng: np.random.Generator) -> Suggestion:
+        self._train_nets(landscape, rng)
+        if contest := self._won_contest():
+            return Suggestion(contest.optimum(landscape, self.history.begun), "ensemble")
+        return super()._lead(landscape, rng)
 
     def _train_nets(self, landscape: Landscape, rng: np.random.Generator) -> None:
         if self._contest:
@@ -96,21 +100,3 @@ class Auto(Strategy):
         contest = self._contest
         won = contest and (self.options["model"] == "ensemble" or contest.ensemble_leads)
         return contest if won else None
-
-    def _scouting_share(self) -> float:
-        """It falls with the number of columns, which makes luck rare, and with each failure."""
-        return _SCOUTING * min(1, 3 / max(self.domain.free.sum(), 1)) / (1 + self._scouted / 30)
-
-    @cached_property
-    def _explorer(self) -> Strategy:
-        from .gp import BayesianOptimisation
-
-        options = check_strategy("gp", {"opening": 1, "trust_region": self.options["trust_region"]})
-        return BayesianOptimisation(self.domain, self.history, options, self.seed)
-
-    def _scout(self, landscape: Landscape, rng: np.random.Generator) -> Suggestion:
-        """Look for a deeper well, with a model that does not expect a single bowl."""
-        self._scouted += 1
-        self._explorer.domain = self.domain
-        self._explorer.options["epsilon"] = 0.02 * landscape.gain
-        return Suggestion(self._explorer.suggest(rng).x, "scout", insist=True)

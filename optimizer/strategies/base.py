@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..domain import Box, Domain
-from ..history import Estimate, History
+from ..history import Estimate, History, Shots
 from ..parameters import Array
 
 if TYPE_CHECKING:
@@ -69,9 +69,11 @@ class Strategy(ABC):
         """The model of the shots so far. Its fit starts from the one in `_kept`."""
         from ..models.landscape import Landscape
 
-        latest = self._latest
-        if not latest or len(latest.shots) < len(self.history) or latest.domain is not self.domain:
-            self._latest = latest = Landscape(
-                self.domain, self.history.shots, self._kept, wary=self.wary
-            )
+        latest, shots = self._latest, self.modelled()
+        if not latest or len(latest.shots) < len(shots) or latest.domain is not self.domain:
+            self._latest = latest = Landscape(self.domain, shots, self._kept, wary=self.wary)
         return latest
+
+    def modelled(self) -> Shots:
+        """The shots that the landscape is to describe."""
+        return self.history.shots

@@ -13,10 +13,11 @@ from ..models.landscape import Landscape
 from ..models.posterior import Belief
 from ..parameters import Array
 
-_RIVALS = 24
-_CAUTION = 4.0  # how strongly a shot that is expected to be poor is discounted
+_RIVALS = 32
+_CAUTION = 2.0  # how strongly a shot that is expected to be poor is discounted
 _TRIES = 128
-_LONGEST = 1.5  # step to a rival, in ripple lengths
+_LONGEST = 0.7  # step to a rival, in ripple lengths
+_MARGIN = 3.0  # shots are planned for this many times the fitted variance of the noise
 
 
 class Inquiry:
@@ -38,7 +39,7 @@ class Inquiry:
         doubt = np.maximum(rivals.variance + rivals.variance[0] - 2 * shared, 1e-14)
         behind = np.maximum(rivals.mean - rivals.mean[0], 0)
         # How fast the expected gain from each rival grows as its doubt is resolved.
-        weights = np.exp(-0.25 * behind**2 / doubt) / np.sqrt(doubt)
+        weights = np.exp(-0.35 * behind**2 / doubt) / np.sqrt(doubt)
         self._weights = (weights * (1 - hazard.excess(self._points)))[1:]
         self._caution = _CAUTION / max(1 - rivals.mean[0], 0.3)
         costs = landscape.bowl.warp.cost(rivals.mean[0] + np.array([0, gains.mean()]))
@@ -48,15 +49,16 @@ class Inquiry:
         """A step for each of several gradients drawn from the posterior, and its gain in height."""
         domain, bowl, optimum = self._landscape.domain, self._landscape.bowl, self._optimum
         metric, moving = bowl.settings.metric, domain.free & domain.numeric
-        gradient = self._posterior.descent(optimum)[1]
+        gradient = self._posterior.upper_bound(optimum, 0)[1]
         covariance = self._posterior.gradient_covariance(optimum)
         variances, axes = np.linalg.eigh(covariance)
-        draws = self._rng.standard_normal((_RIVALS, domain.dim)) * np.sqrt(0.7 * variances.clip(0))
-        gradients = gradient + draws @ axes.T
+        spreads = np.sqrt(0.7 * variances.clip(0))
+        draws = (self._rng.standard_normal((_RIVALS // 2, domain.dim)) * spreads) @ axes.T
+        gradients = gradient + np.vstack([draws, -draws])
         curvature = bowl.mean(bowl.place(optimum))[1] * metric @ metric.T
         blocked = np.where(gradient > 0, optimum <= domain.low, optimum >= domain.high)
         # Damping keeps a step in a flat direction within the cube.
-        damping = np.sqrt(np.maximum(covariance.diagonal(), 1e-20)) / 0.3
+        damping = np.sqrt(np.maximum(covariance.diagonal(), 1e-20)) / 0.15
         curvature += np.diag(damping + 2 * blocked * curvature.diagonal())
         steps = np.zeros_like(gradients)
         steps[:, moving] = -np.linalg.solve(curvature[moving][:, moving], gradients.T[moving]).T
@@ -69,7 +71,7 @@ class Inquiry:
         covariance = self._posterior.covariance(belief, self._rivals)
         contrasts = covariance[:, 1:] - covariance[:, :1]
         taught = contrasts**2 @ self._weights + 1e-200
-        blur = belief.variance + self._landscape.bowl.noise(belief.mean)
+        blur = belief.variance + _MARGIN * self._landscape.bowl.scatter(belief.mean)
         poor = np.maximum(belief.mean - self._rivals.mean[0], 0)
         return np.log(taught / blur) - self._caution * poor, contrasts, taught, blur
 
@@ -83,7 +85,7 @@ class Inquiry:
         (value,), (contrasts,), (taught,), (blur,) = self._judge(belief)
         by_rival = 2 * self._weights * contrasts / taught
         noise, noisier = self._landscape.bowl.noise(belief.mean + np.array([0, 1e-6]))
-        by_mean = (noise - noisier) / 1e-6 / blur
+        by_mean = _MARGIN * (noise - noisier) / 1e-6 / blur
         by_mean -= self._caution * (belief.mean[0] > self._rivals.mean[0])
         by_covariance = np.append(-by_rival.sum(), by_rival)
         gradient = self._posterior.gradient(belief, by_mean, -1 / blur, self._rivals, by_covariance)

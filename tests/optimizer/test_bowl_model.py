@@ -37,8 +37,18 @@ def test_the_gradient_of_the_fit(landscape):
     assert_gradient(lambda vector: replace(bowl, vector=vector).loss(shots, *fading), vector)
 
 
-def test_the_gradient_of_the_mean(landscape):
-    assert_gradient(landscape.posterior.descent, POINT)
+@pytest.mark.parametrize("deviations", [0, 2])
+def test_the_gradient_of_an_upper_bound(landscape, deviations):
+    assert_gradient(lambda x: landscape.posterior.upper_bound(x, deviations), POINT)
+
+
+def test_awaiting_a_shot_shrinks_the_variance_as_measuring_it_would(landscape):
+    posterior, points = landscape.posterior, np.array([POINT, POINT / 2])
+    before, after = posterior.belief(points), posterior.awaiting(points[:1]).belief(points)
+    shared = posterior.covariance(before, before)[0]
+    scatter = landscape.bowl.scatter(before.mean)[0]
+    np.testing.assert_allclose(after.mean, before.mean)
+    np.testing.assert_allclose(after.variance, before.variance - shared**2 / (shared[0] + scatter))
 
 
 def test_the_gradient_of_a_shots_worth(landscape):
@@ -47,7 +57,7 @@ def test_the_gradient_of_a_shots_worth(landscape):
 
 
 def test_the_covariance_of_the_gradient(landscape):
-    posterior, step = landscape.posterior, 1e-3
+    posterior, step = landscape.posterior, 3e-4
     belief = posterior.belief(POINT + step * np.vstack([np.eye(4), -np.eye(4)]))
     differences = np.hstack([np.eye(4), -np.eye(4)]) / (2 * step)
     expected = differences @ posterior.covariance(belief, belief) @ differences.T
