@@ -77,7 +77,7 @@ class Surrogate:
 
     def best(self) -> Best:
         space = self._landscape.domain.space
-        x, cost, uncertainty = self._landscape.estimate(self._landscape.optimum)
+        x, cost, uncertainty = self._landscape.advice(self._landscape.optimum)
         return Best(space.nearest(space.decode(x)), cost, uncertainty)
 
     def held_out(self) -> tuple[Array, Array, Array]:

@@ -24,6 +24,7 @@ _STEPS = 12  # of a fit that starts from the last one
 _FEWEST_FOR_FLOOR = 12
 _BLUR = 0.15  # a chance of a bad shot this small may be only the blur of a cliff nearby
 _WARINESS = 1.2  # standard deviations by which a setting is taken to be worse than predicted
+_PROMISE = 0.35  # in height, for one column
 _REACH = 0.15  # of the optimum from the best measured point, in each column
 
 
@@ -152,6 +153,21 @@ class Landscape:
         """The noise-free cost and its standard deviation."""
         belief = self.posterior.belief(x, time)
         return self.in_cost(belief.mean, belief.variance)
+
+    def advice(self, optimum: Array) -> Estimate:
+        """The setting to keep: from the incumbent towards an optimum, while the promise is modest.
+
+        Over many columns a large promise is a sum of guesses, and it is seldom kept.
+        """
+        way = self.incumbent + np.linspace(0, 1, 9)[:, None] * (optimum - self.incumbent)
+        way = self.domain.snap(way)
+        promises = self.posterior.mean(self.incumbent[None]) - self.posterior.mean(way)
+        modest = promises <= _PROMISE / math.sqrt(max(self.domain.free.sum(), 1))
+        if modest[-1]:
+            return self.estimate(optimum)
+        return self.estimate(
+            self._surest_of(np.vstack([way[0], way[modest & self.domain.allows(way)]]))
+        )
 
     def estimate(self, x: Array) -> Estimate:
         """The cost of a point that was chosen because the model likes it.

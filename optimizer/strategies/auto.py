@@ -80,7 +80,7 @@ class Auto(Descent):
             gap = landscape.estimate(landscape.incumbent).cost - float(records.cost[0])
             return Estimate(records.x[0], float(records.cost[0]) + gap / 2, abs(gap) / 2)
         contest = self._won_contest()
-        return landscape.estimate(contest.optimum(landscape) if contest else landscape.optimum)
+        return landscape.advice(contest.optimum(landscape) if contest else landscape.optimum)
 
     def _lead(self, landscape: Landscape, rng: np.random.Generator) -> Suggestion:
         self._train_nets(landscape, rng)
