@@ -1,9 +1,14 @@
-"""The nets of `auto`. Unlike the Gaussian process they learn from every shot, however many."""
+"""The nets of `auto`, which learn what the Gaussian process gets wrong.
+
+That is what its kernel cannot say, such as a cliff, and what lies in the shots that it has no
+room for. Nets that learn the whole cost must find the bowl anew, and their minima are far worse.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
+from ..history import Shots
 from ..parameters import Array
 from .landscape import Landscape
 from .nets import Nets
@@ -12,15 +17,16 @@ MEMBERS = 4
 _STEPS_A_SHOT = 8
 _MOST_STEPS = 250  # between two proposals
 _BATCH = 64
+_POOL = 512  # shots that the batches between two proposals are drawn from
 
 
 class Ensemble:
-    """It predicts the same heights as the landscape that it was last trained beside."""
+    """It gives corrections to the heights of the landscape that it was last trained beside."""
 
     def __init__(self, landscape: Landscape, seed: int) -> None:
         self._centre = landscape.bowl.centre
         spread = np.median(np.linalg.norm(landscape.shots.x - self._centre, axis=1))
-        self._axes = landscape.bowl.prior.smoothing(0.5) * 1.2 / max(float(spread), 0.05)
+        self._axes = landscape.bowl.prior.smoothing(0.5) * 1.5 / max(float(spread), 0.05)
         self._nets = Nets(
             len(self._centre) + 1,
             seed,
@@ -28,10 +34,10 @@ class Ensemble:
             depth=3,
             width=32,
             gain=0.5,
-            averaging=0.05,
+            averaging=0.02,
         )
         self._seen = self._now = 0
-        self._level, self._spread = 0.0, 1.0
+        self._spread = 0.0
 
     def _inputs(self, x: Array, time: Array | int) -> Array:
         """Time enters as its logarithm, which needs no rescaling as the run grows."""
@@ -39,31 +45,44 @@ class Ensemble:
         return np.column_stack([(x - self._centre) @ self._axes, age])
 
     def learn(self, landscape: Landscape, rng: np.random.Generator) -> None:
-        shots, known = landscape.shots, landscape.posterior.heights
+        shots = landscape.shots
         steps = min(_STEPS_A_SHOT * (len(shots) - self._seen), _MOST_STEPS)
         if not steps:
             return
         self._seen, self._now = len(shots), landscape.posterior.now
-        self._level, self._spread = float(known.mean()), float(known.std()) or 1.0
         good = np.flatnonzero(~shots.bad)
         # Recent shots are drawn more often: they are near the optimum, and show the drift.
-        drawn = shots[good[(rng.power(1.5, steps * _BATCH) * len(good)).astype(int)]]
-        heights = np.clip(landscape.bowl.warp.height(drawn.cost), -1, 2)
+        pool = shots[good[(rng.power(1.5, _POOL) * len(good)).astype(int)]]
+        errors = _errors(landscape, pool)
+        self._spread = 1.5 * float(np.median(np.abs(errors))) + 1e-12
         self._nets.train(
-            self._inputs(drawn.x, drawn.time),
-            (heights - self._level) / self._spread,
-            np.split(np.arange(len(drawn)), steps),
-            rate=0.015,
+            self._inputs(pool.x, pool.time),
+            errors / self._spread,
+            list(rng.integers(_POOL, size=(steps, _BATCH))),
+            rate=0.004,
             huber=0.5,
-            decay=0.03 / len(good),
+            decay=3 / len(good),
         )
 
-    def mean(self, x: Array, member: int | None = None) -> Array:
-        heights = self._nets.predict(self._inputs(x, self._now))
-        heights = heights.mean(axis=0) if member is None else heights[member]
-        return np.asarray(self._level + self._spread * heights)
+    def correction(self, x: Array, member: int | None = None) -> Array:
+        """By one member, or by their mean."""
+        values = self._nets.predict(self._inputs(x, self._now))
+        return np.asarray(
+            self._spread * (values.mean(axis=0) if member is None else values[member])
+        )
 
-    def descent(self, x: Array, member: int | None = None) -> tuple[float, Array]:
-        """The height by one member or by their mean, in units of its own, and its gradient."""
+    def slope(self, x: Array, member: int | None = None) -> tuple[float, Array]:
+        """The correction at one point, and its gradient."""
         (value,), (gradient,) = self._nets.slopes(self._inputs(x[None], self._now), member)
-        return float(value), self._axes @ gradient[:-1]
+        return self._spread * float(value), self._spread * self._axes @ gradient[:-1]
+
+
+def _errors(landscape: Landscape, shots: Shots) -> Array:
+    """By how much each shot exceeds what the process predicts from the others."""
+    posterior = landscape.posterior
+    held = np.isin(shots.time, posterior.shots.time)
+    predicted = np.empty(len(shots))
+    rows = np.searchsorted(posterior.shots.time, shots.time[held])
+    predicted[held] = posterior.left_out()[0][rows]
+    predicted[~held] = posterior.mean(shots.x[~held], shots.time[~held])
+    return np.asarray(landscape.bowl.warp.height(shots.cost) - predicted)

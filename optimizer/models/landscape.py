@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..domain import Box, Domain
+from ..domain import Box, Domain, Smooth
 from ..history import Estimate, Shots
 from ..parameters import Array
 from .bowl import Bowl
@@ -108,9 +108,9 @@ class Landscape:
         risk = np.maximum(self.hazard.excess(x) - _BLUR, 0)
         return np.asarray(heights + 2.5 * risk * np.maximum(mediocre - heights, 0))
 
-    def _surest_of(self, x: Array) -> Array:
+    def surest_of(self, x: Array, correction: Array | float = 0.0) -> Array:
         belief = self.posterior.belief(x)
-        heights = belief.mean + _WARINESS * np.sqrt(belief.variance)
+        heights = belief.mean + correction + _WARINESS * np.sqrt(belief.variance)
         return np.asarray(x[self.judged(x, heights).argmin()])
 
     @cached_property
@@ -131,23 +131,26 @@ class Landscape:
         box = domain.box(incumbent, _REACH)
         point = incumbent
         if self._hint is not None:
-            point = self._surest_of(np.array([point, domain.repair(np.clip(self._hint, *box))]))
+            point = self.surest_of(np.array([point, domain.repair(np.clip(self._hint, *box))]))
         if not domain.continuous.all():
-            rounded = domain.repair(self._descend(point, box, domain.numeric))
+            rounded = domain.repair(self.descend(self.wary_height, point, box, domain.numeric))
             others = np.vstack([point, domain.neighbours(point), domain.neighbours(rounded)])
-            point = self._surest_of(domain.feasible(np.vstack([rounded, others])))
-        point = self._descend(point, box, domain.continuous)
+            point = self.surest_of(domain.feasible(np.vstack([rounded, others])))
+        point = self.descend(self.wary_height, point, box, domain.continuous)
         way = incumbent + np.linspace(1, 0, 9)[:, None] * (point - incumbent)
-        return self._surest_of(domain.feasible(way, at_least=2))
+        return self.surest_of(domain.feasible(way, at_least=2))
 
-    def _descend(self, point: Array, box: Box, moving: Array) -> Array:
-        scale = 100 / np.sqrt(self.bowl.powers[0])
+    def wary_height(self, x: Array) -> tuple[float, Array]:
+        return self.posterior.upper_bound(x, _WARINESS)
 
-        def height(x: Array) -> tuple[float, Array]:
-            value, gradient = self.posterior.upper_bound(x, _WARINESS)
+    def descend(self, height: Smooth, point: Array, box: Box, moving: Array) -> Array:
+        scale = 100 / np.sqrt(self.bowl.powers[0])  # the search's tolerances are absolute
+
+        def scaled(x: Array) -> tuple[float, Array]:
+            value, gradient = height(x)
             return scale * value, scale * gradient
 
-        return self.domain.descend(height, point, box, 15, moving)
+        return self.domain.descend(scaled, point, box, 15, moving)
 
     def predict(self, x: Array, time: Array | int | None = None) -> tuple[Array, Array]:
         """The noise-free cost and its standard deviation."""
@@ -166,7 +169,7 @@ class Landscape:
         if modest[-1]:
             return self.estimate(optimum)
         return self.estimate(
-            self._surest_of(np.vstack([way[0], way[modest & self.domain.allows(way)]]))
+            self.surest_of(np.vstack([way[0], way[modest & self.domain.allows(way)]]))
         )
 
     def estimate(self, x: Array) -> Estimate:

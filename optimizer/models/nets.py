@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +14,12 @@ from torch.nn import functional
 
 from ..parameters import Array
 
-_ACTIVATIONS = {"gelu": functional.gelu, "relu": torch.relu, "sigmoid": torch.sigmoid}
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    # The exact form goes through oneDNN, which makes a training step of this size 40% longer.
+    "gelu": partial(functional.gelu, approximate="tanh"),
+    "relu": torch.relu,
+    "sigmoid": torch.sigmoid,
+}
 _DROPPED = 0.1
 _BAYES_NOISE = 0.05  # the likelihood's standard deviation, for costs of unit spread
 

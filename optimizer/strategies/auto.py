@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from .contest import Contest
     from .expedition import Expedition
 
-_NETS_FROM = 40  # good shots before the nets are trained, and torch is loaded
+_NETS_FROM = 80  # good shots before the nets are trained, and torch is loaded
 _SETTLED = 0.02  # a well is done when this share of its gain is left
+_MOST_SCOUTED = 12  # columns; with more, a random point is never near another well
 _MOST_AWAY = 3  # shots of an expedition in a row
 
 
@@ -35,16 +36,20 @@ class Auto(Descent):
         self._rest = 3.0  # settled shots before the next expedition
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
-        # Shots at home keep up with drift, unless the walk there and back is long.
-        walks = np.isfinite(self.domain.space.max_step).any()
-        due_home = self._away >= _MOST_AWAY and not walks
-        if self._settled and self._rest <= 0 and not due_home and (scout := self._scout(rng)):
+        if self._may_scout() and (scout := self._scout(rng)):
             self._away += 1
             return scout
         suggestion, self._away = super().suggest(rng), 0
         self._settled = bool(self._kept and self.remaining < _SETTLED * self._kept.gain)
         self._rest -= self._settled
         return suggestion
+
+    def _may_scout(self) -> bool:
+        # Shots at home keep up with drift, unless the walk there and back is long.
+        walks = np.isfinite(self.domain.space.max_step).any()
+        due_home = self._away >= _MOST_AWAY and not walks
+        few = 0 < self.domain.free.sum() <= _MOST_SCOUTED
+        return bool(few and self._settled and self._rest <= 0 and not due_home)
 
     def _scout(self, rng: np.random.Generator) -> Suggestion | None:
         from .expedition import Expedition

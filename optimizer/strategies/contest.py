@@ -12,7 +12,7 @@ from ..parameters import Array
 
 _WINDOW = 100  # shots that count towards the score
 _FEWEST = 20
-_REACH = 0.1
+_REACH = 0.05  # of the corrected optimum from the process's, in each column
 
 
 class Contest:
@@ -27,7 +27,8 @@ class Contest:
         before = self._landscape
         new = landscape.shots[len(before.shots) :].good()[-_WINDOW // 4 :]
         if len(new):
-            predicted = np.array([before.posterior.mean(new.x), self.ensemble.mean(new.x)])
+            alone = before.posterior.mean(new.x)
+            predicted = np.array([alone, alone + self.ensemble.correction(new.x)])
             errors = np.abs(predicted - before.bowl.warp.height(new.cost)).T
             # Knowing the floor well is no reason to be trusted with the peak.
             promising = predicted.min(axis=0) <= np.quantile(before.posterior.heights, 0.6)
@@ -46,15 +47,17 @@ class Contest:
         return bool(lead.mean() > 2 * lead.std() / np.sqrt(len(lead)))
 
     def optimum(self, landscape: Landscape, member: int | None = None) -> Array:
-        """The nearby minimum of the ensemble's mean or, for Thompson sampling, of one member."""
+        """As corrected by the ensemble's mean or, for Thompson sampling, by one member."""
         domain, start = landscape.domain, landscape.optimum
         which = None if member is None else member % MEMBERS
-        end = domain.descend(
-            lambda x: self.ensemble.descent(x, which),
-            start,
-            domain.box(start, _REACH),
-            20,
-            moving=domain.continuous,
-        )
+
+        def height(x: Array) -> tuple[float, Array]:
+            (value, gradient), (more, steeper) = (
+                landscape.wary_height(x),
+                self.ensemble.slope(x, which),
+            )
+            return value + more, gradient + steeper
+
+        end = landscape.descend(height, start, domain.box(start, _REACH), domain.continuous)
         way = domain.feasible(start + np.linspace(0, 1, 9)[:, None] * (end - start))
-        return np.asarray(way[landscape.judged(way, self.ensemble.mean(way, which)).argmin()])
+        return landscape.surest_of(way, self.ensemble.correction(way, which))

@@ -27,6 +27,7 @@ class Expedition:
         self._rims = [well.estimate(well.optimum).cost + _RIM * well.gain for well in wells]
         self._columns = int(home.domain.free.sum())
         self._awaited = np.zeros((0, home.domain.dim))
+        self._latest = np.zeros(0)
         self._seen = len(home.history)
         self._descent: Descent | None = None
         self._doubts = self.length = 0
@@ -40,7 +41,9 @@ class Expedition:
         own = np.zeros(len(new), dtype=bool)
         for row, x in enumerate(new.x):
             matches = repeats(self._awaited, x)[:1]
-            own[row], self._awaited = len(matches), np.delete(self._awaited, matches, axis=0)
+            self._awaited = np.delete(self._awaited, matches, axis=0)
+            own[row] = len(matches) or np.array_equal(x, self._latest)  # a lab may repeat a shot
+            self._latest = x if own[row] else x[:0]
         new = new[own]
         if self._descent:
             self._descent.history.extend(new)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from shotloop.optimizer import Optimizer, Parameter, Space, Surrogate, Waveform
+from shotloop.simulators import load_simulator
 
 TOP = np.array([0.65, 0.4, 0.6])
 
@@ -90,13 +91,63 @@ def test_it_escapes_a_floor_of_nothing_or_of_bad_shots(rng, floor):
     assert x == pytest.approx([0.75, 0.7], abs=0.06)
 
 
-def test_it_leaves_a_finished_well_for_a_deeper_one():
-    def wells(x, shot):
-        return peak(2 * x, 0.4) + 2 * peak(2 * x, 1.7)
+def two_wells(x, shot=None, other_depth=2):
+    return peak(1.5 * x, 0.3) + other_depth * peak(1.5 * x, 1.1)
 
-    _, x, proposals = tune(cube(1, start=0.1), wells, 30)
-    assert x == pytest.approx([0.85], abs=0.02)
+
+@pytest.mark.parametrize("dim", [1, 3])
+def test_it_leaves_a_finished_well_for_a_deeper_one(dim):
+    _, x, proposals = tune(cube(dim, start=0.1), two_wells, 25 + 15 * dim)
+    assert x == pytest.approx(np.full(dim, 1.1 / 1.5), abs=0.03)
     assert "scout" in {proposal.source for proposal in proposals}
+
+
+@pytest.mark.parametrize("repeats", [0, 1])
+def test_scouting_a_shallower_well_leaves_the_best_setting_alone(rng, repeats):
+    space = cube(3, start=0.1)
+    optimizer, sources = Optimizer(space, options={"model": "gp"}), []
+    for _ in range(70):
+        sources.append((proposal := optimizer.ask()).source)
+        cost = two_wells(space.encode(proposal.values), other_depth=0.6)
+        optimizer.tell(proposal, cost + rng.normal(0, 0.01))
+        for _ in range(repeats):
+            optimizer.observe(proposal.values, cost + rng.normal(0, 0.01))
+        if "scout" in sources:
+            assert two_wells(space.encode(optimizer.best().values), other_depth=0.6) < -0.96
+    assert sources.count("scout") > 10
+    assert ["scout"] * 4 not in [sources[i : i + 4] for i in range(70)]
+
+
+@pytest.mark.parametrize("max_step", [None, 0.15])
+def test_scouts_keep_every_limit(max_step):
+    knobs = [Parameter(name, 0, 1, 0.1, max_step=max_step) for name in "ab"]
+    space = Space([*knobs, Parameter("n", 0, 4, 0, integer=True)], ["a + b <= 1.3"])
+    optimizer, proposals = Optimizer(space, options={"model": "gp"}), []
+    for shot in range(70):
+        proposals.append(optimizer.ask())
+        if shot == 45:
+            optimizer.freeze("n", 2)
+        if shot:
+            x = space.encode(proposals[-2].values)
+            optimizer.tell(proposals[-2], two_wells(x[:2]) + 0.1 * (x[2] - 0.5) ** 2)
+    points = np.array([space.encode(proposal.values) for proposal in proposals])
+    assert "scout" in {proposal.source for proposal in proposals}
+    assert not any(space.violations(proposal.values) for proposal in proposals)
+    assert np.abs(np.diff(points[:, :2], axis=0)).max() <= (max_step or 1) + 1e-9
+    assert (points[46:, 2] == 0.5).all()
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_with_many_knobs_the_best_setting_does_not_fall_back(seed):
+    mot = load_simulator("mot", seed)
+    space = Space(Waveform(k.name, k.min, k.max, k.knots, k.start) for k in mot.parameters)
+    optimizer, depths = Optimizer(space, seed=seed, options={"model": "gp"}), []
+    for _ in range(50):
+        proposal = optimizer.ask()
+        optimizer.tell(proposal, mot.cost(mot(proposal.values)))
+        depths.append(-mot.true_cost(optimizer.best().values))
+    assert np.mean(depths < 0.88 * np.maximum.accumulate(depths)) < 0.1
+    assert depths[-1] > 1.5 * depths[0]
 
 
 def test_knowing_that_knots_form_a_waveform_saves_shots():
@@ -116,7 +167,7 @@ def test_pending_proposals_differ(rng):
 
 
 def test_the_ensemble_can_steer_a_run(rng):
-    _, x, proposals = tune(cube(3), lambda x, shot: peak(x) + rng.normal(0, 0.05), 65, "ensemble")
+    _, x, proposals = tune(cube(3), lambda x, shot: peak(x) + rng.normal(0, 0.1), 100, "ensemble")
     assert "ensemble" in {proposal.source for proposal in proposals}
     assert peak(x) < -0.9
 
