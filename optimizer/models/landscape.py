@@ -160,12 +160,13 @@ class Landscape:
     def advice(self, optimum: Array) -> Estimate:
         """The setting to keep: from the incumbent towards an optimum, while the promise is modest.
 
-        Over many columns a large promise is a sum of guesses, and it is seldom kept.
+        With few shots for each column a large promise is a sum of guesses, and is seldom kept.
         """
         way = self.incumbent + np.linspace(0, 1, 9)[:, None] * (optimum - self.incumbent)
         way = self.domain.snap(way)
         promises = self.posterior.mean(self.incumbent[None]) - self.posterior.mean(way)
-        modest = promises <= _PROMISE / math.sqrt(max(self.domain.free.sum(), 1))
+        columns = max(self.domain.free.sum(), 1)
+        modest = promises <= _PROMISE / math.sqrt(columns) * max(len(self.shots) / columns, 1)
         if modest[-1]:
             return self.estimate(optimum)
         return self.estimate(

@@ -185,6 +185,13 @@ def test_a_surrogate_recovers_the_landscape_its_noise_and_its_cliff(rng):
     assert space.encode(surrogate.best().values) == pytest.approx(TOP, abs=0.03)
 
 
+def test_with_many_shots_the_best_setting_may_lie_far_from_them_all(rng):
+    space, x = cube(30), rng.normal(0.5, 0.1, (400, 30)).clip(0, 1)
+    costs = ((x - 0.55) ** 2).sum(axis=1)
+    best = Surrogate(space, [space.decode(point) for point in x], costs).best()
+    assert ((space.encode(best.values) - 0.55) ** 2).sum() < 0.2 * costs.min()
+
+
 def test_a_surrogate_needs_a_few_good_shots():
     with pytest.raises(ValueError, match="needs 5 good shots, and there are 1"):
         Surrogate(cube(1), [{"x0": 0.5}] * 6, [1.0, *[np.nan] * 5])
