@@ -94,7 +94,8 @@ class Landscape:
         errors = np.array([self.posterior.left_out()[0] - heights, heights.mean() - heights])
         by_model, by_mean = errors**2 @ (weights / weights.max())
         typical = np.median(np.abs(errors), axis=1)
-        return bool(by_model >= by_mean and typical[0] > 0.7 * typical[1])
+        # The model was fitted to these shots, so a small lead is no evidence.
+        return bool(by_model >= 0.75 * by_mean and typical[0] > 0.7 * typical[1])
 
     @property
     def gain(self) -> float:

@@ -46,7 +46,7 @@ class Descent(Strategy):
                 return Suggestion(record, "repeat", insist=True)
         if landscape.featureless:
             return self._grope(rng)
-        self._blind_steps = 0
+        self._blind_steps = max(self._blind_steps - 1, 0)  # noise can pass for a signal briefly
         optimum, source, _ = self._lead(landscape, rng)
         inquiry = Inquiry(landscape, optimum, waiting, rng)
         self.remaining = inquiry.remaining

@@ -16,6 +16,7 @@ from .descent import Descent
 
 _RIM = 0.7  # a well reaches up to this share of its gain
 _MARGIN = 0.15  # of the box on each side, which the survey leaves out
+_NEAR = 0.1  # shots within this share of the gain from the record bear a new well out
 _HOPE = 6  # a new well may be this many times deeper than its model expects
 
 
@@ -105,7 +106,10 @@ class Expedition:
         if self._is_known(landscape.optimum[None]):
             return True
         _, cost, uncertainty = landscape.estimate(landscape.optimum)
-        self.won = cost + math.hypot(uncertainty, record.uncertainty) / 2 < record.cost
+        # One or two lucky glitches must not move the run out of a good well.
+        deep = descent.history.shots.cost < record.cost + _NEAR * self._wells[-1].gain
+        lead = record.cost - cost
+        self.won = deep.sum() >= 3 and lead > math.hypot(uncertainty, record.uncertainty) / 2
         hopeless = cost - _HOPE * descent.remaining > record.cost
         self._doubts = self._doubts + 1 if hopeless else 0
         return self.won or self._doubts > 3

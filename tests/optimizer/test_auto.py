@@ -118,6 +118,20 @@ def test_scouting_a_shallower_well_leaves_the_best_setting_alone(rng, repeats):
     assert ["scout"] * 4 not in [sources[i : i + 4] for i in range(70)]
 
 
+@pytest.mark.parametrize("glitch", [-2.0, -100.0])
+@pytest.mark.parametrize("scout", [2, 9])
+def test_a_lucky_glitch_on_a_scout_does_not_move_the_run(rng, glitch, scout):
+    space, sources = cube(3), []
+    optimizer = Optimizer(space, options={"model": "gp"})
+    while sources.count("scout") < scout + 20:
+        sources.append((proposal := optimizer.ask()).source)
+        hit = proposal.source == "scout" and sources.count("scout") == scout
+        optimizer.tell(proposal, glitch * hit + peak(space.encode(proposal.values)))
+        if "scout" in sources:
+            assert peak(space.encode(optimizer.best().values)) < -0.9
+        assert len(sources) < 150
+
+
 @pytest.mark.parametrize("max_step", [None, 0.15])
 def test_scouts_keep_every_limit(max_step):
     knobs = [Parameter(name, 0, 1, 0.1, max_step=max_step) for name in "ab"]
