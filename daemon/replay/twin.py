@@ -70,7 +70,9 @@ class Twin:
     def judge(self, point: Array) -> dict[str, Any]:
         """The noise-free cost at the log's end, so that drift cannot pass for a better setting."""
         (cost,), (deviation,) = self._model.predict(point)
-        far = bool(self.is_far(point[None])[0])
+        # However sure the model is, no shot bears out a cost well below the whole log's.
+        unheard_of = self._gain_is_real and self._start_cost - cost > (1 + _UNSURE) * self._gain
+        far = bool(unheard_of or self.is_far(point[None])[0])
         return {"cost": float(cost), "uncertainty": float(deviation), "far": far}
 
     def best_logged(self, shots: int) -> Array:

@@ -96,6 +96,14 @@ def test_it_knows_where_it_has_no_data(twin_of):
     assert not trials(twin_of(scattered()), "random", [30], runs=2)[0]["far"]
 
 
+def test_a_cost_well_below_every_logged_one_is_marked_however_sure_the_model_is(twin_of):
+    shots = scattered(count=400, noise=0.002)
+    ring = [shot for shot in shots if -0.94 < shot.cost < -0.8]
+    twin = twin_of(ring)
+    assert twin.judge(np.array([0.3, 0.4]))["far"]
+    assert not twin.judge(twin.best_logged(len(ring)))["far"]
+
+
 def test_stuck_and_discarded_shots_teach_nothing(twin_of):
     shots = scattered()
     for shot in shots[100:]:
