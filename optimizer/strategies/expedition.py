@@ -38,6 +38,8 @@ class Expedition:
     def claim(self) -> list[int]:
         """Take in its shots that are new. Returns the rows of those outside the known wells."""
         new = self._home.history.shots[self._seen :]
+        if not len(new):
+            return []
         self._seen += len(new)
         own = np.zeros(len(new), dtype=bool)
         for row, x in enumerate(new.x):
