@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shotloop.daemon.run.health import Watch, review
+from shotloop.daemon.run.health import HealthMonitor, review
 
 DIMENSIONS = (2, 6, 21, 63)
 
@@ -109,7 +109,7 @@ class Run:
     seed: int = 0
     illness: object = None
     stuck_at: int | None = None
-    watch: Watch = field(default_factory=Watch)
+    watch: HealthMonitor = field(default_factory=HealthMonitor)
 
     def __post_init__(self):
         self.rng = np.random.default_rng(self.seed)
@@ -135,7 +135,9 @@ class Run:
                 self.next_point = self.search.send(np.inf if cost is None else cost)
             else:
                 self.references += 1
-            if finding := self.watch.see(number, point, point, cost, reference=wanted is not None):
+            if finding := self.watch.update(
+                number, point, point, cost, reference=wanted is not None
+            ):
                 self.findings.append((number, finding))
                 if finding.kind != "drift":
                     break
@@ -197,10 +199,10 @@ def sick(searchers, seeds, every, onset=200):
 def speed(shots=100_000):
     rng = np.random.default_rng(0)
     points, costs = rng.random((shots, 63)), rng.normal(size=shots)
-    watch, seconds = Watch(), []
+    watch, seconds = HealthMonitor(), []
     for number in range(5000):
         began = time.perf_counter()
-        watch.see(number, points[number], None, costs[number])
+        watch.update(number, points[number], None, costs[number])
         seconds.append(time.perf_counter() - began)
     began = time.process_time()
     review(range(shots), points, costs)

@@ -14,8 +14,8 @@ from served_daemon import ServedDaemon
 from shotloop.daemon import open_log
 from shotloop.daemon.bus.messages import Plan
 from shotloop.daemon.config.load import load_experiment
+from shotloop.daemon.core.records import Event, Setting, Shot
 from shotloop.daemon.log.journal import Journal
-from shotloop.daemon.log.records import Event, Setting, Shot
 from shotloop.daemon.run.plans import first_records
 
 

@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 
 import shotloop.drivers.transport  # noqa: F401 (so that loading PyVISA is not timed)
-from shotloop.daemon.apparatus.knobs import Knobs
-from shotloop.daemon.apparatus.rig import Rig
+from shotloop.daemon.apparatus.actuators import Knobs
+from shotloop.daemon.apparatus.instruments import Rig
 from shotloop.daemon.config.load import load_experiment
-from shotloop.daemon.example_files import Example
+from shotloop.daemon.simulation.example_files import Example
 from shotloop.simulators import Bench
 
 

@@ -17,12 +17,12 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from shotloop.daemon.apparatus.outcome import storable
 from shotloop.daemon.config.load import load_experiment
 from shotloop.daemon.config.parameters import describe, space_from
+from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.log.reader import open_log
-from shotloop.daemon.log.records import Header, Shot
 from shotloop.daemon.log.writer import write_log
+from shotloop.daemon.objective.outcome import storable
 from shotloop.daemon.replay.trials import trials
 from shotloop.daemon.replay.twin import Twin
 from shotloop.drivers import Trace

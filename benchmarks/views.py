@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from shotloop.daemon import BusError, Client
-from shotloop.daemon.log.records import Header, Shot
+from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.views.launch import dashboard_beside
 

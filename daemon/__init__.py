@@ -6,7 +6,7 @@ Importing this package needs pyzmq alone, so that a lab's control software can u
 from typing import TYPE_CHECKING, Any
 
 from shotloop.daemon.bus.client import BusError, Client
-from shotloop.daemon.errors import BadShot, NotReady
+from shotloop.daemon.core.errors import BadShot, NotReady
 
 if TYPE_CHECKING:
     from shotloop.daemon.log.reader import open_log

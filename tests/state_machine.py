@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from shotloop.daemon.bus import messages
-from shotloop.daemon.log.records import Header
+from shotloop.daemon.core.records import Header
 from shotloop.daemon.run.commands import Commands
 from shotloop.daemon.run.station import Station
 from shotloop.daemon.run.status import status_of

@@ -14,7 +14,7 @@ from shotloop.daemon.bus.messages import COMMANDS, Queue
 from shotloop.daemon.cli.main import app
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.load import parse_experiment
-from shotloop.daemon.schema import models_in
+from shotloop.daemon.core.schema import models_in
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

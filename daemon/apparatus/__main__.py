@@ -4,13 +4,13 @@ import traceback
 from pathlib import Path
 
 from shotloop.daemon.apparatus.apparatus import Apparatus
-from shotloop.daemon.apparatus.control import Control, Interrupted
-from shotloop.daemon.apparatus.outcome import ShotFault, storable
-from shotloop.daemon.apparatus.rig import InstrumentFault, Tripped
+from shotloop.daemon.apparatus.instruments import InstrumentFault, Tripped
+from shotloop.daemon.apparatus.job_context import Control, Interrupted
 from shotloop.daemon.apparatus.user_code import describe
 from shotloop.daemon.config.load import parse_experiment
-from shotloop.daemon.errors import NotReady
-from shotloop.daemon.link import Link, Message
+from shotloop.daemon.core.errors import NotReady
+from shotloop.daemon.core.link import Link, Message
+from shotloop.daemon.objective.outcome import ShotFault, storable
 
 
 def perform(apparatus: Apparatus, job: Message) -> None:

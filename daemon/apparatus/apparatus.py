@@ -6,17 +6,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from shotloop.daemon.apparatus.control import Control
+from shotloop.daemon.apparatus.actuators import Knobs
+from shotloop.daemon.apparatus.instruments import InstrumentFault, Rig
+from shotloop.daemon.apparatus.job_context import Control
 from shotloop.daemon.apparatus.kinds import load_acquire
-from shotloop.daemon.apparatus.knobs import Knobs
-from shotloop.daemon.apparatus.outcome import Acquire, Outcome, ShotFault, storable
-from shotloop.daemon.apparatus.parking import park
-from shotloop.daemon.apparatus.rig import InstrumentFault, Rig
+from shotloop.daemon.apparatus.safe_state import park
 from shotloop.daemon.apparatus.user_code import describe, load_function
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.errors import BadShot, NotReady
-from shotloop.daemon.link import Message
-from shotloop.daemon.log.records import Values
+from shotloop.daemon.core.errors import BadShot, NotReady
+from shotloop.daemon.core.link import Message
+from shotloop.daemon.core.records import Values
+from shotloop.daemon.objective.outcome import Acquire, Outcome, ShotFault, storable
 
 # A user's file may import something as slow as TensorFlow, from a network drive.
 LOADING_ALLOWANCE = 300.0

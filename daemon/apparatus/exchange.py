@@ -15,15 +15,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from shotloop.daemon import posix
-from shotloop.daemon.apparatus.outcome import Acquire, ShotFault
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.errors import InputError, NotReady
-from shotloop.daemon.files import draft_of
-from shotloop.daemon.log.records import Values
-from shotloop.daemon.mloop.matlab import format_mat, parse_mat
-from shotloop.daemon.mloop.shots import MAX_REPLY_BYTES, flatten, format_input, result_of
-from shotloop.daemon.mloop.syntax import parse
+from shotloop.daemon.core import platform
+from shotloop.daemon.core.errors import InputError, NotReady
+from shotloop.daemon.core.files import draft_of
+from shotloop.daemon.core.records import Values
+from shotloop.daemon.formats.mloop.matlab import format_mat, parse_mat
+from shotloop.daemon.formats.mloop.shots import MAX_REPLY_BYTES, flatten, format_input, result_of
+from shotloop.daemon.formats.mloop.syntax import parse
+from shotloop.daemon.objective.outcome import Acquire, ShotFault
 
 # Seconds for which an answer must stay unchanged: usually; if it ends in the middle of a line,
 # where more digits may follow; and if its writer still has it open or it cannot be read.
@@ -193,7 +193,7 @@ class Exchange:
             time.sleep(min(self.poll, QUIET / 4) if data else self.poll)
 
     def _quiet_needed(self, data: bytes) -> float:
-        if posix.is_being_written(self.output):
+        if platform.is_being_written(self.output):
             return QUIET_IN_DOUBT
         ends_well = _is_mat(self.output) or data.lower().endswith((b"\n", b"true", b"false"))
         return QUIET if ends_well else QUIET_IN_MID_LINE

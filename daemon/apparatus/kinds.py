@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from shotloop.daemon.apparatus.knobs import Knobs, Wait
-from shotloop.daemon.apparatus.outcome import Acquire
+from shotloop.daemon.apparatus.actuators import Knobs, Wait
 from shotloop.daemon.apparatus.user_code import Instruments, load_function
-from shotloop.daemon.log.records import Values
+from shotloop.daemon.core.records import Values
+from shotloop.daemon.objective.outcome import Acquire
 
 
 def load_acquire(knobs: Knobs, wait: Wait) -> Acquire | None:

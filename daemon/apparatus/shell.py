@@ -7,13 +7,13 @@ import sys
 from collections import deque
 from typing import IO, Any
 
-from shotloop.daemon import posix
-from shotloop.daemon.apparatus.outcome import Acquire, ShotFault
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.errors import InputError
-from shotloop.daemon.log.records import Values
-from shotloop.daemon.mloop.shots import MAX_REPLY_BYTES, flatten, result_of
-from shotloop.daemon.mloop.syntax import parse
+from shotloop.daemon.core import platform
+from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.records import Values
+from shotloop.daemon.formats.mloop.shots import MAX_REPLY_BYTES, flatten, result_of
+from shotloop.daemon.formats.mloop.syntax import parse
+from shotloop.daemon.objective.outcome import Acquire, ShotFault
 
 _MARKERS = {b"M-LOOP_start": True, b"MLOOP_start": True, b"M-LOOP_end": False, b"MLOOP_end": False}
 
@@ -74,7 +74,7 @@ def _run(words: list[str], number: int, experiment: Experiment) -> str | None:
             status = process.wait()
         except BaseException:
             # The output ends once all who share it have gone. If they linger, the daemon kills.
-            posix.ask_group_to_end()
+            platform.ask_group_to_end()
             deque(iter(process.stdout.read1, b""), maxlen=0)  # type: ignore[attr-defined]
             raise
     if status:

@@ -8,10 +8,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from shotloop.daemon.apparatus.knobs import Knobs, Wait
-from shotloop.daemon.apparatus.outcome import ShotFault
-from shotloop.daemon.errors import suggest
-from shotloop.daemon.log.records import Values
+from shotloop.daemon.apparatus.actuators import Knobs, Wait
+from shotloop.daemon.core.errors import suggest
+from shotloop.daemon.core.records import Values
+from shotloop.daemon.objective.outcome import ShotFault
 
 _modules: dict[Path, tuple[int, ModuleType]] = {}
 

@@ -12,7 +12,7 @@ import zmq
 from zmq.utils import z85
 
 from shotloop.daemon.bus.keys import is_listed, server_keys
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core.errors import InputError
 
 logger = logging.getLogger(__name__)
 

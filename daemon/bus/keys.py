@@ -13,7 +13,7 @@ from pathlib import Path
 
 import zmq
 
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core.errors import InputError
 
 _Z85_KEY = re.compile(r"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}")
 _CLIENT_NAME = re.compile(r"\w[\w.-]{0,63}")

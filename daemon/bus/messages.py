@@ -5,15 +5,15 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError
 from pydantic_core import from_json, to_json
 
-from shotloop.daemon.config.parameters import Value
-from shotloop.daemon.errors import Refused, suggest
-from shotloop.daemon.schema import (
+from shotloop.daemon.core.errors import Refused, suggest
+from shotloop.daemon.core.schema import (
     Count,
     Index,
     Model,
     NonNegative,
     Number,
     Positive,
+    Value,
     dotted,
     explain,
 )

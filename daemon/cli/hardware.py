@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from shotloop.daemon.cli import words
 from shotloop.daemon.cli.options import AsJson, Config
+from shotloop.daemon.core import formatting
 
 
 def check(
@@ -16,7 +16,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Check an experiment file and read its instruments, moving nothing."""
-    from shotloop.daemon.apparatus.survey import survey
+    from shotloop.daemon.apparatus.preflight import survey
     from shotloop.daemon.config.load import load_experiment
     from shotloop.daemon.service.locks import lock_instruments
 
@@ -29,7 +29,7 @@ def check(
     else:
         if lines:
             typer.echo(
-                words.table([["ok" if ok else "FAIL", key, text] for ok, key, text in lines])
+                formatting.table([["ok" if ok else "FAIL", key, text] for ok, key, text in lines])
             )
         size = f"{len(experiment.parameters)} parameters, {len(experiment.instruments)} instruments"
         typer.echo(
@@ -40,10 +40,10 @@ def check(
 
 def safe(config: Config, as_json: AsJson = False) -> None:
     """Apply the safe values, with no daemon."""
-    from shotloop.daemon.apparatus.parking import make_safe
+    from shotloop.daemon.apparatus.safe_state import make_safe
     from shotloop.daemon.config.load import load_experiment
-    from shotloop.daemon.errors import InputError
-    from shotloop.daemon.posix import noting_signals
+    from shotloop.daemon.core.errors import InputError
+    from shotloop.daemon.core.platform import noting_signals
     from shotloop.daemon.service.locks import lock_data_folder, lock_instruments
     from shotloop.daemon.service.storage import load_memory, save_memory
 
@@ -60,10 +60,10 @@ def safe(config: Config, as_json: AsJson = False) -> None:
     elif not experiment.declares_safe:
         typer.echo(f"{config} declares no safe values, so nothing was moved.")
     else:
-        rows = [["safe", name, words.value(found)] for name, found in parked.read_back.items()]
+        rows = [["safe", name, formatting.value(found)] for name, found in parked.read_back.items()]
         rows = [row for row in rows if row[1].partition(".")[0] not in parked.failures]
         rows += [["NOT SAFE", name, why] for name, why in parked.failures.items()]
         typer.echo(
-            words.table(rows) if rows else "The safe values were sent; none can be read back."
+            formatting.table(rows) if rows else "The safe values were sent; none can be read back."
         )
     raise typer.Exit(bool(parked.failures))

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shotloop.daemon.cli import words
 from shotloop.daemon.cli.options import AsJson
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core import formatting
+from shotloop.daemon.core.errors import InputError
 
 if TYPE_CHECKING:
-    from shotloop.daemon.log.past import PastRun
+    from shotloop.daemon.formats.imported_run import ImportedRun
 
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
@@ -57,7 +57,7 @@ def import_(
     objective = {sense: column for sense, column in senses.items() if column}
     known = _described(experiment) if experiment else {}
     if file.suffix.lower() in (".csv", ".tsv"):
-        from shotloop.daemon.log.csv_import import read_csv
+        from shotloop.daemon.formats.csv.importer import read_csv
 
         mark = {Decimal.point: ".", Decimal.comma: ",", None: None}[decimal]
         past = read_csv(
@@ -66,7 +66,7 @@ def import_(
     elif objective or decimal:
         raise InputError(f"these options are for a .csv table, and {file} is read as an archive")
     else:
-        from shotloop.daemon.mloop.archives import read_archive, read_archive_for
+        from shotloop.daemon.formats.mloop.archives import read_archive, read_archive_for
 
         past = read_archive_for(file, known) if known else read_archive(file, parameter)
     past.save(out, file)
@@ -82,8 +82,8 @@ def export(
     force: Force = False,
 ) -> None:
     """Write a log's shots as a CSV table."""
-    from shotloop.daemon.files import draft_of
-    from shotloop.daemon.log.csv_export import write_csv
+    from shotloop.daemon.core.files import draft_of
+    from shotloop.daemon.formats.csv.export import write_csv
     from shotloop.daemon.log.reader import open_log
 
     with open_log(log) as opened:
@@ -100,7 +100,7 @@ def export(
             draft_of(out).replace(out)
             typer.echo(f"Wrote {len(opened)} shots to {out}.")
         if traces := [name for name in opened.readings if opened.readings.is_array(name)]:
-            typer.echo(words.plain(f"Traces stay in the log: {', '.join(traces)}."), err=True)
+            typer.echo(formatting.plain(f"Traces stay in the log: {', '.join(traces)}."), err=True)
 
 
 def _described(path: Path) -> dict[str, dict[str, Any]]:
@@ -110,7 +110,7 @@ def _described(path: Path) -> dict[str, dict[str, Any]]:
     return describe(load_experiment(path, hardware_only=True).parameters)
 
 
-def _summary(past: "PastRun", out: Path) -> dict[str, Any]:
+def _summary(past: "ImportedRun", out: Path) -> dict[str, Any]:
     lowest = past.lowest
     return {
         "log": str(out),
@@ -131,4 +131,4 @@ def _in_words(summary: dict[str, Any]) -> str:
         rows.append(["lowest cost", f"{summary['lowest_cost']} (shot {summary['lowest_shot']})"])
     rows += [[key, ", ".join(summary[key])] for key in ("parameters", "readings") if summary[key]]
     rows += [["note", note] for note in summary["notes"]]
-    return words.table([*rows, ["log", summary["log"]]])
+    return formatting.table([*rows, ["log", summary["log"]]])

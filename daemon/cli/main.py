@@ -18,7 +18,7 @@ from shotloop.daemon.cli import (
     verbs,
     views,
 )
-from shotloop.daemon.errors import InputError, Refused
+from shotloop.daemon.core.errors import InputError, Refused
 
 app = typer.Typer(
     help="Tunes a physics apparatus unattended. Try `shotloop demo`.",

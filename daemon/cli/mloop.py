@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from shotloop.daemon.cli import words
 from shotloop.daemon.cli.options import AsJson
 from shotloop.daemon.cli.running import Resume, run_once
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core import formatting
+from shotloop.daemon.core.errors import InputError
 
 
 def mloop(
@@ -38,7 +38,7 @@ def mloop(
     """Run an M-LOOP config, with its file or shell interface."""
     from shotloop.daemon.bus.ports import free_bus
     from shotloop.daemon.config.load import parse_experiment
-    from shotloop.daemon.mloop.translate import missing_program, translate
+    from shotloop.daemon.formats.mloop.translate import missing_program, translate
 
     # M-LOOP's relative paths start where it is run, wherever the config is.
     folder = Path.cwd()
@@ -47,7 +47,7 @@ def mloop(
     translation = translate(config, folder, like_for_like=like_for_like, bus=bus, timeout=timeout)
     experiment = parse_experiment(translation.text, folder, f"the translation of {config}")
     for note in translation.notes:
-        typer.echo(words.plain(note), err=True)
+        typer.echo(formatting.plain(note), err=True)
     if print_file:
         typer.echo(translation.text, nl=False)
         return

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core.errors import InputError
 
 Config = Annotated[Path, typer.Argument(help="The experiment file.", show_default=False)]
 BusAddress = Annotated[

@@ -10,7 +10,7 @@ import typer
 
 from shotloop.daemon.cli import replay_words
 from shotloop.daemon.cli.options import AsJson, assignments
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core.errors import InputError
 
 if TYPE_CHECKING:
     from shotloop.daemon.log.reader import Log

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shotloop.daemon.cli import words
 from shotloop.daemon.cli.options import AsJson, Config
 from shotloop.daemon.cli.progress import progress_bar, show_messages
+from shotloop.daemon.core import formatting
 
 if TYPE_CHECKING:
     from shotloop.daemon.config.experiment import Experiment
@@ -109,7 +109,7 @@ def run_once(
     if as_json:
         typer.echo(json.dumps(ended | {"log": status["log"]}))
     else:
-        typer.echo(words.result(ended, units))
+        typer.echo(formatting.result(ended, units))
         if status["fallbacks"] > status["shots"] / 2 >= 10:
             typer.echo(
                 f"{status['fallbacks']} shots came too fast for the model and were fallbacks; "

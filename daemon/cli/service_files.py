@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core.errors import InputError
 
 
 def keys(
@@ -43,8 +43,8 @@ def systemd(
     ] = None,
 ) -> None:
     """Write the systemd, sysusers and udev files, and say how to install them."""
+    from shotloop.daemon.cli.units import SERVICE_USER, Instance, shared_files
     from shotloop.daemon.config.load import load_experiment
-    from shotloop.daemon.service.units import SERVICE_USER, Instance, shared_files
 
     texts = shared_files()
     commands = [

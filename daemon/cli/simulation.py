@@ -45,7 +45,7 @@ def demo(
     from shotloop.daemon.bus.ports import free_bus
     from shotloop.daemon.cli.running import run_once
     from shotloop.daemon.config.load import load_experiment
-    from shotloop.daemon.example_files import Example
+    from shotloop.daemon.simulation.example_files import Example
     from shotloop.daemon.views.launch import dashboard_beside
     from shotloop.simulators import SIMULATORS, Bench
 
@@ -77,7 +77,7 @@ def simulate(
     ] = 0.0,
 ) -> None:
     """Serve simulated instruments until Ctrl-C, and write an experiment file for them."""
-    from shotloop.daemon.example_files import Example
+    from shotloop.daemon.simulation.example_files import Example
     from shotloop.simulators import Bench, Faults
 
     example = Example(name, seed, assignments(options))
@@ -96,6 +96,6 @@ def simulate(
 
 def rehearsal(experiment: "Experiment") -> AbstractContextManager["Experiment"]:
     """The experiment with stand-ins in place of its apparatus, for `run --simulate`."""
-    from shotloop.daemon.rehearsal import rehearse
+    from shotloop.daemon.simulation.dry_run import rehearse
 
     return rehearse(experiment, lambda words: typer.echo(words, err=True))

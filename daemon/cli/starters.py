@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 from shotloop.daemon.bus import client
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core.errors import InputError
 
-TEMPLATES = Path(__file__).parent.parent / "templates"
+TEMPLATES = Path(__file__).parent / "templates"
 
 
 class Kind(StrEnum):
@@ -69,7 +69,7 @@ def schema(
     ] = Schema.experiment,
 ) -> None:
     """Print the JSON Schema of the experiment file or of the bus's messages."""
-    from shotloop.daemon.bus.json_schemas import json_schema
+    from shotloop.daemon.cli.json_schemas import json_schema
 
     typer.echo(json.dumps(json_schema(of), indent=2))
 

@@ -6,16 +6,18 @@ from typing import Annotated, Any
 import typer
 
 from shotloop.daemon.bus.client import DEFAULT_BUS
-from shotloop.daemon.cli import words
 from shotloop.daemon.cli.options import AsJson, BusAddress, KeyFile, assignments, value_of
 from shotloop.daemon.cli.verbs import Duration, Options, Shots, send
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core import formatting
+from shotloop.daemon.core.errors import InputError
 
 Name = Annotated[str, typer.Argument(help="A parameter.")]
 
 
 def _setting(answer: Any) -> str:
-    return words.table([[name, words.value(value)] for name, value in answer["values"].items()])
+    return formatting.table(
+        [[name, formatting.value(value)] for name, value in answer["values"].items()]
+    )
 
 
 def shoot(

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from shotloop.daemon.bus.client import DEFAULT_BUS, BusError, Client
-from shotloop.daemon.cli import words
 from shotloop.daemon.cli.options import AsJson, BusAddress, KeyFile, assignments
 from shotloop.daemon.cli.progress import progress_bar
+from shotloop.daemon.core import formatting
 
 Shots = Annotated[int | None, typer.Option(help="The budget, in all.")]
 Duration = Annotated[float | None, typer.Option(help="Seconds from the run's start.")]
@@ -23,7 +23,7 @@ def send(
     key: Path | None,
     as_json: bool,
     command: str,
-    describe: Callable[[Any], str] = words.status,
+    describe: Callable[[Any], str] = formatting.status,
     /,
     **arguments: Any,
 ) -> Any:
@@ -118,9 +118,9 @@ def ask(bus: BusAddress = DEFAULT_BUS, key: KeyFile = None, as_json: AsJson = Fa
 
     def describe(answer: Any) -> str:
         if answer["shot"] is None:
-            return words.plain(f"No shot ({answer['state']}): {answer['reason']}")
+            return formatting.plain(f"No shot ({answer['state']}): {answer['reason']}")
         rows = [[name, json.dumps(value)] for name, value in answer["values"].items()]
-        return words.table([["shot", str(answer["shot"])], *rows])
+        return formatting.table([["shot", str(answer["shot"])], *rows])
 
     send(bus, key, as_json, "ask", describe)
 
@@ -150,7 +150,7 @@ def tell(
 
 def best(bus: BusAddress = DEFAULT_BUS, key: KeyFile = None, as_json: AsJson = False) -> None:
     """Print the best setting so far."""
-    send(bus, key, as_json, "best", words.best)
+    send(bus, key, as_json, "best", formatting.best)
 
 
 def shots(
@@ -165,10 +165,10 @@ def shots(
     def describe(answer: Any) -> str:
         fields = ["number", "status", "source", "cost", "note"]
         rows = [
-            [words.value(shot[f] if shot[f] is not None else "") for f in fields]
+            [formatting.value(shot[f] if shot[f] is not None else "") for f in fields]
             for shot in answer["shots"]
         ]
-        return words.table([fields, *rows])
+        return formatting.table([fields, *rows])
 
     if first is None:
         with Client(bus, key=key) as client:

@@ -16,7 +16,7 @@ from shotloop.daemon.config.instruments import (
     split_reference,
 )
 from shotloop.daemon.config.parameters import ParameterSpec, build_space
-from shotloop.daemon.schema import Count, Index, Model, Name, NonNegative, Number, Positive
+from shotloop.daemon.core.schema import Count, Index, Model, Name, NonNegative, Number, Positive
 from shotloop.drivers import Driver, Quantity
 from shotloop.optimizer import Space
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from shotloop.daemon.schema import Model, Name, NonNegative, Number, Positive
+from shotloop.daemon.core.schema import Model, Name, NonNegative, Number, Positive
 from shotloop.drivers import Driver, Quantity, load_driver, scpi_driver
 
 Setting = bool | int | Number | str
@@ -80,6 +80,16 @@ class InstrumentSpec(Model):
             raise ValueError("name a driver, or declare the instrument's quantities")
         quantities = {name: spec.build() for name, spec in self.quantities.items()}
         return scpi_driver(quantities, identify=self.identify, errors=self.errors or None)
+
+    def build(self, name: str, driver_class: type[Driver]) -> Driver:
+        """The instrument's driver, not yet connected."""
+        return driver_class(
+            name,
+            self.address,
+            backend=self.backend,
+            timeout=self.timeout,
+            attributes=self.attributes,
+        )
 
 
 class ReadingSpec(Model):

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ValidationError
 
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.rules import Rules
-from shotloop.daemon.errors import InputError
-from shotloop.daemon.schema import Key, dotted, explain, models_in
+from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.schema import Key, dotted, explain, models_in
 
 MAX_FILE_BYTES = 1_000_000
 

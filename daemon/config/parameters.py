@@ -5,13 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from shotloop.daemon.schema import Model, Number, Positive
+from shotloop.daemon.core.schema import Model, Number, Positive
 from shotloop.optimizer import Choice, Parameter, Space, Waveform
 
 MAX_DIMENSIONS = 2000
-
-Value = float | int | str | list[float]
-Values = dict[str, Any]
 
 _KEYS_OF_KIND = {
     "choice": {"choices"},

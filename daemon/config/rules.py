@@ -8,7 +8,7 @@ from shotloop.daemon.bus.access import check_access
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import ReadingSpec, split_reference
 from shotloop.daemon.config.parameters import MAX_DIMENSIONS, ParameterSpec
-from shotloop.daemon.errors import suggest
+from shotloop.daemon.core.errors import suggest
 from shotloop.drivers import REDUCTIONS, Driver, Quantity
 from shotloop.optimizer import Constraint, check_strategy
 

@@ -8,8 +8,8 @@ from typing import TypeVar, get_args
 
 import numpy as np
 
-from shotloop.daemon.codec import pack, unpack
-from shotloop.daemon.log.records import Record, Shot
+from shotloop.daemon.core.codec import pack, unpack
+from shotloop.daemon.core.records import Record, Shot
 
 SUFFIX = ".journal"
 

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from shotloop.daemon.log.records import Attempt, Event, Header, Record, Shot
+from shotloop.daemon.core.records import Attempt, Event, Header, Record, Shot
 
 FORMAT = "shotloop"
 FORMAT_VERSION = 1

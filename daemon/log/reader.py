@@ -10,9 +10,9 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from shotloop.daemon.errors import InputError, suggest
+from shotloop.daemon.core.errors import InputError, suggest
+from shotloop.daemon.core.records import PAUSE_SOURCES, Attempt, Event, Header, Shot, Values
 from shotloop.daemon.log.layout import ATTEMPTS, FORMAT, FORMAT_VERSION, SHOTS, TABLES, Table
-from shotloop.daemon.log.records import PAUSE_SOURCES, Attempt, Event, Header, Shot, Values
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,10 +8,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from shotloop.daemon import posix
-from shotloop.daemon.files import draft_of, sync
+from shotloop.daemon.core import platform
+from shotloop.daemon.core.files import draft_of, sync
+from shotloop.daemon.core.records import Header, Record
 from shotloop.daemon.log.layout import FORMAT, FORMAT_VERSION, TABLES, Column, Layout
-from shotloop.daemon.log.records import Header, Record
 
 # Newer formats cannot be read by the HDF5 1.10 to 1.14 that labs have. Rows are only
 # appended, so each dataset's cache need hold no more than its last chunks.
@@ -56,7 +56,7 @@ class LogWriter:
                 self._file.flush()
 
     def publish(self, *, live: bool) -> None:
-        if live and posix.RENAMES_OPEN_FILES:
+        if live and platform.RENAMES_OPEN_FILES:
             self._file.swmr_mode = True
         else:
             self._file.close()

@@ -12,9 +12,9 @@ from itertools import chain, islice
 from typing import Any
 
 from shotloop.daemon.apparatus.user_code import describe
-from shotloop.daemon.errors import BadShot, InputError
+from shotloop.daemon.core.errors import BadShot, InputError
+from shotloop.daemon.core.records import Shot
 from shotloop.daemon.log.reader import Log
-from shotloop.daemon.log.records import Shot
 from shotloop.daemon.replay.residuals import Difference, Tolerance, compare
 from shotloop.daemon.replay.translation import CostFunction, Translator
 from shotloop.simulators import Simulator

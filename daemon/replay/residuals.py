@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shotloop.daemon.log.records import Reading
+from shotloop.daemon.core.records import Reading
 
 
 class Tolerance(NamedTuple):

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from shotloop.daemon.apparatus.outcome import Outcome
 from shotloop.daemon.config.experiment import Experiment, ObjectiveSpec, ShotSpec
 from shotloop.daemon.config.instruments import ReadingSpec, split_reference
 from shotloop.daemon.config.load import fold_case, parse_toml
-from shotloop.daemon.errors import BadShot, InputError
+from shotloop.daemon.core.errors import BadShot, InputError
+from shotloop.daemon.core.records import Shot
 from shotloop.daemon.log.reader import Log
-from shotloop.daemon.log.records import Shot
+from shotloop.daemon.objective.outcome import Outcome
 from shotloop.drivers import Trace
 from shotloop.simulators import Simulator
 

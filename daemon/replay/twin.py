@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from shotloop.daemon.config.parameters import space_from
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.replay.noise import Array, Noise
-from shotloop.daemon.replay.sound_rows import sound_rows
+from shotloop.daemon.replay.valid_rows import valid_rows
 from shotloop.optimizer import Surrogate
 
 # Fewer would leave too few held-out shots to say anything of the twin's error.
@@ -27,7 +27,7 @@ class Twin:
     def __init__(self, log: Log, *, until: int | None = None, seed: int = 0) -> None:
         settings, whole = log.settings(), log.space
         points = np.array([whole.encode(values) for values in settings]).reshape(-1, whole.dim)
-        rows, self.left_out = sound_rows(log, points, until)
+        rows, self.left_out = valid_rows(log, points, until)
         self.points, self._costs = points[rows], log.cost[rows]
         good = np.flatnonzero(np.isfinite(self._costs))
         if len(good) < FEWEST_SHOTS:

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from shotloop.daemon.apparatus.outcome import Outcome
 from shotloop.daemon.bus import messages as m
-from shotloop.daemon.errors import Refused, suggest
-from shotloop.daemon.run.health import Watch
+from shotloop.daemon.core.errors import Refused, suggest
+from shotloop.daemon.objective.outcome import Outcome
+from shotloop.daemon.run.health import HealthMonitor
 from shotloop.daemon.run.planner import Order
 from shotloop.daemon.run.plans import first_records
 from shotloop.daemon.run.run import Run
@@ -50,7 +50,7 @@ class Commands:
 
     def resume(self, _: m.Resume) -> None:
         if self.run.pause:
-            self.run.watch.forgive()
+            self.run.watch.acknowledge()
             self.run.resume("resumed on request")
 
     def stop(self, command: m.Stop) -> None:
@@ -199,7 +199,7 @@ class Commands:
         collapsed = run.pause and run.pause.kind == "collapse"
         if self._steer(message, **changes) and not collapsed:
             # What was normal may be out of reach now.
-            run.watch = Watch()
+            run.watch = HealthMonitor()
         elif collapsed and run.reference() is None:
             run.hold("user", "the reference setting is out of reach now; `resume` carries on")
 

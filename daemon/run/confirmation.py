@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable
 from typing import Any
 
-from shotloop.daemon.log.records import Shot, Values
+from shotloop.daemon.core.records import Shot, Values
 
 BEST, START = "confirm-best", "confirm-start"
 LARGEST_SHARE = 0.2

@@ -5,8 +5,9 @@ from collections import deque
 from collections.abc import Collection
 from typing import Any
 
-from shotloop.daemon.apparatus.outcome import MAX_READINGS, Outcome
-from shotloop.daemon.errors import Refused
+from shotloop.daemon.core.errors import Refused
+from shotloop.daemon.core.records import MAX_READINGS
+from shotloop.daemon.objective.outcome import Outcome
 from shotloop.daemon.run.ledger import Flight
 from shotloop.daemon.run.run import Run
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from shotloop.daemon.link import Message
+from shotloop.daemon.core.link import Message
 from shotloop.daemon.run.turn import Turn
 
 # What a new process may take to start, on a busy computer.

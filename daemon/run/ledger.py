@@ -6,7 +6,7 @@ from typing import Any
 
 from shotloop.daemon.config.experiment import StopSpec
 from shotloop.daemon.config.parameters import space_from
-from shotloop.daemon.log.records import (
+from shotloop.daemon.core.records import (
     Attempt,
     Event,
     Header,

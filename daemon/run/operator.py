@@ -7,8 +7,8 @@ from typing import Any
 
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.parameters import space_from
-from shotloop.daemon.link import Message
-from shotloop.daemon.log.records import Readings, Values
+from shotloop.daemon.core.link import Message
+from shotloop.daemon.core.records import Readings, Values
 from shotloop.daemon.run.jobs import Jobs
 from shotloop.daemon.run.ledger import Flight
 from shotloop.daemon.run.run import Run

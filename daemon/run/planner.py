@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from shotloop.daemon.link import Message
-from shotloop.daemon.log.records import Steering, Values
+from shotloop.daemon.core.link import Message
+from shotloop.daemon.core.records import Steering, Values
 from shotloop.daemon.run.tally import Tally
 from shotloop.daemon.run.turn import Turn
 from shotloop.optimizer import Space

@@ -6,7 +6,7 @@ from typing import Any
 from shotloop.daemon.bus.messages import Extend, Plan
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.parameters import describe
-from shotloop.daemon.log.records import Header, Steering, Values
+from shotloop.daemon.core.records import Header, Steering, Values
 from shotloop.optimizer import check_strategy
 
 

@@ -4,11 +4,18 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from shotloop.daemon.apparatus.outcome import MAX_READINGS
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.log.records import PAUSE_SOURCES, Attempt, Header, Setting, Shot, Values
+from shotloop.daemon.core.records import (
+    MAX_READINGS,
+    PAUSE_SOURCES,
+    Attempt,
+    Header,
+    Setting,
+    Shot,
+    Values,
+)
 from shotloop.daemon.run.confirmation import affordable_repeats
-from shotloop.daemon.run.health import Finding, Watch
+from shotloop.daemon.run.health import Finding, HealthMonitor
 from shotloop.daemon.run.ledger import SAFE_PAUSES, Cause, Flight, Ledger
 from shotloop.daemon.run.planner import Order
 from shotloop.daemon.run.turn import Memory, Turn
@@ -23,7 +30,7 @@ class Run(Ledger):
     def __init__(self, experiment: Experiment, turn: Turn, memory: Memory, header: Header) -> None:
         super().__init__(turn, memory, header)
         self.experiment = experiment
-        self.watch = Watch()
+        self.watch = HealthMonitor()
         self.stop_request = ""
         self.waiting_for = ""
         self._next_start = self._next_pause_shot = -math.inf
@@ -187,12 +194,12 @@ class Run(Ledger):
         if not self.experiment.health.watch or shot.source == "keep-warm":
             return None
         point, reference = self.whole_space.encode(shot.values), shot.source in _REFERENCES
-        return self.watch.see(shot.number, point, shot.values, shot.cost, reference=reference)
+        return self.watch.update(shot.number, point, shot.values, shot.cost, reference=reference)
 
     def reference(self) -> Values | None:
         """Where the watch wants a shot. If steering has put that out of reach, it starts over."""
         if self.watch.wanted is not None and not self.planner.allows(self.watch.wanted):
-            self.watch = Watch()
+            self.watch = HealthMonitor()
         wanted: Values | None = self.watch.wanted
         return wanted
 

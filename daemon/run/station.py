@@ -8,9 +8,9 @@ from typing import Protocol
 
 from shotloop.daemon.bus.messages import Plan
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.errors import Refused
-from shotloop.daemon.link import Message
-from shotloop.daemon.log.records import Header, Record, Shot
+from shotloop.daemon.core.errors import Refused
+from shotloop.daemon.core.link import Message
+from shotloop.daemon.core.records import Header, Record, Shot
 from shotloop.daemon.run.desk import Desk
 from shotloop.daemon.run.operator import Operator
 from shotloop.daemon.run.plans import first_records

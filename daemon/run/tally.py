@@ -4,7 +4,7 @@ import math
 from collections import Counter, deque
 
 from shotloop.daemon.config.experiment import StopSpec
-from shotloop.daemon.log.records import PAUSE_SOURCES, Attempt, Shot
+from shotloop.daemon.core.records import PAUSE_SOURCES, Attempt, Shot
 
 
 class Tally:

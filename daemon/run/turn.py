@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from shotloop.daemon.link import Message
-from shotloop.daemon.log.records import Event, Record
+from shotloop.daemon.core.link import Message
+from shotloop.daemon.core.records import Event, Record
 
 
 @dataclass

@@ -8,7 +8,7 @@ import threading
 
 from shotloop.daemon.apparatus.shell import split_command
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.log.records import Event
+from shotloop.daemon.core.records import Event
 
 logger = logging.getLogger(__name__)
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import zmq
 
-from shotloop.daemon import posix
 from shotloop.daemon.bus import messages
 from shotloop.daemon.bus.access import Bus, bind_bus
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.log.records import Event, Shot
+from shotloop.daemon.core import platform
+from shotloop.daemon.core.records import Event, Shot
 from shotloop.daemon.run.station import Station
 from shotloop.daemon.run.status import status_of
 from shotloop.daemon.run.turn import Turn
@@ -60,7 +60,7 @@ def open_daemon(experiment: Experiment) -> Iterator["Daemon"]:
         contextlib.closing(Supervisor(context)) as supervisor,
     ):
         daemon = Daemon(experiment, bus, supervisor)
-        with posix.noting_signals(daemon.note_signal):
+        with platform.noting_signals(daemon.note_signal):
             try:
                 yield daemon
             except BaseException:
@@ -72,7 +72,7 @@ def open_daemon(experiment: Experiment) -> Iterator["Daemon"]:
 
 def _make_safe_unaided(experiment: Experiment) -> None:
     """The main loop itself has failed in mid-run, so nothing of it can be relied on."""
-    from shotloop.daemon.apparatus.parking import make_safe
+    from shotloop.daemon.apparatus.safe_state import make_safe
 
     for why in make_safe(experiment).failures.values():
         logger.critical("the apparatus is NOT at its safe values: %s", why)
@@ -100,7 +100,7 @@ class Daemon:
         self.training = Training(trainer, self.station, self.storage)
         one_thread = dict.fromkeys(THREAD_LIMITS, "1")
         self.streamer = supervisor.add(
-            "streamer", "shotloop.daemon.log.streamer", environment=one_thread
+            "streamer", "shotloop.daemon.streamer", environment=one_thread
         )
         self.signalled = False
         self.sequence = 0

@@ -8,7 +8,7 @@ from typing import Any
 import zmq
 
 from shotloop.daemon.bus import messages
-from shotloop.daemon.errors import InputError, Refused
+from shotloop.daemon.core.errors import InputError, Refused
 from shotloop.daemon.run.commands import Commands
 from shotloop.daemon.run.station import Station
 from shotloop.daemon.service.storage import DataFolder

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.parameters import describe
-from shotloop.daemon.errors import InputError
-from shotloop.daemon.files import write_durably
-from shotloop.daemon.link import Message
+from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.files import write_durably
+from shotloop.daemon.core.link import Message
+from shotloop.daemon.core.platform import sync_folder
+from shotloop.daemon.core.records import Header, Record, Shot
 from shotloop.daemon.log.journal import SUFFIX, Journal
-from shotloop.daemon.log.records import Header, Record, Shot
-from shotloop.daemon.posix import sync_folder
 from shotloop.daemon.run.turn import Memory
 
 MEMORY_FILE = "memory.json"

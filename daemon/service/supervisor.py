@@ -12,9 +12,9 @@ from pathlib import Path
 
 import zmq
 
-from shotloop.daemon import posix
-from shotloop.daemon.codec import pack, unpack
-from shotloop.daemon.link import Message
+from shotloop.daemon.core import platform
+from shotloop.daemon.core.codec import pack, unpack
+from shotloop.daemon.core.link import Message
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.1, 30.0
 # A child that has lived this long was not failing at start, and is replaced at once.
@@ -80,7 +80,7 @@ class Child:
 
     def interrupt(self) -> None:
         if self.process and self.process.greeted:
-            posix.interrupt(self.process.popen.pid)
+            platform.interrupt(self.process.popen.pid)
 
     def inspect(self, now: float) -> str:
         """Replace the process if it has died or been left stopped, and say what became of it."""
@@ -98,7 +98,7 @@ class Child:
             why = (
                 f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             )
-        elif not posix.is_suspended(process.popen.pid):
+        elif not platform.is_suspended(process.popen.pid):
             self._suspended_since = None
             return ""
         else:
@@ -133,7 +133,7 @@ class Child:
             bufsize=0,
             cwd=self._folder,
             env={**os.environ, "PYTHONUNBUFFERED": "1", **self._environment},
-            **posix.own_process_group(),
+            **platform.own_process_group(),
         )
         # Any local program could connect to the port, so a child is known by a secret.
         identity = secrets.token_hex(16)
@@ -198,7 +198,7 @@ class Supervisor:
 
 def _end(process: _Process | None) -> None:
     if process is not None:
-        posix.kill_group(process.popen.pid)
+        platform.kill_group(process.popen.pid)
         # Its instruments must be free before the next process opens them, but never hang on it.
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.popen.wait(0.1)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shotloop.daemon.link import Message
+from shotloop.daemon.core.link import Message
 from shotloop.daemon.run.station import Station
 from shotloop.daemon.service.storage import DataFolder
 from shotloop.daemon.service.supervisor import Child

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from shotloop.daemon import posix
-from shotloop.daemon.link import Link
+from shotloop.daemon.core import platform
+from shotloop.daemon.core.link import Link
 from shotloop.daemon.trainer.learner import Learner
 
 
 def main() -> None:
     link = Link()
-    posix.lower_priority(10)
+    platform.lower_priority(10)
     learner: Learner | None = None
     while True:
         order = link.receive()

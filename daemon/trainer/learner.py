@@ -5,10 +5,10 @@ import secrets
 from pathlib import Path
 
 from shotloop.daemon.config.parameters import space_from
-from shotloop.daemon.errors import InputError
-from shotloop.daemon.link import Link
+from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.link import Link
+from shotloop.daemon.core.records import Attempt, Header, Record, Setting, Shot, Steering
 from shotloop.daemon.log.journal import Journal
-from shotloop.daemon.log.records import Attempt, Header, Record, Setting, Shot, Steering
 from shotloop.optimizer import Optimizer, Proposal
 
 MOST_AHEAD = 16

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from shotloop.daemon.config.parameters import space_from
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.records import Header, Values
 from shotloop.daemon.log.reader import Log, open_log
-from shotloop.daemon.log.records import Header, Values
 
 
 def check_warm_start(path: Path, parameters: Mapping[str, Mapping[str, Any]]) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from shotloop.daemon.core.records import Values
 from shotloop.daemon.log.reader import Log
-from shotloop.daemon.log.records import Values
 from shotloop.daemon.views.findings import examine
 from shotloop.daemon.views.landscape import Landscape
 from shotloop.daemon.views.shots import Objective, Shots, ceiling_of, evenly

@@ -7,8 +7,8 @@ import threading
 import time
 from typing import Any
 
-from shotloop.daemon import posix
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core import platform
+from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.views.board import Board
 from shotloop.daemon.views.feed import Feed, Followed
 from shotloop.daemon.views.launch import child
@@ -96,7 +96,7 @@ def _analyse(path: str, best: dict[str, Any] | None) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    posix.lower_priority(LOWEST_PRIORITY)
+    platform.lower_priority(LOWEST_PRIORITY)
     # When the dashboard goes, so does this, without a word.
     with contextlib.suppress(KeyboardInterrupt, BrokenPipeError), open(1, "wb") as replies:
         for request in sys.stdin.buffer:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from shotloop.daemon import posix
+from shotloop.daemon.core import platform
 
 USUAL_PORT = 8710
 NICENESS = 5
@@ -16,7 +16,7 @@ def serve_dashboard(
     bus: str, key: Path | None, port: int | None, announce: Callable[[str], object]
 ) -> None:
     """Serve until interrupted. With no port, take the usual one, or any if that is busy."""
-    posix.lower_priority(NICENESS)
+    platform.lower_priority(NICENESS)
     token = secrets.token_urlsafe(16)
     with _listen(port) as listener:
         # After the #, the token reaches the page's script but no request line or referrer.
@@ -47,5 +47,5 @@ def _listen(port: int | None) -> socket.socket:
 
 
 if __name__ == "__main__":
-    posix.die_when_closed(sys.stdin.fileno())
+    platform.die_when_closed(sys.stdin.fileno())
     serve_dashboard(sys.argv[1], None, 0, lambda address: print(address, flush=True))

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from shotloop.daemon.bus.client import BusError, Client, Subscription
+from shotloop.daemon.core.records import Event
 from shotloop.daemon.log.reader import LogError, open_log
-from shotloop.daemon.log.records import Event
 from shotloop.daemon.views import live
 from shotloop.daemon.views.board import Board
 from shotloop.daemon.views.cost_figure import cost_figure, cost_note

@@ -4,10 +4,10 @@ from typing import Any, cast
 
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.load import fold_case, parse_toml
+from shotloop.daemon.core.records import Header
 from shotloop.daemon.log.reader import Log
-from shotloop.daemon.log.records import Header
 from shotloop.daemon.run.health import Finding, review
-from shotloop.daemon.run.spoiled import spoiled
+from shotloop.daemon.run.health.offline import spoiled
 from shotloop.daemon.views.shots import Shots
 from shotloop.daemon.views.theme import Array
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from shotloop.daemon import posix
+from shotloop.daemon.core import platform
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -33,7 +33,7 @@ def child(module: str, *arguments: str, **options: Any) -> Iterator[subprocess.P
 @contextmanager
 def dashboard_beside(bus: str) -> Iterator[str]:
     """Run a dashboard in a process of its own, on a free port. Gives the page's address."""
-    with child("dashboard", bus, **posix.own_process_group()) as process:
+    with child("dashboard", bus, **platform.own_process_group()) as process:
         assert process.stdout is not None
         if not (address := process.stdout.readline().strip()):
             raise OSError("the dashboard could not start")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from shotloop.daemon.cli import words
-from shotloop.daemon.log.records import PAUSE_SOURCES
+from shotloop.daemon.core import formatting
+from shotloop.daemon.core.records import PAUSE_SOURCES
 from shotloop.daemon.views.amounts import amount, count, span
 from shotloop.daemon.views.markup import Html, bar, card, join, tag, tile
 from shotloop.daemon.views.shots import Objective, Shots
@@ -157,5 +157,5 @@ def plain_answer(status: Status, readable: bool) -> Html:
     if not readable:
         note = f"The other figures need the log, {status['log']}, which cannot be read from here."
     values = status["best"]["values"].items()
-    pairs = (tag("p", tag("span.note", name), words.value(value)) for name, value in values)
+    pairs = (tag("p", tag("span.note", name), formatting.value(value)) for name, value in values)
     return card("Best setting", note, tag("div.pairs", *pairs))

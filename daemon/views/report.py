@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import h5py
 
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.views import sections
 from shotloop.daemon.views.amounts import count

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from shotloop.daemon.core.records import Header
 from shotloop.daemon.log.reader import Log
-from shotloop.daemon.log.records import Header
 from shotloop.daemon.views.theme import Array, titled
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from shotloop.daemon.log.records import Event
+from shotloop.daemon.core.records import Event
 from shotloop.daemon.views.markup import Html, tag
 
 MOST_EVENTS = 200

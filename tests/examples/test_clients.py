@@ -14,7 +14,7 @@ import pytest
 import zmq
 from lab import Lab
 
-from shotloop.daemon.bus.json_schemas import json_schema
+from shotloop.daemon.cli.json_schemas import json_schema
 from shotloop.daemon.cli.starters import Kind, init
 
 CLIENTS = Path(__file__).parents[2] / "examples" / "clients"

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from shotloop.daemon.apparatus.knobs import Knobs
-from shotloop.daemon.apparatus.rig import Rig
+from shotloop.daemon.apparatus.actuators import Knobs
+from shotloop.daemon.apparatus.instruments import Rig
 from shotloop.daemon.apparatus.user_code import load_function
 from shotloop.daemon.config.load import load_experiment
-from shotloop.daemon.example_files import Example
+from shotloop.daemon.simulation.example_files import Example
 from shotloop.simulators import SIMULATORS, Bench, load_simulator
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -8,10 +8,10 @@ from lab import eventually
 from scipy.io import loadmat, savemat
 
 from shotloop.daemon.apparatus import exchange
-from shotloop.daemon.apparatus.control import Interrupted
-from shotloop.daemon.apparatus.outcome import ShotFault
+from shotloop.daemon.apparatus.job_context import Interrupted
 from shotloop.daemon.config.load import parse_experiment
-from shotloop.daemon.errors import NotReady
+from shotloop.daemon.core.errors import NotReady
+from shotloop.daemon.objective.outcome import ShotFault
 
 PARAMETERS = "[parameters.x]\nmin = 0\nmax = 1\n"
 
@@ -58,7 +58,7 @@ def test_an_answer_is_not_taken_while_its_writer_has_it_open(tmp_path, monkeypat
     bench = Bench(tmp_path)
     shot = bench.fire()
     with bench.output.open("w", buffering=1) as file:
-        if not exchange.posix.is_being_written(bench.output):
+        if not exchange.platform.is_being_written(bench.output):
             file.write("cost = 1\n")
             pytest.skip("this system cannot tell that a file is open")
         file.write("cost = 1\n")

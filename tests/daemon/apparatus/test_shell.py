@@ -4,9 +4,9 @@ import sys
 import pytest
 from lab import eventually, is_running
 
-from shotloop.daemon.apparatus.outcome import ShotFault
 from shotloop.daemon.apparatus.shell import shell_acquire
 from shotloop.daemon.config.load import parse_experiment
+from shotloop.daemon.objective.outcome import ShotFault
 
 FILE = f"""
 [parameters.ramp]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shotloop.daemon.bus.messages import COMMANDS, decode, encode, parse
-from shotloop.daemon.errors import Refused
+from shotloop.daemon.core.errors import Refused
 
 CODES = {"bad_message", "too_large", "unknown_command", "bad_argument"}
 FIELDS = sorted({field for model in COMMANDS.values() for field in model.model_fields})

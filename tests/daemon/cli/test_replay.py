@@ -12,9 +12,9 @@ import tomlkit
 from lab import SHOTLOOP, free_bus
 from replay import example_header, random_shots
 
-from shotloop.daemon.example_files import Example
 from shotloop.daemon.log.reader import open_log
 from shotloop.daemon.log.writer import write_log
+from shotloop.daemon.simulation.example_files import Example
 from shotloop.simulators import SIMULATORS, Bench
 
 OWN_SIMULATOR = """

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from shotloop.daemon.cli.service_files import keys, systemd
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core.errors import InputError
 
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
 

@@ -8,10 +8,10 @@ import pytest
 
 from shotloop.daemon.apparatus.shell import shell_acquire
 from shotloop.daemon.apparatus.user_code import load_function
-from shotloop.daemon.bus.json_schemas import json_schema
+from shotloop.daemon.cli.json_schemas import json_schema
 from shotloop.daemon.cli.starters import Kind, Schema, init
 from shotloop.daemon.config.load import load_experiment, parse_experiment
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core.errors import InputError
 
 ROOT = Path(__file__).parents[3]
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shotloop.daemon.config.load import ExperimentError, load_experiment, parse_experiment
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core.errors import InputError
 
 GOOD = """
 name = "coil"

@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shotloop.daemon import open_log, posix
+from shotloop.daemon import open_log
+from shotloop.daemon.core import platform
+from shotloop.daemon.core.records import Attempt, Event, Header, Shot
 from shotloop.daemon.log.journal import Journal
 from shotloop.daemon.log.layout import Layout
 from shotloop.daemon.log.reader import LogError
-from shotloop.daemon.log.records import Attempt, Event, Header, Shot
-from shotloop.daemon.log.streamer import Stream
 from shotloop.daemon.log.writer import LogWriter, write_log
+from shotloop.daemon.streamer.__main__ import Stream
 
 HEADER = Header(
     "µ-trap",
@@ -87,7 +88,7 @@ def test_readings_that_appear_grow_or_change_kind_are_all_streamed(tmp_path_fact
 
 @pytest.mark.parametrize("as_on_windows", [False, True])
 def test_a_live_log_is_read_from_another_process(tmp_path, monkeypatch, as_on_windows):
-    monkeypatch.setattr(posix, "RENAMES_OPEN_FILES", not as_on_windows)
+    monkeypatch.setattr(platform, "RENAMES_OPEN_FILES", not as_on_windows)
     journal = Journal(tmp_path / "a.journal", create=True)
     journal.commit([HEADER, shot(0)])
     stream = Stream(journal.path, tmp_path / "a.h5")

@@ -10,9 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from replay import example_header, fired, random_shots
 
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.records import Attempt, Header, Shot
 from shotloop.daemon.log.reader import open_log
-from shotloop.daemon.log.records import Attempt, Header, Shot
 from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.replay.against_simulator import replay
 from shotloop.daemon.replay.choosing import choose
@@ -188,7 +188,7 @@ def test_a_real_log_gets_residuals_and_no_search_for_a_flattering_index(replayed
 )
 def test_a_bad_shot_agrees_only_with_a_bad_shot(replayed, own, body):
     model = own(
-        "from shotloop.daemon.errors import BadShot\n"
+        "from shotloop.daemon.core.errors import BadShot\n"
         f"def model(values):\n    if values['x'] == 1: {body}\n    return 2 * values['x'], 0.1"
     )
     shots = line()

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from replay import example_header, random_shots, tuned
 
-from shotloop.daemon.errors import InputError
+from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.records import Event, Header, Shot
 from shotloop.daemon.log.reader import open_log
-from shotloop.daemon.log.records import Event, Header, Shot
 from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.replay.trials import as_logged, trials
 from shotloop.daemon.replay.twin import Twin

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from shotloop.daemon.log.records import Shot
+from shotloop.daemon.core.records import Shot
 from shotloop.daemon.run.confirmation import BEST, START, Confirmation, affordable_repeats
 
 

@@ -8,8 +8,8 @@ from health_alarms import READINGS, SEARCHERS, Run
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shotloop.daemon.run.finding import Seen
-from shotloop.daemon.run.health import Watch, review
+from shotloop.daemon.run.health import HealthMonitor, review
+from shotloop.daemon.run.health.finding import Sample
 
 ONSET = 200
 
@@ -71,7 +71,7 @@ def test_a_stuck_reading_is_found_within_ten_shots(reading, searcher):
 def test_a_stuck_reading_is_reported_once_and_again_some_time_after_being_forgiven():
     run = Run(stuck_at=ONSET).take(300).take(100)
     assert kinds(run) == ["stuck"]
-    run.watch.forgive()
+    run.watch.acknowledge()
     assert kinds(run.take(45)) == ["stuck"]
     assert kinds(run.take(15)) == ["stuck", "stuck"]
 
@@ -135,7 +135,7 @@ def test_review_sees_a_signal_go_and_come_back():
 
 def test_a_forgiven_collapse_is_the_new_normal():
     run = Run(illness=lost).take(300)
-    run.watch.forgive()
+    run.watch.acknowledge()
     assert run.watch.wanted is None
     assert kinds(run.take(300)) == ["collapse"]
 
@@ -152,23 +152,25 @@ def test_references_in_flight_after_the_verdict_are_ignored():
     run = until_suspicious(Run(searcher="restarts", seed=1))
     reference = run.watch.wanted
     assert run.take(12).watch.wanted is None
-    assert [run.watch.see(n, reference, None, n, reference=True) for n in range(15)] == [None] * 15
+    assert [run.watch.update(n, reference, None, n, reference=True) for n in range(15)] == [
+        None
+    ] * 15
 
 
 def test_a_reference_that_cannot_be_had_is_given_up():
     run = until_suspicious(Run(illness=lost))
     elsewhere = run.watch.wanted + 0.2
-    assert not any(run.watch.see(n, elsewhere, None, n, reference=True) for n in range(12))
+    assert not any(run.watch.update(n, elsewhere, None, n, reference=True) for n in range(12))
     assert run.watch.wanted is None
 
 
 def test_memory_is_bounded():
     def remembered():
-        return sum(type(thing) is Seen for thing in gc.get_objects())
+        return sum(type(thing) is Sample for thing in gc.get_objects())
 
-    before, watch, rng = remembered(), Watch(), np.random.default_rng(0)
+    before, watch, rng = remembered(), HealthMonitor(), np.random.default_rng(0)
     for number in range(5000):
-        watch.see(number, rng.random(3), None, rng.normal())
+        watch.update(number, rng.random(3), None, rng.normal())
     assert remembered() - before < 400
 
 
@@ -179,7 +181,12 @@ stretches = st.tuples(costs, st.sampled_from([0, 1]), st.integers(1, 40), st.boo
 @settings(max_examples=60)
 @given(st.lists(stretches, max_size=12))
 def test_any_costs_give_orderly_findings(history):
-    watch, rng, numbers, collapsed = Watch(), np.random.default_rng(0), itertools.count(), False
+    watch, rng, numbers, collapsed = (
+        HealthMonitor(),
+        np.random.default_rng(0),
+        itertools.count(),
+        False,
+    )
     table = []
     for level, noise, length, forgive in history:
         for number in itertools.islice(numbers, length):
@@ -187,13 +194,13 @@ def test_any_costs_give_orderly_findings(history):
             point = rng.random(2) if wanted is None else wanted
             cost = None if level is None else level + noise * rng.normal()
             table.append((number, point, cost))
-            if finding := watch.see(number, point, point, cost, reference=wanted is not None):
+            if finding := watch.update(number, point, point, cost, reference=wanted is not None):
                 assert finding.since <= number
                 assert (finding.kind == "recovered") == collapsed
                 collapsed = finding.kind == "collapse"
             assert (watch.wanted is not None) == (collapsed or watch.suspicion is not None)
         if forgive:
-            watch.forgive()
+            watch.acknowledge()
             collapsed = False
     columns = [[row[column] for row in table] for column in range(3)]
     assert all(finding.since < len(table) for finding in review(*columns))

@@ -11,8 +11,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from state_machine import Driven
 
 from shotloop.daemon.config.load import parse_experiment
-from shotloop.daemon.errors import Refused
-from shotloop.daemon.log.records import Attempt, Setting, Shot
+from shotloop.daemon.core.errors import Refused
+from shotloop.daemon.core.records import Attempt, Setting, Shot
 
 COMMON = """
 constraints = ["x + y <= 1.5"]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given
 from hypothesis import strategies as st
 
-from shotloop.daemon.log.records import Attempt, Event, Header, Shot
+from shotloop.daemon.core.records import Attempt, Event, Header, Shot
 from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.views import Report
 from shotloop.daemon.views.amounts import amount, span

@@ -12,7 +12,7 @@ from lab import SHOTLOOP, eventually, free_bus
 from playwright.sync_api import expect
 from views import chromium, write_made_up_log
 
-from shotloop.daemon.log.records import Attempt, Event, Header, Shot
+from shotloop.daemon.core.records import Attempt, Event, Header, Shot
 from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.views import Report
 from shotloop.daemon.views.launch import dashboard_beside

@@ -1,0 +1,1 @@
+"""What every layer shares: records, messages between processes, errors and platform calls."""

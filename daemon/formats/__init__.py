@@ -1,0 +1,1 @@
+"""Other programs' files: CSV and M-LOOP's."""

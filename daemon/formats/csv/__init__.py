@@ -1,0 +1,1 @@
+"""Tables of shots, read as people save them and written for spreadsheets."""

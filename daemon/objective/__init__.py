@@ -1,0 +1,1 @@
+"""Turns what a shot gave into its cost."""

@@ -1,0 +1,99 @@
+"""The best that the run has done reliably: a known setting, and what to expect of it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shotloop.daemon.run.health.finding import Sample
+
+# Shares of the signal: the gap between a good setting's cost and a poor one's.
+DRIFT_SHARE = 0.2
+COLLAPSE_SHARE = 0.7
+FLOOR_SHARE = 0.15  # poor costs that lie this close together are the no-signal floor
+# Shares of the cost itself. A run that began near its optimum has seen only a small gap.
+SMALLEST_CHANGE = 0.05
+COLLAPSE_WITHOUT_FLOOR = 0.6
+# In the unit cube. Settings this close count as neighbours, however tightly the run converged.
+SMALLEST_RADIUS = 0.02
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A good shot, with the median cost and the scatter of the shots around it.
+
+    Neighbours are chosen by position and not by cost, so one lucky shot sets no expectation.
+    `poor` and `worst` are the costs that the run's poorer shots commonly, and at worst, gave.
+    """
+
+    shot: Sample
+    expected: float
+    scatter: float
+    neighbours: int
+    radius: float
+    poor: float
+    worst: float
+
+    @cached_property
+    def collapse(self) -> float:
+        """The shortfall at which the signal counts as gone."""
+        signal = self.poor - self.expected
+        floor_seen = self.worst - self.poor < FLOOR_SHARE * signal
+        share = SMALLEST_CHANGE if floor_seen else COLLAPSE_WITHOUT_FLOOR
+        return max(COLLAPSE_SHARE * signal, share * abs(self.expected), 2 * self.scatter)
+
+    @cached_property
+    def drift(self) -> float:
+        """The smallest shortfall worth reporting."""
+        signal = self.poor - self.expected
+        return max(DRIFT_SHARE * signal, SMALLEST_CHANGE * abs(self.expected), self.scatter)
+
+    def distance(self, shot: Sample) -> float:
+        offset = shot.point - self.shot.point
+        return math.sqrt(offset @ offset)
+
+    def yields_to(self, other: "Baseline") -> bool:
+        """Whether the other is better, or about as good and better founded."""
+        allowance = self.drift if other.neighbours > self.neighbours else 0.0
+        return other.expected < self.expected + allowance
+
+
+def find_baseline(shots: Sequence[Sample], poor: float, worst: float) -> Baseline | None:
+    """The best neighbourhood, a quarter of these shots; None if bad shots spoil every one."""
+    size = len(shots) // 4
+    points = np.array([shot.point for shot in shots])
+    costs = np.array([shot.cost for shot in shots])
+    distances = _distances(points)
+    around = np.argsort(distances[np.argsort(costs)[:size]], axis=1)[:, :size]
+    medians = np.sort(costs[around], axis=1)[:, size // 2]
+    members = around[np.argmin(medians)]
+    expected = float(medians.min())
+    if math.isinf(expected):
+        return None
+
+    # The reference is the most central of the members that did as well as expected.
+    good = members[costs[members] <= expected]
+    spans = distances[good][:, members]
+    central = np.argmin(spans.sum(axis=1))
+    radius = max(float(np.sort(spans[central])[size * 3 // 4]), SMALLEST_RADIUS)
+    spread = scatter(costs[members].tolist())
+    return Baseline(shots[good[central]], expected, spread, size, radius, poor, worst)
+
+
+def _distances(points: NDArray[np.float64]) -> NDArray[np.float64]:
+    products = points @ points.T
+    squares = products.diagonal()
+    return np.sqrt(np.abs(squares[:, None] + squares - 2 * products))
+
+
+def scatter(costs: Sequence[float]) -> float:
+    """A standard deviation of the good shots that an outlier at either end does not inflate."""
+    ordered = sorted(cost for cost in costs if cost < math.inf)
+    if len(ordered) < 2:
+        return 0.0
+    cut = len(ordered) // 6
+    # Nearly the 16th and 84th percentiles, which lie two standard deviations apart.
+    return (ordered[-1 - cut] - ordered[cut]) / 2

@@ -1,0 +1,1 @@
+"""Experiments on simulated instruments, for `demo`, `simulate` and `run --simulate`."""

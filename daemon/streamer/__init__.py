@@ -1,0 +1,1 @@
+"""The process that follows the journal into the HDF5 log."""
