@@ -1,7 +1,13 @@
 """The VISA transport and the instrument drivers. PyVISA itself loads at the first `open()`."""
 
 from shotloop.drivers.driver import Driver
-from shotloop.drivers.errors import DriverError, InstrumentError, Overload, TransportError
+from shotloop.drivers.errors import (
+    DriverError,
+    InstrumentError,
+    Overload,
+    TransportError,
+    WrongInstrument,
+)
 from shotloop.drivers.loading import DRIVERS, load_driver, scpi_driver
 from shotloop.drivers.quantity import KINDS, Quantity, channels, setting
 from shotloop.drivers.signals import REDUCTIONS, Curve, Trace
@@ -18,6 +24,7 @@ __all__ = [
     "Quantity",
     "Trace",
     "TransportError",
+    "WrongInstrument",
     "channels",
     "load_driver",
     "scpi_driver",

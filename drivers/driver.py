@@ -2,20 +2,58 @@
 
 from __future__ import annotations
 
-import contextlib
 import difflib
+import functools
+import re
 import threading
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 from shotloop.drivers import scpi
-from shotloop.drivers.errors import DriverError, InstrumentError, Overload, Silence, TransportError
+from shotloop.drivers.errors import (
+    DriverError,
+    InstrumentError,
+    Overload,
+    Silence,
+    TransportError,
+    WrongInstrument,
+)
 from shotloop.drivers.quantity import Quantity
+from shotloop.drivers.resolution import Resolution
 
 if TYPE_CHECKING:
     from shotloop.drivers.transport import Transport
 
 _LONGEST_ERROR_QUEUE = 64
+_QUIET_AFTER_REPLY = 0.01  # seconds
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _doing(what: str) -> Callable[[_Method], _Method]:
+    """Say in any error who was doing what, and hang up if a reply may still be on its way.
+
+    Not a context manager: a signal handler that raised within one's exit would leave the lock held.
+    """
+
+    def decorate(method: _Method) -> _Method:
+        @functools.wraps(method)
+        def guarded(self: Driver, *args: Any, **kwargs: Any) -> Any:
+            with self._lock:
+                try:
+                    return method(self, *args, **kwargs)
+                except BaseException as error:
+                    if not isinstance(error, InstrumentError | Overload | ValueError):
+                        self._out_of_step = not isinstance(error, Silence)
+                        self.close()
+                    who = f"{self.name} ({self.address})"
+                    if isinstance(error, DriverError | ValueError) and who not in str(error):
+                        error.args = (f"{who}, {what.format(*args, *kwargs.values())}: {error}",)
+                    raise
+
+        return cast(_Method, guarded)
+
+    return decorate
 
 
 class Driver:
@@ -24,6 +62,7 @@ class Driver:
     quantities: ClassVar[Mapping[str, Quantity]] = {}
     identify: ClassVar[str | None] = "*IDN?"
     errors: ClassVar[str | None] = "SYST:ERR?"
+    model_pattern: str = ""  # a regular expression that the identity must contain, in any case
     device_clear: ClassVar[bool] = True  # on opening GPIB, USB, VXI-11 or HiSLIP
     largest_upload: ClassVar[int] = 0  # bytes that it may still await from a killed process
 
@@ -45,39 +84,40 @@ class Driver:
         self._transport: Transport | None = None
         self._has_error_queue = self.errors is not None
         self._out_of_step = False  # its last answer was not to the question
+        self._last_reply = ""
+        self._resolutions: dict[str, Resolution] = {}
         self._lock = threading.RLock()
 
     @property
     def is_open(self) -> bool:
         return self._transport is not None
 
+    @_doing("connecting")
     def open(self) -> str:
         """Connect, get in step with the instrument, and return its identity. Moves nothing."""
         from shotloop.drivers.handshake import QUIET, resynchronise
         from shotloop.drivers.transport import Transport
 
-        with self._doing("connecting"):
+        self.close()
+        self._transport = Transport(self.address, self.backend, self.timeout, self.attributes)
+        try:
+            if self.device_clear:
+                self._transport.clear()
+            if self._out_of_step and not self._transport.is_stream:
+                # Only then: on GPIB and USB, a read with nothing to read upsets some models.
+                self._transport.drain(QUIET)
+            self.greet()
+            if self.identify is not None:
+                answer = resynchronise(self._transport, self.identify.encode(), self.largest_upload)
+                self.identity = _text(answer)
+            elif self._transport.is_serial:
+                # With no question to ask, only waiting gets rid of a late reply.
+                self._transport.drain(self.timeout)
+            self._check_model()
+            self._find_error_queue()
+        except BaseException:
             self.close()
-            self._transport = Transport(self.address, self.backend, self.timeout, self.attributes)
-            try:
-                if self.device_clear:
-                    self._transport.clear()
-                if self._out_of_step and not self._transport.is_stream:
-                    # Only then: on GPIB and USB, a read with nothing to read upsets some models.
-                    self._transport.drain(QUIET)
-                self.greet()
-                if self.identify is not None:
-                    answer = resynchronise(
-                        self._transport, self.identify.encode(), self.largest_upload
-                    )
-                    self.identity = _text(answer)
-                elif self._transport.is_serial:
-                    # With no question to ask, only waiting gets rid of a late reply.
-                    self._transport.drain(self.timeout)
-                self._find_error_queue()
-            except BaseException:
-                self.close()
-                raise
+            raise
         return self.identity
 
     def close(self) -> None:
@@ -85,42 +125,66 @@ class Driver:
         if transport is not None:
             transport.close()
 
+    @_doing("reading {}")
     def get(self, quantity: str) -> Any:
-        with self._doing(f"reading {quantity}"):
-            row = self._row(quantity)
-            if row.get is None:
-                raise ValueError("it cannot be read")
-            return row.parse(self.query(row.get)) if isinstance(row.get, str) else row.get(self)
+        row = self._row(quantity)
+        if row.get is None:
+            raise ValueError("it cannot be read")
+        self._last_reply = ""
+        value = row.parse(self.query(row.get)) if isinstance(row.get, str) else row.get(self)
+        if row.kind == "number":
+            digits = row.extract(self._last_reply) if isinstance(row.get, str) else self._last_reply
+            # A function may have converted the reply, whose digits then say nothing of the value.
+            if scpi.is_number(digits) and float(digits) == value:
+                self._resolutions.setdefault(quantity, Resolution()).observe(digits)
+        return value
 
+    @_doing("setting {}")
     def set(self, quantity: str, value: Any) -> None:
         """Check the value, send it, and return once the instrument has taken it."""
-        with self._doing(f"setting {quantity}"):
-            row = self._row(quantity)
-            value = row.check(value)
-            if callable(row.set):
-                row.set(self, value)
-            else:
-                self.write(row.command(value))
-            self.confirm()
-            if not self._has_error_queue and self.identify is None and row.readable:
-                self.get(quantity)  # the only sign of life that there is
+        row = self._row(quantity)
+        value = row.check(value)
+        if callable(row.set):
+            row.set(self, value)
+        else:
+            self.write(row.command(value))
+        self.confirm()
+        if not self._has_error_queue and self.identify is None and row.readable:
+            self.get(quantity)  # the only sign of life that there is
 
+    @_doing("doing {}")
     def do(self, action: str) -> None:
         """Send an action once. After a TransportError it may or may not have happened."""
-        with self._doing(f"doing {action}"):
-            row = self._row(action)
-            if row.kind != "action" or row.set is None:
-                raise ValueError("it is not an action")
-            if callable(row.set):
-                row.set(self)
-            else:
-                self.write(row.set)
-            self.confirm()
+        row = self._row(action)
+        if row.kind != "action" or row.set is None:
+            raise ValueError("it is not an action")
+        if callable(row.set):
+            row.set(self)
+        else:
+            self.write(row.set)
+        self.confirm()
 
+    @_doing("arming")
     def arm(self, quantities: Collection[str]) -> None:
         """Get ready, before the trigger, for these quantities to be read after it."""
-        with self._doing("arming"):
-            self.prepare(quantities)
+        self.prepare(quantities)
+
+    @_doing("checking that its replies are in step")
+    def synchronise(self) -> None:
+        """Raise TransportError unless every reply so far was the answer to its own query."""
+        if self.identify is not None:
+            # Instruments answer in order, so after a stray reply another comes in its place.
+            if (answer := self.query(self.identify)) != self.identity:
+                raise TransportError(f"{self.identify} was answered with {answer[:60]!r}")
+        elif self._has_error_queue:
+            if found := self.read_errors():  # a stray whole number passes for an entry
+                raise TransportError(f"{self.errors} was answered with {found[0][:60]!r}")
+        elif self._link().is_stream and self._link().drain(_QUIET_AFTER_REPLY):
+            raise TransportError("the instrument sent more replies than it was asked for")
+
+    def resolution(self, quantity: str) -> float:
+        """The step of the last digit in which a number is reported, or 0.0 if that is unknown."""
+        return self._resolutions.get(quantity, Resolution()).step
 
     def agrees(self, quantity: str, wanted: Any, read_back: Any) -> bool:
         return self._row(quantity).agrees(wanted, read_back)
@@ -156,13 +220,14 @@ class Driver:
         self._link().write(command.encode() + (b"" if block is None else scpi.block(block)))
 
     def query(self, command: str) -> str:
-        return _text(self._ask(command).read_line())
+        self._last_reply = _text(self._alone(self._ask(command).read_line()))
+        return self._last_reply
 
     def query_number(self, command: str) -> float:
         return scpi.parse_number(self.query(command))
 
     def query_block(self, command: str) -> bytes:
-        return self._ask(command).read_block()
+        return self._alone(self._ask(command).read_block())
 
     def confirm(self) -> None:
         """Wait until the instrument has dealt with all that was sent, and raise if it objects."""
@@ -174,6 +239,13 @@ class Driver:
             answer = self.query(self.identify)
             if answer != self.identity:
                 raise TransportError(f"the instrument answered the command with {answer[:60]!r}")
+
+    def _check_model(self) -> None:
+        if not re.search(self.model_pattern, self.identity, re.IGNORECASE):
+            raise WrongInstrument(
+                f"it calls itself {self.identity[:100]!r}, but the model should be "
+                f"{self.model_pattern}; check the address, or name this one with the key `model`"
+            )
 
     def _find_error_queue(self) -> None:
         """Empty it of what is not ours. One that complains twice alike of the query has none."""
@@ -192,10 +264,16 @@ class Driver:
 
     def _ask(self, command: str) -> Transport:
         link = self._link()
-        if link.has_unread():
-            raise TransportError(f"the instrument sent {link.read_line()[:60]!r} unasked")
+        if stray := link.take_unread():
+            raise TransportError(f"the instrument sent {stray!r} unasked")
         link.write(command.encode())
         return link
+
+    def _alone(self, reply: bytes) -> bytes:
+        """Of two replies to one query, nothing tells which is the answer."""
+        if stray := self._link().take_unread():
+            raise TransportError(f"the reply {reply[:60]!r} was followed by {stray!r} unasked")
+        return reply
 
     def _link(self) -> Transport:
         if self._transport is None:
@@ -206,21 +284,6 @@ class Driver:
         if quantity not in self.quantities:
             raise ValueError(f"there is no such quantity{suggest(quantity, self.quantities)}")
         return self.quantities[quantity]
-
-    @contextlib.contextmanager
-    def _doing(self, what: str) -> Iterator[None]:
-        """Say in any error who was doing what, and hang up if a reply may still be on its way."""
-        with self._lock:
-            try:
-                yield
-            except BaseException as error:
-                if not isinstance(error, InstrumentError | Overload | ValueError):
-                    self.close()
-                    self._out_of_step = not isinstance(error, Silence)
-                who = f"{self.name} ({self.address})"
-                if isinstance(error, DriverError | ValueError) and who not in str(error):
-                    error.args = (f"{who}, {what}: {error}",)
-                raise
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

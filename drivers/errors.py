@@ -17,5 +17,9 @@ class InstrumentError(DriverError):
     """The instrument understood and objected. Part of the command may still have taken effect."""
 
 
+class WrongInstrument(InstrumentError):
+    """What answers at the address is not the model that the driver is for. Nothing was set."""
+
+
 class Overload(DriverError):
     """The instrument answered, but its reading is out of range and means nothing."""

@@ -114,6 +114,7 @@ def _rigol_channel(n: int) -> dict[str, Quantity]:
 class Keysight33500(Generator):
     """Keysight 33500B series with arbitrary waveforms."""
 
+    model_pattern = "335[12][12][AB]"
     quantities = _keysight_table(30e6)
     fastest = 250e6
 
@@ -136,6 +137,7 @@ class Keysight33500(Generator):
 class Keysight33600(Keysight33500):
     """Keysight 33600A series."""
 
+    model_pattern = "336[12][12]A"
     quantities = _keysight_table(120e6)
     fastest = 660e6
     fewest = 32
@@ -144,6 +146,7 @@ class Keysight33600(Keysight33500):
 class RigolDG1000Z(Generator):
     """Rigol DG1022Z, DG1032Z and DG1062Z."""
 
+    model_pattern = "DG10[236]2Z"
     quantities = channels((1, 2), _rigol_channel)
     fastest = 20e6  # of the slowest model
     device_clear = False

@@ -37,7 +37,7 @@ def resynchronise(transport: Transport, identify: bytes, largest_upload: int) ->
 def _first_answer(transport: Transport, identify: bytes, largest_upload: int) -> bytes:
     # No terminator goes first: it would complete half a command, such as "VOLT 15" of "VOLT 15e-3".
     # Joined to the query, the half is a syntax error, which is harmless.
-    if transport.has_unread():
+    if transport.take_unread():
         transport.drain(QUIET)
     transport.write(identify)
     if not transport.is_stream:

@@ -17,6 +17,7 @@ class Keysight3446x(Driver):
     the shot's trigger and fetched after it.
     """
 
+    model_pattern = "3446[015]A|34470A"
     _armed = False
 
     def prepare(self, quantities: Collection[str]) -> None:
@@ -70,6 +71,8 @@ class Keysight3446x(Driver):
 
 class ThorlabsPM100(Driver):
     """Thorlabs PM100D, PM100A and PM100USB optical power meters."""
+
+    model_pattern = "PM100"
 
     def _power(self) -> float:
         # The front panel can switch to dBm at any time.

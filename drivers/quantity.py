@@ -103,13 +103,18 @@ class Quantity:
             lambda found: ",".join(format(item, found[1] or "") for item in items), self.set
         )
 
+    def extract(self, reply: str) -> str:
+        """The part of a reply that spells the value."""
+        if self.reply is None:
+            return reply
+        found = re.search(self.reply, reply)
+        if found is None:
+            raise TransportError(f"the reply {reply[:60]!r} does not match {self.reply!r}")
+        return (found[1] or "").strip()
+
     def parse(self, reply: str) -> Any:
         """The value in a reply to the `get` query."""
-        if self.reply is not None:
-            found = re.search(self.reply, reply)
-            if found is None:
-                raise TransportError(f"the reply {reply[:60]!r} does not match {self.reply!r}")
-            reply = found[1] or ""
+        reply = self.extract(reply)
         match self.kind:
             case "text":
                 return reply.strip('"')

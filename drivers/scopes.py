@@ -123,6 +123,7 @@ def _table(delay: str, other_source: str, force: str) -> dict[str, Quantity]:
 class RigolDS1000Z(Scope):
     """Rigol DS1000Z and MSO1000Z. A trace is the 1,200 points of the screen."""
 
+    model_pattern = r"(DS|MSO)1\d\d\dZ"
     quantities = _table(":TIM:OFFS", "AC", ":TFOR")
     device_clear = False
 
@@ -147,6 +148,7 @@ class RigolDS1000Z(Scope):
 class KeysightInfiniiVision(Scope):
     """Keysight InfiniiVision X series. A trace has 1,000 points unless `points` is set."""
 
+    model_pattern = r"(DSO|MSO|EDU)-?X ?\d{4}"
     quantities = _table(":TIM:POS", "EXTernal", ":TRIG:FORC") | {
         "points": Quantity("integer", set=":WAV:POIN {value}", min=100, max=62_500)
     }

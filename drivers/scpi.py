@@ -8,7 +8,12 @@ from shotloop.drivers.errors import Overload, TransportError
 # SCPI writes infinity as 9.9E37 and "not a number" as 9.91E37.
 OVERLOAD = 9.9e37
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(E[+-]?\d+)?|[+-]?(INF|INFINITY|NINF|NAN)", re.I)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(E[+-]?\d{1,9})?|[+-]?(INF|INFINITY|NINF|NAN)", re.I)
+
+
+def is_number(reply: str) -> bool:
+    """Whether it is a number written in digits."""
+    return bool(_NUMBER.fullmatch(reply)) and not reply[-1].isalpha()
 
 
 def parse_number(reply: str) -> float:

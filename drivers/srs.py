@@ -52,6 +52,7 @@ def _demodulated(driver: Driver, output: int) -> float:
 class SR830(Driver):
     """SRS SR830 lock-in amplifier. Its sine output cannot be turned off, only down to 4 mV."""
 
+    model_pattern = "SR830"
     quantities: ClassVar[dict[str, Quantity]] = {
         **{
             name: Quantity(get=partial(_demodulated, output=output), units=units)
@@ -118,6 +119,7 @@ def _any_on(driver: Driver) -> bool:
 class SG380(Driver):
     """SRS SG382, SG384 and SG386 RF sources. `outputs = false` switches off every connector."""
 
+    model_pattern = "SG38[246]"
     quantities: ClassVar[dict[str, Quantity]] = {
         "frequency": setting("FREQ", units="Hz", min=0, max=8.1e9, tolerance=1e-3),
         "phase": setting("PHAS", units="deg", min=-360, max=360, tolerance=1),

@@ -52,11 +52,13 @@ def _rigol_channel(n: int) -> dict[str, Quantity]:
 class KeysightE36300(Driver):
     """Keysight E36311A, E36312A and E36313A."""
 
+    model_pattern = "E3631[123]A"
     quantities = channels((1, 2, 3), _keysight_channel)
 
 
 class RigolDP800(Driver):
     """Rigol DP832 and DP832A."""
 
+    model_pattern = "DP832"
     quantities = channels((1, 2, 3), _rigol_channel)
     device_clear = False

@@ -23,6 +23,7 @@ from shotloop.drivers.errors import Silence, TransportError
 
 LARGEST_REPLY = 64_000_000  # bytes
 _CHUNK = 65_536
+_PADDING = b"\0"  # some instruments fill up their replies with it
 
 # PyVISA shares one manager for each backend, and does not lock while making it.
 _managers: dict[str, pyvisa.ResourceManager] = {}
@@ -98,6 +99,8 @@ class Transport:
         with self._exchange():
             with self._resource.read_termination_context(""):
                 header = self._resource.read_bytes(2)
+                while header[:1] == _PADDING and time.monotonic() < self._deadline:
+                    header = header[1:] + self._resource.read_bytes(1)
                 if header[:1] != b"#" or header[1:] not in b"123456789":
                     raise TransportError(f"expected a block of stated length but got {header!r}")
                 length = self._resource.read_bytes(int(header[1:]))
@@ -110,17 +113,15 @@ class Transport:
                 raise TransportError("a block was longer than its header said")
             return data
 
-    def has_unread(self) -> bool:
-        """Whether bytes are waiting that nobody asked for, where the backend can tell."""
+    def take_unread(self) -> bytes:
+        """The start of what is waiting unasked, padding apart, where the backend can tell."""
+        stray = b""
         with self._exchange():
-            if self._socket is not None:
-                return bool(
-                    self._session()._pending_buffer or select.select([self._socket], [], [], 0)[0]
-                )
-            if isinstance(self._resource, SerialInstrument):
-                with contextlib.suppress(pyvisa.Error, NotImplementedError):
-                    return self._resource.bytes_in_buffer > 0
-            return False
+            while len(stray) < 60 and self._has_unread():
+                stray += self._resource.read_bytes(1).strip(_PADDING)
+                if time.monotonic() > self._deadline:
+                    raise TimeoutError
+        return stray
 
     def drain(self, quiet: float) -> bool:
         """Discard whatever arrives until `quiet` seconds of silence. True if anything did."""
@@ -129,10 +130,10 @@ class Transport:
         with self.patience(quiet), contextlib.suppress(Silence):
             while time.monotonic() < give_up:
                 with self._exchange():
-                    self._resource.read_bytes(
+                    data = self._resource.read_bytes(
                         1 if self.is_stream else _CHUNK, break_on_termchar=True
                     )
-                found = True
+                found |= bool(data.strip(_PADDING))
             raise TransportError("the instrument keeps sending without being asked")
         return found
 
@@ -152,6 +153,16 @@ class Transport:
         finally:
             self._set_timeout(usual)
 
+    def _has_unread(self) -> bool:
+        if self._socket is not None:
+            return bool(
+                self._session()._pending_buffer or select.select([self._socket], [], [], 0)[0]
+            )
+        if isinstance(self._resource, SerialInstrument):
+            with contextlib.suppress(pyvisa.Error, NotImplementedError):
+                return self._resource.bytes_in_buffer > 0
+        return False
+
     def _set_timeout(self, seconds: float) -> None:
         self.timeout = seconds
         with self._exchange():
@@ -166,7 +177,8 @@ class Transport:
             if status < 0:  # not every backend raises
                 raise pyvisa.VisaIOError(status)
             if status != StatusCode.success_max_count_read:
-                return bytes(line).removesuffix((self._resource.read_termination or "").encode())
+                end = (self._resource.read_termination or "").encode()
+                return bytes(line).strip(_PADDING).removesuffix(end).rstrip(_PADDING)
             if time.monotonic() > self._deadline:
                 raise TimeoutError
         raise TransportError(f"a reply was longer than {LARGEST_REPLY:,} bytes")

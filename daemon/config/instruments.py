@@ -1,5 +1,6 @@
 """The tables of the experiment file that speak of instruments."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -54,6 +55,8 @@ class InstrumentSpec(Model):
     """The VISA address."""
     driver: str = "scpi"
     """A built-in driver, file.py:Class, or "scpi" for one declared in `quantities`."""
+    model: str | None = None
+    """What its identity must contain, as a regular expression. Built-in drivers know their own."""
     backend: str = "@py"
     """The VISA library: "@py" for PyVISA-py, "@ivi" for a vendor's."""
     timeout: Positive = 2.0
@@ -72,6 +75,7 @@ class InstrumentSpec(Model):
     """The "scpi" driver's query for the error queue; "" if there is none."""
 
     def driver_class(self, folder: Path) -> type[Driver]:
+        self._check_model()
         if self.driver.lower() != "scpi":
             if self.model_fields_set & {"quantities", "identify", "errors"}:
                 raise ValueError('quantities, identify and errors belong to the "scpi" driver')
@@ -83,13 +87,24 @@ class InstrumentSpec(Model):
 
     def build(self, name: str, driver_class: type[Driver]) -> Driver:
         """The instrument's driver, not yet connected."""
-        return driver_class(
+        driver = driver_class(
             name,
             self.address,
             backend=self.backend,
             timeout=self.timeout,
             attributes=self.attributes,
         )
+        if self.model is not None:
+            driver.model_pattern = self.model
+        return driver
+
+    def _check_model(self) -> None:
+        try:
+            re.compile(self.model or "")
+        except re.error as error:
+            raise ValueError(
+                f"model {self.model!r} is no regular expression: {error}"
+            ) from None
 
 
 class ReadingSpec(Model):

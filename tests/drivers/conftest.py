@@ -72,6 +72,7 @@ def transcript(stack, peer):
             assert heard == expected
 
         driver = driver_class("device", peer(behave), timeout=PATIENT)
+        driver.model_pattern = ""
         driver.open()
         opened.set()
         stack.callback(verify)

@@ -92,7 +92,6 @@ def test_a_reply_that_nobody_asked_for_is_not_taken_as_an_answer(peer):
     table = {"x": Quantity(get="X?")}
     device = scpi_driver(table, identify=None, errors=None)("device", peer(echo_twice), timeout=20)
     device.open()
-    assert device.get("x") == 1
     with pytest.raises(TransportError, match="unasked"):
         device.get("x")
 
