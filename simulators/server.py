@@ -8,6 +8,7 @@ import selectors
 import socket
 import struct
 import threading
+import time
 from typing import TYPE_CHECKING
 
 from shotloop.simulators.faults import Saboteur
@@ -68,6 +69,9 @@ class Server(threading.Thread):
         self._lines: dict[_Line, bytearray] = {}
         # As in many real instruments, half an upload outlives the connection that brought it.
         self._unfinished = bytearray()
+        self._broken: set[_Line] = set()  # each is reset when it next speaks
+        self._back_at = 0.0  # the end of an outage
+        self._silent = False
         self._listener: socket.socket | None = None
         if serial:
             terminal = _Terminal()
@@ -82,6 +86,14 @@ class Server(threading.Thread):
         self._stopping.set()
         self._bell_push.close()
         self.join()
+
+    def interrupt(self, seconds: float, *, silent: bool, keep_connections: bool = False) -> None:
+        """Be out of reach for a while. The caller holds the bench's lock."""
+        self._back_at, self._silent = time.monotonic() + seconds, silent
+        if not keep_connections:
+            self._broken.update(
+                line for line in list(self._lines) if isinstance(line, socket.socket)
+            )
 
     def run(self) -> None:
         try:
@@ -112,6 +124,7 @@ class Server(threading.Thread):
     def _hang_up(self, line: _Line, *, reset: bool = False) -> None:
         """Forget what the line had brought, and close it unless it is a serial cable."""
         self._lines[line].clear()
+        self._broken.discard(line)
         if isinstance(line, socket.socket):
             if reset:
                 with contextlib.suppress(OSError):
@@ -126,7 +139,10 @@ class Server(threading.Thread):
             data = line.recv(65_536)
         except OSError:
             data = b""
-        if not self.powered:
+        away = time.monotonic() < self._back_at
+        if away and self._silent and data:
+            received.clear()
+        elif away or not self.powered or line in self._broken:
             self._hang_up(line, reset=True)
         elif not data:
             if b"#" in received:
@@ -154,6 +170,7 @@ class Server(threading.Thread):
         # A connection may drop before or after the command has got through.
         if fault != "drop" or self.saboteur.toss():
             with self._bench.lock:
+                self._bench.advance()
                 instrument.overloaded = fault == "overload"
                 reply = instrument.execute(message)
         if fault == "drop":

@@ -14,7 +14,6 @@ import numpy as np
 
 from shotloop.simulators.instruments import generators, meters, scopes, srs, supplies
 from shotloop.simulators.instruments.base import Instrument
-from shotloop.simulators.instruments.rig import Rig
 
 # By the name of the driver that speaks to it.
 MODELS: dict[str, Callable[[], Instrument]] = {
@@ -31,14 +30,6 @@ MODELS: dict[str, Callable[[], Instrument]] = {
     "thorlabs-pm100": meters.ThorlabsPM100D,
 }
 
-# The input that a driver's quantity measures, where their names differ.
-_INPUTS = {
-    **dict.fromkeys(("voltage", "reading", "triggered"), "VOLT"),
-    "current": "CURR",
-    "resistance": "RES",
-    **dict.fromkeys(("x", "r"), "signal"),
-    **{f"aux{n}.input": f"aux{n}" for n in (1, 2, 3, 4)},
-}
 _NOISE = 0.01
 
 
@@ -77,8 +68,7 @@ class StandIns:
 
     def shape(self, name: str, quantity: str, reading: Callable[[float], Any]) -> None:
         """Give a reading its own function of the signal, which runs from 0 to 1."""
-        plain = isinstance(self.instruments[name], Rig)
-        self._shapes[name, quantity if plain else _INPUTS.get(quantity, quantity)] = reading
+        self._shapes[name, self.instruments[name].inputs.get(quantity, quantity)] = reading
 
     def hold(self, name: str, quantity: str, value: Any) -> None:
         """Make a quantity read this value, so that an interlock on it is satisfied."""

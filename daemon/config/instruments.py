@@ -102,9 +102,7 @@ class InstrumentSpec(Model):
         try:
             re.compile(self.model or "")
         except re.error as error:
-            raise ValueError(
-                f"model {self.model!r} is no regular expression: {error}"
-            ) from None
+            raise ValueError(f"model {self.model!r} is no regular expression: {error}") from None
 
 
 class ReadingSpec(Model):

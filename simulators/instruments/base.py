@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
+from shotloop.simulators.instruments.imperfections import Imperfections, Travel
 from shotloop.simulators.instruments.syntax import Command, ScpiError, header_pattern
 
 Reply = str | bytes | None
@@ -23,23 +25,29 @@ def show(value: Any) -> str:
 
 
 class Instrument:
-    """Subclasses declare their commands in `__init__`. Settings live in `state`."""
+    """Subclasses declare their commands in `__init__`. `state` holds the true settings."""
 
     identity = "shotloop,Simulated instrument,0,1"
     terminator = b"\n"
     channels: Sequence[int] = (1,)
+    inputs: ClassVar[
+        Mapping[str, str]
+    ] = {}  # what a driver's quantity measures, if named otherwise
 
     def __init__(self) -> None:
         self.state: dict[str, Any] = {}
         self.errors: list[ScpiError] = []
         self.overloaded = False  # the next measurement is out of range
         self.self_triggering = False  # once armed, as if the lab's sequencer were running
-        # The bench's record: (kind, quantity, value).
-        self.note: Callable[[str, str, Any], None] = lambda kind, quantity, value: None
+        self.imperfections: dict[str, Imperfections] = {}
+        self.held: dict[str, Any] = {}  # inputs that read this, whatever their source gives
+        # The bench's record: the kind, quantity, value and, for a change, the value before.
+        self.note: Callable[..., None] = lambda *event: None
         # What it measures, by the name of its input, and what its trigger sets off.
         self.source: Callable[[str], Any] = lambda name: 0.0
         self.on_trigger: Callable[[], None] = lambda: None
         self._defaults: dict[str, Any] = {}
+        self._travels: dict[str, Travel] = {}
         self._tree: list[tuple[re.Pattern[str], Handler]] = []
         self._seen: dict[str, tuple[Handler, int]] = {}
         self.on("*IDN?", lambda command: self.identity)
@@ -78,19 +86,58 @@ class Instrument:
             return name.format(n=channel(command))
 
         self.on(notation, lambda command: self.apply(key(command), parse(command)))
-        self.on(notation + "?", lambda command: reply(self.state[key(command)]))
+        self.on(notation + "?", lambda command: self.report(key(command), reply))
 
     def apply(self, name: str, value: Any) -> None:
+        """Carry out a command to change a setting."""
+        before = self.state[name]
+        self._travels.pop(name, None)
+        if (knob := self.imperfections.get(name)) is None:
+            self.store(name, value)
+        elif knob.speed is None:
+            self.store(name, knob.target(value))
+        else:
+            self._travels[name] = Travel(before, knob.target(value), knob.speed, time.monotonic())
+        self.note("set", name, value, before)
+
+    def force(self, name: str, value: Any, cause: str) -> None:
+        """Change a setting at once, by other means than a command."""
+        before = self.state[name]
+        self._travels.pop(name, None)
+        self.store(name, value)
+        self.note(cause, name, value, before)
+
+    def store(self, name: str, value: Any) -> None:
+        """Every change ends here, so a subclass can keep dependent settings in line."""
         self.state[name] = value
-        self.note("set", name, value)
+
+    def advance(self) -> None:
+        """Bring the slow knobs to where they are by now."""
+        for name, travel in list(self._travels.items()):
+            self.store(name, position := travel.position(time.monotonic()))
+            if position == travel.target:
+                del self._travels[name]
+
+    def report(self, name: str, reply: Callable[[Any], str]) -> str:
+        knob = self.imperfections.get(name)
+        if knob is None or knob.decimals is None:
+            return reply(self.state[name])
+        return f"{self.state[name]:.{knob.decimals}f}"
 
     def output(self, name: str) -> Any:
         """What the apparatus gets from a setting."""
         return self.state[name]
 
+    def sense(self, name: str) -> Any:
+        """What is at an input. A held one still asks its source, which may fire a shot."""
+        try:
+            return self.held.get(name, self.source(name))
+        except KeyError:
+            return self.held[name]
+
     def measure(self, name: str) -> Any:
         """Take one reading from the apparatus."""
-        value = self.source(name)
+        value = self.sense(name)
         if self.overloaded:
             self.overloaded, value = False, OVERLOAD
         self.note("reading", name, value)
@@ -100,9 +147,17 @@ class Instrument:
         self.note("trigger", "trigger", None)
         self.on_trigger()
 
-    def reset(self) -> None:
+    def reset(self, defaults: Mapping[str, Any] | None = None) -> None:
+        """Go to the factory's settings, but for those given."""
+        before = dict(self.state)
+        self._travels.clear()
         self.state.update(self._defaults)
+        for name, value in (defaults or {}).items():
+            self.store(name, value)
         self.note("reset", "", None)
+        for name, value in self.state.items():
+            if value != before[name]:
+                self.note("reset", name, value, before[name])
 
     def execute(self, message: Sequence[Command]) -> bytes:
         """Carry out one message, and return its replies (empty if it had no query)."""

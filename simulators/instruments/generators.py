@@ -63,13 +63,17 @@ class Generator(Instrument):
         self.setting("OUTPut#[:STATe]", "ch{n}.output", False, Command.switch, reply=switch)
         self.setting(f"OUTPut#:{load}", "ch{n}.load", 50.0, self._load)
 
-    def apply(self, name: str, value: Any) -> None:
-        super().apply(name, value)
+    def store(self, name: str, value: Any) -> None:
+        super().store(name, value)
         channel, _, what = name.partition(".")
         if what in ("high", "low"):
             high, low = self.state[f"{channel}.high"], self.state[f"{channel}.low"]
             self.state[f"{channel}.amplitude"] = high - low
             self.state[f"{channel}.offset"] = (high + low) / 2
+        elif what in ("amplitude", "offset"):
+            swing, offset = self.state[f"{channel}.amplitude"], self.state[f"{channel}.offset"]
+            self.state[f"{channel}.low"] = offset - swing / 2
+            self.state[f"{channel}.high"] = offset + swing / 2
 
     def output(self, name: str) -> Any:
         """`chN.waveform` gives the samples in volts; the others, what the load would see."""
@@ -134,20 +138,13 @@ class Generator(Instrument):
 
     def _amplitude(self, command: Command) -> float:
         n = command.suffix
-        swing = float(command.number(1e-3, 2 * (self._peak(n) - abs(self._get(n, "offset")))))
-        self._centre(n, self._get(n, "offset"), swing)
-        return swing
+        return float(command.number(1e-3, 2 * (self._peak(n) - abs(self._get(n, "offset")))))
 
     def _offset(self, command: Command) -> float:
         n = command.suffix
         swing = self._get(n, "amplitude")
         room = self._peak(n) - (0 if self._get(n, "shape") == "DC" else swing / 2)
-        offset = float(command.number(-room, room))
-        self._centre(n, offset, swing)
-        return offset
-
-    def _centre(self, n: int, offset: float, swing: float) -> None:
-        self.state |= {f"ch{n}.low": offset - swing / 2, f"ch{n}.high": offset + swing / 2}
+        return float(command.number(-room, room))
 
     def _burst(self, command: Command) -> bool:
         if command.switch() and self._get(command.suffix, "shape") == "DC":

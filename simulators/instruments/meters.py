@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import ClassVar
 
 from shotloop.simulators.instruments.base import OVERLOAD, Instrument, between, one_of, whole
 from shotloop.simulators.instruments.syntax import Command, ScpiError
@@ -51,6 +52,11 @@ class Keysight34465A(Instrument):
     """Measures its source's `VOLT`, `CURR` or whichever function is chosen."""
 
     identity = "Keysight Technologies,34465A,SIMULATED,1.0"
+    inputs: ClassVar = {
+        **dict.fromkeys(("voltage", "reading", "triggered"), "VOLT"),
+        "current": "CURR",
+        "resistance": "RES",
+    }
 
     def __init__(self) -> None:
         super().__init__()

@@ -24,7 +24,7 @@ class Rig(Instrument):
         self._defaults.update(knobs or {})
         self.state.update(knobs or {})
         self.on("SET", self._set)
-        self.on("GET?", lambda command: _listed(self.state[self._knob(command)]))
+        self.on("GET?", lambda command: self.report(self._knob(command), _listed))
         self.on("READ?", self._read)
         self.on("*TRG", self.trigger)
 

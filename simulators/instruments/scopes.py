@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,7 @@ class Scope(Instrument):
     """Its source gives `chN` as one voltage, or as a pair of arrays: times and volts."""
 
     channels = (1, 2, 3, 4)
+    inputs: ClassVar = {f"ch{n}.trace": f"ch{n}" for n in (1, 2, 3, 4)}
     divisions: int
     codes_a_division: int
     header_digits: int
@@ -69,7 +70,7 @@ class Scope(Instrument):
     def external_trigger(self) -> None:
         if self.waiting:
             self._armed_at = None
-            self._caught = {n: self.source(f"ch{n}") for n in self.channels}
+            self._caught = {n: self.sense(f"ch{n}") for n in self.channels}
 
     def vertical(self, n: int) -> tuple[float, float, float]:
         """The preamble's yincrement, yorigin and yreference."""

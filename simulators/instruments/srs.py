@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 from shotloop.simulators.instruments.base import Instrument, between, whole
 from shotloop.simulators.instruments.syntax import Command, ScpiError
@@ -19,6 +19,9 @@ class SR830(Instrument):
     identity = "Stanford_Research_Systems,SR830,SIMULATED,ver1.0"
     terminator = b"\r"  # as on RS-232
     channels = (1, 2, 3, 4)
+    inputs: ClassVar = {"x": "signal", "r": "signal"} | {
+        f"aux{n}.input": f"aux{n}" for n in channels
+    }
 
     def __init__(self) -> None:
         super().__init__()

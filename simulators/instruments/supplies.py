@@ -53,7 +53,7 @@ class Supply(Instrument):
         volts, amps = self.output(f"ch{n}.voltage"), self.output(f"ch{n}.current")
         value = {"voltage": volts, "current": amps, "power": volts * amps}[what]
         name = f"ch{n}.measured_{what}"
-        if (given := self.source(name)) is not None:
+        if (given := self.sense(name)) is not None:
             value = given
         if self.overloaded:
             value = OVERLOAD
