@@ -51,6 +51,7 @@ def systemd(
         "systemd-sysusers",
         "systemd-tmpfiles --create shotloop.conf",
         "udevadm control --reload",
+        "udevadm trigger",  # for the instruments that are already plugged in
         "systemctl daemon-reload",
     ]
     if out.resolve() != Path("/etc"):
@@ -68,7 +69,7 @@ def systemd(
         (out / place).parent.mkdir(parents=True, exist_ok=True)
         (out / place).write_text(text, encoding="utf-8")
         typer.echo(f"Wrote {out / place}")
-    typer.echo("\nTo install, run these, then replug any USB instruments:\n")
+    typer.echo("\nTo install, run these:\n")
     typer.echo("\n".join(f"  sudo {command}" for command in commands))
     for folder in closed:
         typer.echo(
