@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import difflib
+import dataclasses
 import functools
 import re
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 from shotloop.drivers import scpi
@@ -18,11 +18,17 @@ from shotloop.drivers.errors import (
     TransportError,
     WrongInstrument,
 )
-from shotloop.drivers.quantity import Quantity
+from shotloop.drivers.quantity import Quantity, suggest
 from shotloop.drivers.resolution import Resolution
 
 if TYPE_CHECKING:
+    from shotloop.drivers.prologix import PrologixTransport
     from shotloop.drivers.transport import Transport
+
+    Link = Transport | PrologixTransport
+
+# Where a model falls short of the table: a row's changed fields, or None if it lacks the quantity.
+Limits = Mapping[str, Mapping[str, Any] | None]
 
 _LONGEST_ERROR_QUEUE = 64
 _QUIET_AFTER_REPLY = 0.01  # seconds
@@ -63,7 +69,7 @@ class Driver:
     identify: ClassVar[str | None] = "*IDN?"
     errors: ClassVar[str | None] = "SYST:ERR?"
     model_pattern: str = ""  # a regular expression that the identity must contain, in any case
-    device_clear: ClassVar[bool] = True  # on opening GPIB, USB, VXI-11 or HiSLIP
+    device_clear: ClassVar[bool] = True  # on opening GPIB, VXI-11, HiSLIP, or USB by a vendor
     largest_upload: ClassVar[int] = 0  # bytes that it may still await from a killed process
 
     def __init__(
@@ -81,7 +87,8 @@ class Driver:
         self.timeout = timeout
         self.attributes = self.default_attributes() | dict(attributes or {})
         self.identity = ""
-        self._transport: Transport | None = None
+        self._transport: Link | None = None
+        self._limits: Limits = {}
         self._has_error_queue = self.errors is not None
         self._out_of_step = False  # its last answer was not to the question
         self._last_reply = ""
@@ -96,10 +103,12 @@ class Driver:
     def open(self) -> str:
         """Connect, get in step with the instrument, and return its identity. Moves nothing."""
         from shotloop.drivers.handshake import QUIET, resynchronise
+        from shotloop.drivers.prologix import PrologixTransport
         from shotloop.drivers.transport import Transport
 
         self.close()
-        self._transport = Transport(self.address, self.backend, self.timeout, self.attributes)
+        link = PrologixTransport if " via " in self.address.lower() else Transport
+        self._transport = link(self.address, self.backend, self.timeout, self.attributes)
         try:
             if self.device_clear:
                 self._transport.clear()
@@ -114,6 +123,7 @@ class Driver:
                 # With no question to ask, only waiting gets rid of a late reply.
                 self._transport.drain(self.timeout)
             self._check_model()
+            self._limits = self.model_limits()
             self._find_error_queue()
         except BaseException:
             self.close()
@@ -140,10 +150,22 @@ class Driver:
         return value
 
     @_doing("setting {}")
+    def check(self, quantity: str, value: Any) -> Any:
+        """Send nothing, but raise as `set` would for a value that the table or the model lacks."""
+        row = self._row(quantity)
+        value = row.check(value)
+        if limits := self._limits.get(quantity):
+            try:
+                dataclasses.replace(row, **limits).check(value)
+            except ValueError as error:
+                raise InstrumentError(f"{error} for this model, {self.identity}") from None
+        return value
+
+    @_doing("setting {}")
     def set(self, quantity: str, value: Any) -> None:
         """Check the value, send it, and return once the instrument has taken it."""
         row = self._row(quantity)
-        value = row.check(value)
+        value = self.check(quantity, value)
         if callable(row.set):
             row.set(self, value)
         else:
@@ -187,6 +209,7 @@ class Driver:
         return self._resolutions.get(quantity, Resolution()).step
 
     def agrees(self, quantity: str, wanted: Any, read_back: Any) -> bool:
+        """Whether a read-back shows that the instrument took the wanted value."""
         return self._row(quantity).agrees(wanted, read_back)
 
     # What a subclass may change.
@@ -197,6 +220,10 @@ class Driver:
 
     def greet(self) -> None:
         """Send whatever the instrument needs before it will answer."""
+
+    def model_limits(self) -> Limits:
+        """Asked at each `open`, once the identity is known."""
+        return {}
 
     def prepare(self, quantities: Collection[str]) -> None:
         """The work behind `arm`."""
@@ -218,6 +245,15 @@ class Driver:
     def write(self, command: str, block: bytes | None = None) -> None:
         """Send a command, followed by a binary block if one is given."""
         self._link().write(command.encode() + (b"" if block is None else scpi.block(block)))
+
+    def write_and_wait(self, command: str, block: bytes | None = None) -> None:
+        """For instruments that lose a command if it comes on the heels of another."""
+        self.write(command, block)
+        if not scpi.parse_switch(self.query("*OPC?")):
+            raise TransportError("*OPC? was answered with 0")
+
+    def is_model(self, pattern: str) -> bool:
+        return bool(re.search(pattern, self.identity, re.IGNORECASE))
 
     def query(self, command: str) -> str:
         self._last_reply = _text(self._alone(self._ask(command).read_line()))
@@ -241,7 +277,7 @@ class Driver:
                 raise TransportError(f"the instrument answered the command with {answer[:60]!r}")
 
     def _check_model(self) -> None:
-        if not re.search(self.model_pattern, self.identity, re.IGNORECASE):
+        if not self.is_model(self.model_pattern):
             raise WrongInstrument(
                 f"it calls itself {self.identity[:100]!r}, but the model should be "
                 f"{self.model_pattern}; check the address, or name this one with the key `model`"
@@ -262,7 +298,7 @@ class Driver:
         elif entry == self.identity or self.query(self.errors) != entry:
             raise TransportError(f"{self.errors} was answered with {entry[:60]!r}")
 
-    def _ask(self, command: str) -> Transport:
+    def _ask(self, command: str) -> Link:
         link = self._link()
         if stray := link.take_unread():
             raise TransportError(f"the instrument sent {stray!r} unasked")
@@ -275,7 +311,7 @@ class Driver:
             raise TransportError(f"the reply {reply[:60]!r} was followed by {stray!r} unasked")
         return reply
 
-    def _link(self) -> Transport:
+    def _link(self) -> Link:
         if self._transport is None:
             raise TransportError("the connection is closed")
         return self._transport
@@ -283,14 +319,9 @@ class Driver:
     def _row(self, quantity: str) -> Quantity:
         if quantity not in self.quantities:
             raise ValueError(f"there is no such quantity{suggest(quantity, self.quantities)}")
+        if self._limits.get(quantity, {}) is None:
+            raise InstrumentError(f"this model, {self.identity}, does not have it")
         return self.quantities[quantity]
-
-
-def suggest(name: str, known: Iterable[str]) -> str:
-    """The end of a sentence about an unknown name."""
-    names = list(known)
-    close = difflib.get_close_matches(name.lower(), names, n=1)
-    return f"; did you mean {close[0]!r}?" if close else f"; there are {', '.join(names)}"
 
 
 def _text(line: bytes) -> str:

@@ -1,101 +1,28 @@
-"""Waveform generators that play a curve once for each trigger.
-
-Between triggers the output rests at the curve's first value. The driver never uses the DC
-function, in which bursts are refused: a constant level is a flat curve.
-"""
+"""Keysight's and Rigol's waveform generators."""
 
 from __future__ import annotations
 
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 
 from shotloop.drivers import scpi
-from shotloop.drivers.driver import Driver
-from shotloop.drivers.errors import Overload
+from shotloop.drivers.driver import Driver, Limits
+from shotloop.drivers.errors import InstrumentError, TransportError
+from shotloop.drivers.generator import Generator, Program, channel_table
 from shotloop.drivers.quantity import Quantity, channels, setting
-from shotloop.drivers.signals import Array, Curve
+from shotloop.drivers.signals import Curve
 
-SAMPLES = 1000  # for a curve, unless it is too short for the generator's clock
-MOST_SAMPLES = 8192
-_SMALLEST_SWING = 0.005  # V between the high and the low level; the hardware allows a little less
-_FLAT_DURATION = 1e-3
+_KEYSIGHT_DELAY, _RIGOL_DELAY = ":TRIG{n}:DEL", ":SOUR{n}:BURS:TDEL"
 
 
-class Generator(Driver):
-    fastest: ClassVar[float]  # samples a second
-    fewest: ClassVar[int] = 8
-    largest_upload = 4 * MOST_SAMPLES
-
-    def load(self, value: Curve | float, n: int) -> None:
-        """Make channel n ready to play a curve."""
-        curve = value if isinstance(value, Curve) else Curve([0, _FLAT_DURATION], [value, value])
-        volts, rate = self._sample(curve)
-        low, high = float(curve.values.min()), float(curve.values.max())
-        if high - low < _SMALLEST_SWING:
-            # Widen towards zero, where the generator is sure to have room.
-            low, high = (high - _SMALLEST_SWING, high) if low > 0 else (low, low + _SMALLEST_SWING)
-        # Whatever plays meanwhile stays between the old levels and the new. In the wrong
-        # order the levels would cross, and the generator would move one by itself.
-        levels = [f":SOUR{n}:VOLT:LOW {low!r}", f":SOUR{n}:VOLT:HIGH {high!r}"]
-        if low > self.query_number(f":SOUR{n}:VOLT:HIGH?") - _SMALLEST_SWING:
-            levels.reverse()
-        for level in levels:
-            self.write(level)
-        self.confirm()  # a curve must not be played between levels that were refused
-        self.upload(n, np.clip((volts - low) / (high - low), 0, 1), rate)
-
-    def upload(self, n: int, shape: Array, rate: float) -> None:
-        """Send samples from 0 (the low level) to 1 (the high), and wait for a trigger."""
-        raise NotImplementedError
-
-    def _sample(self, curve: Curve) -> tuple[Array, float]:
-        room = int(curve.times[-1] * self.fastest) - len(curve.times)
-        volts, rate = curve.sample(max(min(SAMPLES, room), self.fewest))
-        if rate > self.fastest * (1 + 1e-12) or len(volts) > MOST_SAMPLES:
-            raise ValueError(
-                f"{len(curve.times)} knots in {curve.times[-1]:g} s need {len(volts)} samples at "
-                f"{rate:g} a second; the limits are {MOST_SAMPLES} and {self.fastest:g} a second"
-            )
-        return volts, min(rate, self.fastest)
-
-
-def _is_high_impedance(driver: Driver, query: str) -> bool:
-    try:
-        scpi.parse_number(driver.query(query))
-    except Overload:  # here it means an infinite load
-        return True
-    return False
-
-
-def _channel(n: int, load: str, fastest: float) -> dict[str, Quantity]:
-    source = f":SOUR{n}"
-    return {
-        "waveform": Quantity(
-            "waveform", set=partial(Generator.load, n=n), units="V", min=-10, max=10
-        ),
-        "output": setting(f":OUTP{n}", "switch", words=("OFF", "ON")),
-        "high_impedance": Quantity(
-            "switch",
-            get=partial(_is_high_impedance, query=f":OUTP{n}:{load}?"),
-            set=f":OUTP{n}:{load} {{value}}",
-            words=("50", "INF"),
-        ),
-        "shape": setting(
-            f"{source}:FUNC", "text", choices=("SINusoid", "SQUare", "RAMP", "PULSe", "NOISe", "DC")
-        ),
-        "frequency": setting(f"{source}:FREQ", units="Hz", min=1e-6, max=fastest),
-        "amplitude": setting(f"{source}:VOLT", units="Vpp", min=1e-3, max=20),
-        "offset": setting(f"{source}:VOLT:OFFS", units="V", min=-10, max=10, tolerance=5e-3),
-        "phase": setting(f"{source}:PHAS", units="deg", min=-360, max=360),
-        "burst": setting(f"{source}:BURS:STAT", "switch", words=("OFF", "ON")),
-    }
-
-
-def _keysight_table(fastest: float) -> dict[str, Quantity]:
+def _keysight_table(highest: float) -> dict[str, Quantity]:
     def channel(n: int) -> dict[str, Quantity]:
-        return _channel(n, "LOAD", fastest) | {
+        return channel_table(n, highest, _KEYSIGHT_DELAY) | {
             "trigger_source": setting(f":TRIG{n}:SOUR", "text", choices=("BUS", "EXTernal")),
             "trigger": Quantity("action", set=f":TRIG{n}"),
         }
@@ -103,44 +30,141 @@ def _keysight_table(fastest: float) -> dict[str, Quantity]:
     return channels((1, 2), channel) | {"trigger": Quantity("action", set="*TRG")}
 
 
-def _rigol_channel(n: int) -> dict[str, Quantity]:
-    trigger = f":SOUR{n}:BURS:TRIG"
-    return _channel(n, "IMP", 60e6) | {
-        "trigger_source": setting(f"{trigger}:SOUR", "text", choices=("MANual", "EXTernal")),
-        "trigger": Quantity("action", set=trigger),
-    }
+def _frequency_limits(highest: float) -> dict[str, dict[str, Any] | None]:
+    return {f"ch{n}.frequency": {"max": highest} for n in (1, 2)}
+
+
+def _uncoupled(n: int, clock: str) -> dict[str, Sequence[str]]:
+    """Otherwise loading one channel changes the other."""
+    headers = (":SOUR1:TRACK", ":SOUR2:TRACK", f":SOUR{n}:VOLT:COUP", f":SOUR{n}:{clock}:COUP")
+    return dict.fromkeys(headers, ("OFF",))
 
 
 class Keysight33500(Generator):
-    """Keysight 33500B series with arbitrary waveforms."""
+    """Keysight 33500B series."""
 
-    model_pattern = "335[12][12][AB]"
+    model_pattern = r"335\d\d[AB]"
     quantities = _keysight_table(30e6)
-    fastest = 250e6
+    delay_header = _KEYSIGHT_DELAY
 
-    def upload(self, n: int, shape: Array, rate: float) -> None:
-        source = f":SOUR{n}"
-        # With its own timer as the trigger, it would play over and over.
-        if self.query(f":TRIG{n}:SOUR?") not in ("BUS", "EXT"):
-            self.write(f":TRIG{n}:SOUR BUS")
-        # A name cannot be used twice until the memory has been cleared.
-        self.write(f":FORM:BORD SWAP;{source}:DATA:VOL:CLE")
-        self.write(f"{source}:DATA:ARB shotloop,", (2 * shape - 1).astype("<f4").tobytes())
-        # The other filters ring at corners, beyond the knots.
-        self.write(
-            f"*WAI;{source}:FUNC:ARB shotloop;{source}:FUNC:ARB:FILT STEP;"
-            f"{source}:FUNC:ARB:SRAT {rate!r};{source}:BURS:MODE TRIG;{source}:BURS:NCYC 1;"
-            f"{source}:FUNC ARB;{source}:BURS:STAT ON"
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._stored: dict[int, tuple[str, bytes]] = {}  # each channel's latest name and samples
+        self._switched_off: set[int] = set()  # for the memory to be cleared
+
+    @property
+    def fastest(self) -> float:
+        return 250e6 if self.is_model(r"335(19|2\d)[AB]") else 160e6
+
+    def model_limits(self) -> Limits:
+        limits: dict[str, dict[str, Any] | None] = {}
+        if self.is_model("335(09|1[012])B|3361[12]A"):
+            limits |= _frequency_limits(80e6 if self.is_model("3361[12]A") else 20e6)
+        if self._has_one_channel:
+            limits |= {name: None for name in self.quantities if name.startswith("ch2.")}
+        return limits
+
+    def plain_burst(self, n: int) -> dict[str, Sequence[str]]:
+        return (
+            ({} if self._has_one_channel else _uncoupled(n, "RATE"))
+            | {f":TRIG{n}:SOUR": ("BUS", "EXT")}  # on its own timer it would play over and over
+            | super().plain_burst(n)
+            | {f":SOUR{n}:FUNC:ARB:FILT": ("STEP",)}  # the others ring at corners, beyond the knots
         )
+
+    def load(self, value: Curve | float, n: int) -> None:
+        output = f":OUTP{n}"
+        # A constant may be the way to safety, and is never refused for this.
+        if n in self._switched_off and isinstance(value, Curve):
+            if not scpi.parse_switch(self.query(f"{output}?")):
+                raise InstrumentError(f"an upload that failed left ch{n}.output off; switch it on")
+            self._switched_off.discard(n)
+        left_off = n in self._switched_off
+        super().load(value, n)
+        if n in self._switched_off and not left_off:
+            self.ensure({output: ["ON"]})
+            self._switched_off.discard(n)
+
+    def install(self, n: int, program: Program) -> None:
+        data = (2 * program.shape - 1).astype("<f4").tobytes()
+        try:
+            self._store(n, data)
+        except InstrumentError:
+            # The memory is full. Clearing it loads the factory's waveform, perhaps with its levels.
+            if scpi.parse_switch(self.query(f":OUTP{n}?")):
+                self._switched_off.add(n)
+                self.ensure({f":OUTP{n}": ["OFF"]})
+            self.write(f":SOUR{n}:DATA:VOL:CLE")
+            self._store(n, data)
+        super().install(n, program)
+
+    def upload(self, n: int, program: Program) -> None:
+        source, name = f":SOUR{n}", self._stored[n][0]
+        if not self._has_selected(n, name):
+            self.write(f"{source}:FUNC:ARB {name}")
+        self.write(f"{source}:FUNC:ARB:SRAT {program.rate!r}")
+        self.ensure({f"{source}:FUNC": ["ARB"], f"{source}:BURS:STAT": ["ON"]})
+
+    def query_each(self, headers: Sequence[str]) -> list[str]:
+        replies = self.query(";".join(f"{header}?" for header in headers)).split(";")
+        if len(replies) != len(headers):
+            raise TransportError(f"{len(headers)} queries got {len(replies)} replies")
+        return replies
+
+    def _store(self, n: int, data: bytes) -> None:
+        """Put samples in the memory, beside those that are playing, unless they are the same."""
+        name, stored = self._stored.get(n, ("", b""))
+        if stored != data or not self._has_selected(n, name):
+            name = "S" + secrets.token_hex(5).upper()  # none can be used twice
+            self.write(":FORM:BORD SWAP")
+            self.write(f":SOUR{n}:DATA:ARB {name},", data)
+            self.write("*WAI")
+            self.confirm()
+            self._stored[n] = name, data
+
+    def _has_selected(self, n: int, name: str) -> bool:
+        return name in self.query(f":SOUR{n}:FUNC:ARB?").upper()
+
+    @property
+    def _has_one_channel(self) -> bool:
+        return self.is_model(r"33[56]\d[19][AB]")
 
 
 class Keysight33600(Keysight33500):
     """Keysight 33600A series."""
 
-    model_pattern = "336[12][12]A"
+    model_pattern = r"336\d\dA"
     quantities = _keysight_table(120e6)
-    fastest = 660e6
     fewest = 32
+
+    @property
+    def fastest(self) -> float:
+        return 660e6  # of the slowest model
+
+
+def _rigol_trigger(driver: Driver, n: int) -> None:
+    """In any other state it ignores the trigger, and reports no error."""
+    burst = f":SOUR{n}:BURS"
+    for header, word, what in (
+        (f":OUTP{n}", "ON", "output"),
+        (f"{burst}:STAT", "ON", "burst"),
+        (f"{burst}:TRIG:SOUR", "MAN", "trigger_source"),
+    ):
+        if not scpi.same_word(word, reply := driver.query(f"{header}?")):
+            raise InstrumentError(f"ch{n}.{what} is {reply}, so the trigger would be ignored")
+    driver.write(f"{burst}:TRIG")
+
+
+def _rigol_channel(n: int) -> dict[str, Quantity]:
+    table = channel_table(n, 60e6, _RIGOL_DELAY)
+    return table | {
+        "amplitude": replace(table["amplitude"], min=2e-3),
+        "phase": replace(table["phase"], min=0),
+        "trigger_source": setting(
+            f":SOUR{n}:BURS:TRIG:SOUR", "text", choices=("MANual", "EXTernal")
+        ),
+        "trigger": Quantity("action", set=partial(_rigol_trigger, n=n)),
+    }
 
 
 class RigolDG1000Z(Generator):
@@ -148,23 +172,40 @@ class RigolDG1000Z(Generator):
 
     model_pattern = "DG10[236]2Z"
     quantities = channels((1, 2), _rigol_channel)
-    fastest = 20e6  # of the slowest model
+    delay_header = _RIGOL_DELAY
+    samples = 8192  # it may stretch or pad any fewer
+    most = 16_380
     device_clear = False
 
-    def upload(self, n: int, shape: Array, rate: float) -> None:
+    @property
+    def fastest(self) -> float:
+        return 20e6  # of the slowest model
+
+    def model_limits(self) -> Limits:
+        if self.is_model("DG10[23]2Z"):
+            return _frequency_limits(25e6 if self.is_model("DG1022Z") else 30e6)
+        return {}
+
+    def plain_burst(self, n: int) -> dict[str, Sequence[str]]:
+        return (
+            _uncoupled(n, "FREQ")
+            | {f":SOUR{n}:BURS:TRIG:SOUR": ("MAN", "EXT")}
+            | super().plain_burst(n)
+            | {f":SOUR{n}:BURS:IDLE": ("FPT",)}
+        )
+
+    def send(self, command: str, block: bytes | None = None) -> None:
+        self.write_and_wait(command, block)
+
+    def upload(self, n: int, program: Program) -> None:
         source = f":SOUR{n}"
-        if self.query(f"{source}:BURS:TRIG:SOUR?") not in ("MAN", "EXT"):
-            self.write(f"{source}:BURS:TRIG:SOUR MAN")
+        burst = {f"{source}:FUNC:ARB:MODE": ["SRAT"], f"{source}:BURS:STAT": ["ON"]}
+        self.send(f"{source}:FUNC USER")
         # The last packet switches to the new curve at once, so the burst must be on by then.
-        for command in (
-            "FUNC USER",
-            "FUNC:ARB:MODE SRAT",
-            "BURS:MODE TRIG",
-            "BURS:NCYC 1",
-            "BURS:IDLE FPT",
-            "BURS:STAT ON",
-        ):
-            self.write(f"{source}:{command}")
-        codes = np.rint(shape * 0x3FFF).astype("<u2")
-        self.write(f"{source}:TRAC:DATA:DAC16 VOLATILE,END,", codes.tobytes())
-        self.write(f"{source}:FUNC:ARB:SRAT {rate!r}")
+        self.ensure(burst)
+        # A curve too short for so many samples is followed by the level at which it rests.
+        rest = np.full(max(self.samples - len(program.shape), 0), program.shape[0])
+        codes = np.rint(np.append(program.shape, rest) * 0x3FFF).astype("<u2")
+        self.send(f"{source}:TRAC:DATA:DAC16 VOLATILE,END,", codes.tobytes())
+        self.send(f"{source}:FUNC:ARB:SRAT {program.rate!r}")
+        self.ensure(burst)

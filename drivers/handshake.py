@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import time
+from typing import TYPE_CHECKING
 
 from shotloop.drivers.errors import Silence, TransportError
-from shotloop.drivers.transport import Transport
+
+if TYPE_CHECKING:
+    from shotloop.drivers.driver import Link
 
 _PROMPT = 0.15  # seconds without an answer before an unfinished upload is suspected
 QUIET = 0.05  # seconds of silence after which no stray reply is expected
 _ROUNDS = 4
 
 
-def resynchronise(transport: Transport, identify: bytes, largest_upload: int) -> bytes:
+def resynchronise(transport: Link, identify: bytes, largest_upload: int) -> bytes:
     """Ask for the identity until the same answer comes twice with nothing after it.
 
     Instruments answer in order, so by then every late reply has come and gone.
@@ -34,7 +37,7 @@ def resynchronise(transport: Transport, identify: bytes, largest_upload: int) ->
     raise TransportError(f"the answer to {identify.decode()} keeps changing: {previous[:60]!r}")
 
 
-def _first_answer(transport: Transport, identify: bytes, largest_upload: int) -> bytes:
+def _first_answer(transport: Link, identify: bytes, largest_upload: int) -> bytes:
     # No terminator goes first: it would complete half a command, such as "VOLT 15" of "VOLT 15e-3".
     # Joined to the query, the half is a syntax error, which is harmless.
     if transport.take_unread():

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from shotloop.drivers.driver import Driver, suggest
-from shotloop.drivers.quantity import Quantity
+from shotloop.drivers.driver import Driver
+from shotloop.drivers.quantity import Quantity, suggest
 
 ENTRY_POINTS = "shotloop.drivers"
 

@@ -1,13 +1,19 @@
 """Meters that give one number for each reading."""
 
+import time
 from collections.abc import Collection
 from functools import partial
 from typing import ClassVar
 
 from shotloop.drivers import scpi
-from shotloop.drivers.driver import Driver
-from shotloop.drivers.errors import InstrumentError
+from shotloop.drivers.driver import Driver, Limits
+from shotloop.drivers.errors import InstrumentError, Overload
 from shotloop.drivers.quantity import Quantity, setting
+
+_MEASURING, _WAITING = 16, 32  # bits of the operation register
+_POLL = 0.002  # s
+_INTEGRATING = ("VOLT", "CURR", "RES", "FRES", "TEMP")  # the functions that have an NPLC
+_CYCLE = 2 / 50  # s for each power-line cycle, at 50 Hz and with the automatic zero
 
 
 class Keysight3446x(Driver):
@@ -19,26 +25,87 @@ class Keysight3446x(Driver):
 
     model_pattern = "3446[015]A|34470A"
     _armed = False
+    _function: str | None = None  # the one that the user chose
+
+    def model_limits(self) -> Limits:
+        if self.is_model("3446[01]A"):
+            return {"voltage_nplc": {"choices": (0.02, 0.2, 1, 10, 100)}}
+        return {}
 
     def prepare(self, quantities: Collection[str]) -> None:
         if "triggered" in quantities:
-            self.write("ABOR")
-            self.write("INIT")  # empties the reading memory
-            self.confirm()
-            self._armed = True
+            if self._trigger_source() not in ("EXT", "BUS", "INT"):
+                raise InstrumentError(
+                    "it would measure at once, before the shot's trigger; "
+                    'put trigger_source = "EXT" or "BUS" in its setup'
+                )
+            self._initiate()
+
+    def _trigger_source(self) -> str:
+        return scpi.short_form(self.query("TRIGger:SOURce?"))
+
+    def _initiate(self) -> None:
+        self._armed = False
+        self.write("ABOR")
+        self.write("INIT")  # empties the reading memory
+        self.confirm()
+        self._armed = True
+
+    def _present_function(self) -> str:
+        return self.query("SENSe:FUNCtion?").strip('"')
+
+    def _switch(self, function: str) -> None:
+        self.write(f'SENSe:FUNCtion "{function}"')
+        self.confirm()
+
+    def _choose(self, function: str) -> None:
+        self._switch(function)
+        self._function = function
 
     def _measure(self, function: str) -> float:
         # MEAS? would be shorter, but resets the range and the integration time.
-        if self.query("SENSe:FUNCtion?").strip('"') != function:
-            self.write(f'SENSe:FUNCtion "{function}"')
-            self.confirm()
-        return self._mean("READ?")
+        if self._present_function() != function:
+            self._switch(function)
+        try:
+            value = self._read()
+        except (InstrumentError, Overload):
+            self._switch_back(function)
+            raise
+        self._switch_back(function)
+        return value
+
+    def _switch_back(self, borrowed: str) -> None:
+        if self._function is not None and self._function != borrowed:
+            self._switch(self._function)
+
+    def _read(self) -> float:
+        if self._trigger_source() in ("EXT", "INT"):
+            self._initiate()
+            return self._fetch()
+        link = self._link()
+        with link.patience(link.timeout + self._duration()):
+            return self._mean("READ?")
 
     def _fetch(self) -> float:
         if not self._armed:
             raise InstrumentError("the meter was not armed, so its reading would be an old one")
         self._armed = False
+        # FETC? with no trigger would block it until a device clear, which a socket does not have.
+        give_up = time.monotonic() + self.timeout + self._duration()
+        while scpi.parse_integer(self.query("STAT:OPER:COND?")) & (_MEASURING | _WAITING):
+            if time.monotonic() > give_up:
+                self.write("ABOR")
+                raise InstrumentError(
+                    "the meter saw no trigger; check its cable and trigger_source"
+                )
+            time.sleep(_POLL)
         return self._mean("FETC?")
+
+    def _duration(self) -> float:
+        """The seconds that one reading may take, by the present settings."""
+        function = self._present_function()
+        cycles = self.query_number(f"SENSe:{function}:NPLC?") if function in _INTEGRATING else 25
+        return self.query_number("SAMPle:COUNt?") * cycles * _CYCLE
 
     def _mean(self, query: str) -> float:
         samples = scpi.parse_numbers(self.query(query))
@@ -48,18 +115,21 @@ class Keysight3446x(Driver):
         "voltage": Quantity(get=partial(_measure, function="VOLT"), units="V"),
         "current": Quantity(get=partial(_measure, function="CURR"), units="A"),
         "resistance": Quantity(get=partial(_measure, function="RES"), units="ohm"),
-        "reading": Quantity(get=partial(_mean, query="READ?")),
+        "reading": Quantity(get=_read),
         "triggered": Quantity(get=_fetch, armed=True),
         "function": Quantity(
             "text",
             "SENSe:FUNCtion?",
-            'SENSe:FUNCtion "{value}"',
+            _choose,
             choices=("VOLT", "VOLT:AC", "CURR", "CURR:AC", "RES", "FRES", "FREQ", "TEMP"),
         ),
         "voltage_range": setting(
-            "SENSe:VOLTage:DC:RANGe", units="V", choices=(0.1, 1, 10, 100, 1000)
+            "SENSe:VOLTage:DC:RANGe",
+            units="V",
+            choices=(0.1, 1, 10, 100, 1000),
+            changes=["voltage_autorange"],
         ),
-        "voltage_autorange": setting("SENSe:VOLT:RANGe:AUTO", "switch"),
+        "voltage_autorange": setting("SENSe:VOLT:RANGe:AUTO", "switch", changes=["voltage_range"]),
         "voltage_nplc": setting("SENSe:VOLT:NPLC", choices=(0.02, 0.06, 0.2, 1, 10, 100)),
         "samples": setting("SAMPle:COUNt", "integer", min=1, max=1_000_000),
         "trigger_source": setting(
@@ -86,5 +156,7 @@ class ThorlabsPM100(Driver):
         "averages": setting("SENS:AVER:COUN", "integer", min=1, max=10_000),
         "autorange": setting("SENS:POW:DC:RANG:AUTO", "switch"),
         # The meter rounds up to its next range, so a read-back would not agree.
-        "range": Quantity(set="SENS:POW:DC:RANG:UPP {value}", units="W", min=0),
+        "range": Quantity(
+            set="SENS:POW:DC:RANG:UPP {value}", units="W", min=0, changes=["autorange"]
+        ),
     }

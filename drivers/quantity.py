@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 import re
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal, get_args
 
@@ -44,6 +45,8 @@ class Quantity:
     reply: str | None = None  # a regular expression whose first group is the value
     interval: float = 1.0  # seconds between the samples of a trace that comes as a list
     armed: bool = False  # it can be read only after `Driver.arm` and a trigger
+    period: float | None = None  # values this far apart are the same, as with a phase
+    changes: Sequence[str] = ()  # the other quantities that setting it overrules
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
@@ -129,7 +132,10 @@ class Quantity:
     def agrees(self, wanted: Any, read_back: Any) -> bool:
         """Whether a read-back shows that the instrument took the wanted value."""
         if self.kind == "text":
-            return str(read_back).upper() in (str(wanted).upper(), scpi.short_form(str(wanted)))
+            named = [self._choice(str(word)) for word in (wanted, read_back)]
+            return (
+                named[0] == named[1] if all(named) else scpi.same_word(str(wanted), str(read_back))
+            )
         if self.kind == "switch":
             return bool(wanted) == bool(read_back)
         wanted = np.asarray(wanted.values if isinstance(wanted, Curve) else wanted, dtype=float)
@@ -140,6 +146,8 @@ class Quantity:
             # At zero, where a share of the value is nothing, go by a tenth of the range.
             scale = np.abs(wanted).max() or 0.1 * abs((self.max or 0) - (self.min or 0))
             tolerance = 0 if self.kind == "integer" else 1e-3 * scale
+        if self.period is not None:
+            read_back = read_back + self.period * np.round((wanted - read_back) / self.period)
         return bool(np.allclose(read_back, wanted, rtol=1e-12, atol=tolerance))
 
     def _check_number(self, value: Any) -> float:
@@ -164,18 +172,22 @@ class Quantity:
         if not isinstance(value, str):
             raise ValueError(f"{value!r} is not text")
         if self.choices is not None:
-            for choice in self.choices:
-                if value.upper() in (choice.upper(), scpi.short_form(choice)):
-                    value = choice
-                    break
-            else:
+            if (choice := self._choice(value)) is None:
                 raise ValueError(f"{value!r} is not one of {', '.join(self.choices)}")
+            value = choice
         if not _PLAIN_TEXT.fullmatch(value):
             raise ValueError(
                 f"{value!r} could be taken for a command; text may hold only letters, digits, "
                 "spaces and _ . : + - / ( ) @ % = < > [ ]"
             )
         return str(value)
+
+    def _choice(self, word: str) -> str | None:
+        """The choice that is spelt so or, failing that, may be shortened so."""
+        choices: Sequence[str] = self.choices or ()
+        spelt = [choice for choice in choices if word.upper() == choice.upper()]
+        shortened = [choice for choice in choices if word.upper() in scpi.spellings(choice)]
+        return next(iter(spelt + shortened), None)
 
     def _check_template(self, template: str) -> None:
         if self.kind == "action":
@@ -216,4 +228,15 @@ def channels(
     numbers: Sequence[int], table: Callable[[int], dict[str, Quantity]]
 ) -> dict[str, Quantity]:
     """One channel's table, repeated under the names `ch1.`, `ch2.` and so on."""
-    return {f"ch{n}.{name}": quantity for n in numbers for name, quantity in table(n).items()}
+    return {
+        f"ch{n}.{name}": replace(row, changes=tuple(f"ch{n}.{other}" for other in row.changes))
+        for n in numbers
+        for name, row in table(n).items()
+    }
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a sentence about an unknown name."""
+    names = list(known)
+    close = difflib.get_close_matches(name.lower(), names, n=1)
+    return f"; did you mean {close[0]!r}?" if close else f"; there are {', '.join(names)}"

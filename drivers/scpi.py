@@ -59,6 +59,23 @@ def short_form(text: str) -> str:
     )
 
 
+def spellings(word: str) -> set[str]:
+    """In capitals: the word, and its short forms by the rule and by its own capitals."""
+    forms = {word.upper(), short_form(word)}
+    if re.fullmatch(r"([A-Z]{2,}+[a-z]*+\d*+:?)+", word):
+        forms.add(re.sub("[a-z]", "", word))
+    return forms
+
+
+def same_word(sent: str, reply: str) -> bool:
+    """Whether a reply says what was sent, though shortened, lengthened, quoted or as a number."""
+    sent, reply = (word.strip().strip("\"'") for word in (sent, reply))
+    sent, reply = ({"OFF": "0", "ON": "1"}.get(word.upper(), word) for word in (sent, reply))
+    if is_number(sent) and is_number(reply):
+        return float(sent) == float(reply)
+    return reply.upper() in spellings(sent) or sent.upper() in spellings(reply)
+
+
 def block(data: bytes) -> bytes:
     """An IEEE 488.2 block of definite length."""
     length = str(len(data))

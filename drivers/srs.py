@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
 from shotloop.drivers import scpi
-from shotloop.drivers.driver import Driver
+from shotloop.drivers.driver import Driver, Limits
 from shotloop.drivers.errors import InstrumentError, Overload, TransportError
 from shotloop.drivers.quantity import Quantity, setting
 
@@ -16,6 +17,7 @@ _TIME_CONSTANTS = [float(f"{m}e{e}") for e in range(-5, 5) for m in (1, 3)]
 _OUTPUTS = {"x": (1, "V"), "y": (2, "V"), "r": (3, "V"), "theta": (4, "deg")}
 _OVERLOADS = {1: "input", 2: "filter", 4: "output"}
 _UNLOCKED = 8
+_PROMPT = 0.2  # seconds within which it answers, if it answers here at all
 _EVENTS = {
     1: "input overflow",
     4: "output overflow",
@@ -60,7 +62,9 @@ class SR830(Driver):
         },
         # It takes few digits and has a short input queue.
         "frequency": Quantity("number", "FREQ?", "FREQ {value:.4f}", "Hz", 1e-3, 102e3),
-        "phase": Quantity("number", "PHAS?", "PHAS {value:.2f}", "deg", -180, 180, tolerance=0.01),
+        "phase": Quantity(
+            "number", "PHAS?", "PHAS {value:.2f}", "deg", -180, 180, tolerance=0.01, period=360
+        ),
         "amplitude": Quantity("number", "SLVL?", "SLVL {value:.3f}", "V", 4e-3, 5, tolerance=2e-3),
         "harmonic": setting("HARM", "integer", min=1, max=19_999),
         "internal_reference": setting("FMOD", "switch"),
@@ -78,11 +82,32 @@ class SR830(Driver):
     errors = "*ESR?"
 
     def default_attributes(self) -> dict[str, Any]:
-        return {"read_termination": "\r" if self._on_rs232 else "\n", "write_termination": "\n"}
+        """A socket is taken to be a serial-to-Ethernet adapter."""
+        address = self.address.upper()
+        on_rs232 = not address.startswith("GPIB") and (
+            address.startswith(("ASRL", "COM")) or "SOCKET" in address
+        )
+        return {"read_termination": "\r" if on_rs232 else "\n", "write_termination": "\n"}
 
     def greet(self) -> None:
         # It answers on whichever interface it was last told to, not on the one that asked.
-        self.write(f"OUTX {0 if self._on_rs232 else 1}")
+        if self.attributes["read_termination"] != "\r":
+            self.write("OUTX 1")
+        elif not self._answer_to("*IDN?"):
+            # Through an adapter, OUTX 0 would leave it mute for every program on the bus.
+            if b"GPIB" in self._answer_to("++ver").upper():
+                raise InstrumentError(
+                    "this is a GPIB adapter; write the address "
+                    f"as in 'GPIB0::8::INSTR via {self.address}'"
+                )
+            self.write("OUTX 0")
+
+    def _answer_to(self, query: str) -> bytes:
+        self.write(query)
+        if not self._link().await_data(_PROMPT):
+            return b""
+        time.sleep(_PROMPT / 4)  # for the rest of it
+        return self._link().take_unread()
 
     def prepare(self, quantities: Collection[str]) -> None:
         if _OUTPUTS.keys() & quantities:
@@ -91,11 +116,6 @@ class SR830(Driver):
     def read_errors(self) -> list[str]:
         events = scpi.parse_integer(self.query("*ESR?"))
         return [meaning for bit, meaning in _EVENTS.items() if events & bit]
-
-    @property
-    def _on_rs232(self) -> bool:
-        """A socket is taken to be a serial-to-Ethernet adapter."""
-        return self.address.upper().startswith(("ASRL", "COM")) or "SOCKET" in self.address.upper()
 
 
 def _switch_all(driver: Driver, on: bool) -> None:
@@ -111,7 +131,7 @@ def _switch_all(driver: Driver, on: bool) -> None:
 
 def _any_on(driver: Driver) -> bool:
     # Only the doubler, an option, gives more than the N connector's highest frequency.
-    doubled = driver.query_number("FREQ?") > 4.05e9 and "SG386" not in driver.identity
+    doubled = driver.query_number("FREQ?") > (6.075e9 if driver.is_model("SG386") else 4.05e9)
     headers = ("ENBH",) if doubled else ("ENBR", "ENBL")
     return any(scpi.parse_switch(driver.query(f"{header}?")) for header in headers)
 
@@ -122,13 +142,13 @@ class SG380(Driver):
     model_pattern = "SG38[246]"
     quantities: ClassVar[dict[str, Quantity]] = {
         "frequency": setting("FREQ", units="Hz", min=0, max=8.1e9, tolerance=1e-3),
-        "phase": setting("PHAS", units="deg", min=-360, max=360, tolerance=1),
+        "phase": setting("PHAS", units="deg", min=-360, max=360, tolerance=1, period=360),
         "rf.level": setting("AMPR", units="dBm", min=-110, max=16.5, tolerance=0.01),
-        "rf.output": setting("ENBR", "switch"),
+        "rf.output": setting("ENBR", "switch", changes=["outputs"]),
         "bnc.level": setting("AMPL", units="dBm", min=-47, max=13, tolerance=0.01),
-        "bnc.output": setting("ENBL", "switch"),
+        "bnc.output": setting("ENBL", "switch", changes=["outputs"]),
         "doubler.level": setting("AMPH", units="dBm", min=-10, max=16.5, tolerance=0.01),
-        "doubler.output": setting("ENBH", "switch"),
+        "doubler.output": setting("ENBH", "switch", changes=["outputs"]),
         "outputs": Quantity("switch", get=_any_on, set=_switch_all),
         "modulation": setting("MODL", "switch"),
         "modulation_type": setting("TYPE", "integer", min=0, max=6),
@@ -137,3 +157,8 @@ class SG380(Driver):
         "deviation": setting("FDEV", units="Hz", min=0.1, max=32e6),
     }
     errors = "LERR?"
+
+    def model_limits(self) -> Limits:
+        if self.is_model("SG382"):
+            return {"frequency": {"max": 2.025e9}, "doubler.level": None, "doubler.output": None}
+        return {}

@@ -1,6 +1,6 @@
 """One VISA session, with a deadline on every exchange and one exception for every failure.
 
-This is the only module that imports PyVISA. Import it early to take that cost off `open()`.
+It imports PyVISA. Import it early to take that cost off `open()`.
 """
 
 from __future__ import annotations
@@ -9,50 +9,22 @@ import contextlib
 import os
 import select
 import socket
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyvisa
 from pyvisa.constants import Parity, StatusCode, StopBits
-from pyvisa.resources import MessageBasedResource, SerialInstrument, TCPIPSocket
-from pyvisa_py.tcpip import TCPIPSocketSession  # type: ignore[import-untyped]
+from pyvisa.resources import SerialInstrument, TCPIPSocket
+from pyvisa_py.tcpip import TCPIPInstrHiSLIP, TCPIPSocketSession  # type: ignore[import-untyped]
 
 from shotloop.drivers.errors import Silence, TransportError
+from shotloop.drivers.sessions import WatchedSocket, close_resource, open_resource
 
 LARGEST_REPLY = 64_000_000  # bytes
 _CHUNK = 65_536
 _PADDING = b"\0"  # some instruments fill up their replies with it
-
-# PyVISA shares one manager for each backend, and does not lock while making it.
-_managers: dict[str, pyvisa.ResourceManager] = {}
-_managers_lock = threading.Lock()
-
-
-class _WatchedSocket(socket.socket):
-    """Stands in for pyvisa-py's socket, which has three ways of outlasting its timeout.
-
-    Left alone, it spins on a closed peer, reads for as long as bytes trickle in, and waits
-    for ever to write to a peer that has stopped reading.
-    """
-
-    deadline = 0.0
-
-    def recv(self, size: int, flags: int = 0, /) -> bytes:
-        if time.monotonic() > self.deadline:
-            raise TimeoutError
-        data = super().recv(size, flags)
-        if not data:
-            raise ConnectionError("the instrument closed the connection")
-        return data
-
-    def send(self, data: Any, flags: int = 0, /) -> int:
-        self.sendall(data, flags)
-        # PyVISA's wait before the next write has no timeout, so do that waiting here.
-        if not select.select([], [self], [], max(self.deadline - time.monotonic(), 0))[1]:
-            raise ConnectionError("the instrument has stopped taking data")
-        return len(data)
+_MOST_PADDING = 1024
 
 
 class Transport:
@@ -62,9 +34,9 @@ class Transport:
         self, address: str, backend: str, timeout: float, attributes: Mapping[str, Any]
     ) -> None:
         self.timeout = timeout
-        self._socket: _WatchedSocket | None = None
+        self._socket: WatchedSocket | None = None
         self._deadline = 0.0
-        self._resource = _open_resource(address, backend, timeout)
+        self._resource = open_resource(address, backend, timeout)
         try:
             with self._exchange():
                 self._configure(attributes)
@@ -83,8 +55,7 @@ class Transport:
         return self.is_serial or isinstance(self._resource, TCPIPSocket)
 
     def close(self) -> None:
-        with contextlib.suppress(Exception):
-            self._resource.close()
+        close_resource(self._resource, self.timeout)
 
     def write(self, message: bytes) -> None:
         with self._exchange():
@@ -98,17 +69,19 @@ class Transport:
         """A block is read by its length, since its data may hold the terminator."""
         with self._exchange():
             with self._resource.read_termination_context(""):
-                header = self._resource.read_bytes(2)
-                while header[:1] == _PADDING and time.monotonic() < self._deadline:
-                    header = header[1:] + self._resource.read_bytes(1)
+                header = self._read_exactly(2)
+                for _ in range(_MOST_PADDING):
+                    if header[:1] != _PADDING:
+                        break
+                    header = header[1:] + self._read_exactly(1)
                 if header[:1] != b"#" or header[1:] not in b"123456789":
                     raise TransportError(f"expected a block of stated length but got {header!r}")
-                length = self._resource.read_bytes(int(header[1:]))
+                length = self._read_exactly(int(header[1:]))
                 if not length.isdigit() or int(length) > LARGEST_REPLY:
                     raise TransportError(
                         f"a block's length must be up to {LARGEST_REPLY:,} bytes, not {length!r}"
                     )
-                data = self._resource.read_bytes(int(length), _CHUNK)
+                data = self._read_exactly(int(length))
             if self._read_line().strip():
                 raise TransportError("a block was longer than its header said")
             return data
@@ -122,6 +95,16 @@ class Transport:
                 if time.monotonic() > self._deadline:
                     raise TimeoutError
         return stray
+
+    def await_data(self, seconds: float) -> bool:
+        """Whether anything comes to a stream within this time. It is left unread."""
+        give_up = time.monotonic() + seconds
+        with self._exchange():
+            while not self._has_unread():
+                if time.monotonic() > give_up:
+                    return False
+                time.sleep(2e-4)
+        return True
 
     def drain(self, quiet: float) -> bool:
         """Discard whatever arrives until `quiet` seconds of silence. True if anything did."""
@@ -138,9 +121,9 @@ class Transport:
         return found
 
     def clear(self) -> None:
-        """Device clear, where the interface has one. On a socket PyVISA's never returns."""
+        """Device clear, where there is one: pyvisa-py has none for USB, and hangs on a socket."""
         if not self.is_stream:
-            with contextlib.suppress(pyvisa.Error, NotImplementedError, OSError):
+            with self._exchange(), contextlib.suppress(pyvisa.Error, NotImplementedError, OSError):
                 self._resource.clear()
 
     @contextlib.contextmanager
@@ -154,7 +137,7 @@ class Transport:
             self._set_timeout(usual)
 
     def _has_unread(self) -> bool:
-        if self._socket is not None:
+        if self._socket is not None and self.is_stream:
             return bool(
                 self._session()._pending_buffer or select.select([self._socket], [], [], 0)[0]
             )
@@ -168,19 +151,34 @@ class Transport:
         with self._exchange():
             self._resource.timeout = max(1000 * seconds, 1)
 
+    def _read_chunk(self, most: int) -> tuple[bytes, StatusCode]:
+        if time.monotonic() > self._deadline:
+            raise TimeoutError
+        with self._resource.ignore_warning(StatusCode.success_max_count_read):
+            chunk, status = self._resource.visalib.read(self._resource.session, most)
+        if status < 0:  # not every backend raises
+            raise pyvisa.VisaIOError(status)
+        return chunk, status
+
+    def _read_exactly(self, count: int) -> bytes:
+        """PyVISA's own spins for ever if a HiSLIP message ends early."""
+        data = bytearray()
+        while len(data) < count:
+            if not (chunk := self._read_chunk(min(count - len(data), _CHUNK))[0]):
+                raise TransportError("a block was shorter than its header said")
+            data += chunk
+            if self._socket is None:  # on a slow bus the timeout is for each chunk
+                self._deadline = time.monotonic() + self.timeout
+        return bytes(data)
+
     def _read_line(self) -> bytes:
         line = bytearray()
         while len(line) < LARGEST_REPLY:
-            with self._resource.ignore_warning(StatusCode.success_max_count_read):
-                chunk, status = self._resource.visalib.read(self._resource.session, _CHUNK)
+            chunk, status = self._read_chunk(_CHUNK)
             line += chunk
-            if status < 0:  # not every backend raises
-                raise pyvisa.VisaIOError(status)
             if status != StatusCode.success_max_count_read:
                 end = (self._resource.read_termination or "").encode()
                 return bytes(line).strip(_PADDING).removesuffix(end).rstrip(_PADDING)
-            if time.monotonic() > self._deadline:
-                raise TimeoutError
         raise TransportError(f"a reply was longer than {LARGEST_REPLY:,} bytes")
 
     @contextlib.contextmanager
@@ -214,9 +212,13 @@ class Transport:
 
     def _watch_socket(self) -> None:
         session = self._session()
+        if isinstance(session, TCPIPInstrHiSLIP):
+            hislip = session.interface
+            hislip._sync = self._socket = WatchedSocket(fileno=hislip._sync.detach())
+            self._socket.settimeout(self.timeout)
         if not isinstance(session, TCPIPSocketSession):
             return
-        session.interface = self._socket = _WatchedSocket(fileno=session.interface.detach())
+        session.interface = self._socket = WatchedSocket(fileno=session.interface.detach())
         session.max_recv_size = _CHUNK
         # pyvisa-py reports success for a connection that was refused.
         if code := self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
@@ -225,20 +227,3 @@ class Transport:
         # Without this, a write followed by a query stalls for 44 ms.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-
-
-def _open_resource(address: str, backend: str, timeout: float) -> MessageBasedResource:
-    try:
-        with _managers_lock:
-            if backend not in _managers:
-                _managers[backend] = pyvisa.ResourceManager(backend)
-        resource = _managers[backend].open_resource(address, open_timeout=round(1000 * timeout))
-    except Exception as error:  # pyvisa-py raises a bare Exception
-        cause = str(error).removeprefix("could not connect: ")
-        if cause in (str(StatusCode.error_timeout), str(int(StatusCode.error_timeout))):
-            cause = f"no answer within {timeout:g} s"
-        raise TransportError(f"cannot connect ({cause}); check the address and cable") from error
-    if not isinstance(resource, MessageBasedResource):
-        resource.close()
-        raise TransportError("this address is not that of an instrument that takes messages")
-    return resource

@@ -14,6 +14,7 @@ import numpy as np
 
 from shotloop.simulators.instruments import generators, meters, scopes, srs, supplies
 from shotloop.simulators.instruments.base import Instrument
+from shotloop.simulators.instruments.generator import Generator
 
 # By the name of the driver that speaks to it.
 MODELS: dict[str, Callable[[], Instrument]] = {
@@ -64,6 +65,8 @@ class StandIns:
     def add(self, name: str, instrument: Instrument) -> None:
         self.instruments[name] = instrument
         instrument.self_triggering = True
+        if isinstance(instrument, Generator):  # its owner may switch it on by hand
+            instrument.state |= {f"ch{n}.output": True for n in instrument.channels}
         instrument.source = partial(self._reading, name)
 
     def shape(self, name: str, quantity: str, reading: Callable[[float], Any]) -> None:
@@ -114,6 +117,6 @@ class StandIns:
     def _position(self, knob: str) -> Any:
         name, _, quantity = knob.partition(".")
         instrument = self.instruments[name]
-        if isinstance(instrument, generators.Generator) and quantity.endswith("waveform"):
+        if isinstance(instrument, Generator) and quantity.endswith("waveform"):
             return instrument.output(quantity)
         return instrument.state.get(quantity, 0)

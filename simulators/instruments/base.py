@@ -30,6 +30,7 @@ class Instrument:
     identity = "shotloop,Simulated instrument,0,1"
     terminator = b"\n"
     channels: Sequence[int] = (1,)
+    loses_hasty_commands = False  # at worst: one that follows another with no query between
     inputs: ClassVar[
         Mapping[str, str]
     ] = {}  # what a driver's quantity measures, if named otherwise
@@ -39,6 +40,7 @@ class Instrument:
         self.errors: list[ScpiError] = []
         self.overloaded = False  # the next measurement is out of range
         self.self_triggering = False  # once armed, as if the lab's sequencer were running
+        self.worst_case = False  # where real behaviour is unconfirmed, do the awkward thing
         self.imperfections: dict[str, Imperfections] = {}
         self.held: dict[str, Any] = {}  # inputs that read this, whatever their source gives
         # The bench's record: the kind, quantity, value and, for a change, the value before.
@@ -48,6 +50,7 @@ class Instrument:
         self.on_trigger: Callable[[], None] = lambda: None
         self._defaults: dict[str, Any] = {}
         self._travels: dict[str, Travel] = {}
+        self._busy = False
         self._tree: list[tuple[re.Pattern[str], Handler]] = []
         self._seen: dict[str, tuple[Handler, int]] = {}
         self.on("*IDN?", lambda command: self.identity)
@@ -161,6 +164,9 @@ class Instrument:
 
     def execute(self, message: Sequence[Command]) -> bytes:
         """Carry out one message, and return its replies (empty if it had no query)."""
+        hasty, self._busy = self._busy, not any("?" in command.header for command in message)
+        if hasty and self._busy and self.worst_case and self.loses_hasty_commands:
+            return b""
         replies: list[bytes] = []
         branch = ""
         for command in message:

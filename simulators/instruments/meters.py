@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 from shotloop.simulators.instruments.base import OVERLOAD, Instrument, between, one_of, whole
 from shotloop.simulators.instruments.syntax import Command, ScpiError
@@ -61,6 +62,7 @@ class Keysight34465A(Instrument):
     def __init__(self) -> None:
         super().__init__()
         self._waiting = False
+        self._blocked = False  # by a query that awaits a trigger
         self._memory: list[float] = []
         functions = one_of(
             *("VOLTage", "VOLTage:AC", "CURRent", "CURRent:AC"),
@@ -71,6 +73,10 @@ class Keysight34465A(Instrument):
         self.setting(f"{volts}:RANGe", "voltage_range", 10.0, self._fix_range)
         self.setting(f"{volts}:RANGe:AUTO", "voltage_autorange", True, Command.switch)
         self.setting(f"{volts}:NPLC", "voltage_nplc", 10.0, between(0.02, 100))
+        for function in ("CURRent", "RESistance", "FRESistance", "TEMPerature"):
+            name = f"{function.lower()}_nplc"
+            self.setting(f"[SENSe:]{function}[:DC]:NPLC", name, 10.0, between(0.02, 100))
+        self.on("STATus:OPERation:CONDition?", self._condition)
         self.setting("SAMPle:COUNt", "samples", 1, whole(1, 1_000_000))
         self.setting(
             "TRIGger:SOURce", "trigger_source", "IMM", one_of("IMMediate", "EXTernal", "BUS")
@@ -80,6 +86,18 @@ class Keysight34465A(Instrument):
         self.on("*TRG", self._bus_trigger)
         self.on("FETCh?", self._fetch)
         self.on("READ?", self._read)
+
+    def reset(self, defaults: Mapping[str, Any] | None = None) -> None:
+        self._waiting = self._blocked = False
+        super().reset(defaults)
+
+    def execute(self, message: Sequence[Command]) -> bytes:
+        return b"" if self._blocked and self._waiting else super().execute(message)
+
+    def _condition(self, command: Command) -> str:
+        if self.self_triggering:
+            self.external_trigger()
+        return "+48" if self._waiting else "+0"
 
     def external_trigger(self) -> None:
         if self._waiting and self.state["trigger_source"] == "EXT":
@@ -93,7 +111,7 @@ class Keysight34465A(Instrument):
     def _initiate(self, command: Command) -> None:
         if self._waiting:
             raise ScpiError(-213, "Init ignored")
-        self._memory, self._waiting = [], True
+        self._memory, self._waiting, self._blocked = [], True, False
         if self.state["trigger_source"] == "IMM":
             self._sample()
 
@@ -117,6 +135,7 @@ class Keysight34465A(Instrument):
         if self.self_triggering:
             self.external_trigger()
         if self._waiting:
+            self._blocked = self.worst_case
             return None
         if not self._memory:
             raise ScpiError(-230, "Data corrupt or stale")
@@ -127,3 +146,10 @@ class Keysight34465A(Instrument):
             raise ScpiError(-214, "Trigger deadlock")
         self._initiate(command)
         return self._fetch(command)
+
+
+class Keysight34461A(Keysight34465A):
+    identity = "Keysight Technologies,34461A,SIMULATED,1.0"
+
+    def store(self, name: str, value: Any) -> None:
+        super().store(name, 0.2 if name == "voltage_nplc" and 0.02 < value < 0.2 else value)

@@ -55,6 +55,9 @@ class Scope(Instrument):
         self.setting("TRIGger:EDGE:SOURce", "trigger_source", "CHAN1", sources)
         self.setting("TRIGger:EDGE:SLOPe", "trigger_slope", "POS", slopes)
         self.setting("TRIGger:EDGE:LEVel", "trigger_level", 0.0, between(-100, 100))
+        self.setting("TRIGger:MODE", "trigger_mode", "EDGE", one_of("EDGE", "GLITch", "PULSe"))
+        self.setting("TRIGger:SWEep", "sweep", "AUTO", one_of("AUTO", "NORMal"))
+        self.setting("TIMebase:MODE", "timebase_mode", "MAIN", one_of("MAIN", "ROLL"))
         self.setting("WAVeform:SOURce", "source", "CHAN1", one_of(*_SOURCES))
         self.setting("WAVeform:FORMat", "format", "BYTE", one_of("BYTE"))
         self.on("SINGle", self._single)
@@ -68,6 +71,10 @@ class Scope(Instrument):
         return self._armed_at is not None and time.monotonic() >= self._armed_at
 
     def external_trigger(self) -> None:
+        if self.waiting and self.state["trigger_mode"] == "EDGE":
+            self._catch()
+
+    def _catch(self) -> None:
         if self.waiting:
             self._armed_at = None
             self._caught = {n: self.sense(f"ch{n}") for n in self.channels}
@@ -89,22 +96,28 @@ class Scope(Instrument):
     def _single(self, command: Command) -> None:
         self._armed_at = time.monotonic() + self.arming_time
         self._seen_waiting = False
+        if self.state["timebase_mode"] == "ROLL":
+            self._catch()
 
     def _stop(self, command: Command) -> None:
         self._armed_at = None
 
     def _force(self, command: Command) -> None:
         self.trigger()
-        self.external_trigger()
+        self._catch()
 
     def _horizontal(self) -> tuple[float, float]:
         span = self.divisions * self.state["timebase"]
         return span / self.state["points"], self.state["delay"] - span / 2
 
+    def _record(self) -> range:
+        """The points of the screen that hold data."""
+        return range(self.state["points"])
+
     def _preamble(self, command: Command) -> str:
         vertical = self.vertical(int(self.state["source"][-1]))
         return ",".join(
-            map(show, (0, 0, self.state["points"], 1, *self._horizontal(), 0, *vertical))
+            map(show, (0, 0, len(self._record()), 1, *self._horizontal(), 0, *vertical))
         )
 
     def _data(self, command: Command) -> bytes:
@@ -113,7 +126,7 @@ class Scope(Instrument):
             self.complain(ScpiError(-230, "Data corrupt or stale"))
             return block(b"", self.header_digits)
         interval, start = self._horizontal()
-        times = start + interval * np.arange(self.state["points"])
+        times = start + interval * np.array(self._record())
         signal = self._caught[n]
         volts = (
             np.interp(times, *signal) if isinstance(signal, tuple) else np.full(len(times), signal)
@@ -130,13 +143,35 @@ class RigolDS1104Z(Scope):
     codes_a_division = 25
     header_digits = 9
     offset_sign = -1
+    loses_hasty_commands = True
 
     def __init__(self) -> None:
         super().__init__("OFFSet", "AC", "TFORce", points=1200)
         self.setting("WAVeform:MODE", "mode", "NORM", one_of("NORMal"))
-        self.setting("WAVeform:STARt", "first", 1, whole(1, 1))
-        self.setting("WAVeform:STOP", "last", 1200, whole(1200, 1200))
+        self.setting("WAVeform:STARt", "first", 1, self._point)
+        self.setting("WAVeform:STOP", "last", 1200, self._point)
         self.on("TRIGger:STATus?", lambda command: "WAIT" if self._poll() else "STOP")
+        self.filled = range(1200)  # a slow record covers only part of the screen
+        self._ready = True
+
+    def _point(self, command: Command) -> int:
+        return round(command.number(self.filled[0] + 1, self.filled[-1] + 1))
+
+    def _record(self) -> range:
+        return self.filled
+
+    def _catch(self) -> None:
+        super()._catch()
+        self._ready = not self.worst_case
+
+    def _data(self, command: Command) -> bytes:
+        ready, self._ready = self._ready, True
+        if not ready or (self.state["first"] - 1, self.state["last"]) != (
+            self.filled.start,
+            self.filled.stop,
+        ):
+            return block(b"", self.header_digits)
+        return super()._data(command)
 
     def vertical(self, n: int) -> tuple[float, float, float]:
         step = self.state[f"ch{n}.scale"] / self.codes_a_division
@@ -159,6 +194,7 @@ class KeysightInfiniiVision(Scope):
         super().__init__("POSition", "EXTernal", "TRIGger:FORCe", points=1000)
         self._arm_event = False
         self.setting("WAVeform:POINts", "points", 1000, whole(100, 62_500))
+        self.setting("WAVeform:POINts:MODE", "points_mode", "NORM", one_of("NORMal", "RAW"))
         self.setting("WAVeform:UNSigned", "unsigned", True, Command.switch)
         self.on("AER?", self._read_arm_event)
         self.on("OPERegister:CONDition?", lambda command: "+40" if self._poll() else "+0")

@@ -25,6 +25,7 @@ class SR830(Instrument):
 
     def __init__(self) -> None:
         super().__init__()
+        self._reached_by = 0  # as OUTX numbers the interfaces
         self.status = 0  # latched until read
         plain = "{:.10g}".format
         self.setting("OUTX", "interface", 1, whole(0, 1))
@@ -56,9 +57,13 @@ class SR830(Instrument):
     def declare_error_query(self) -> None:
         self.on("*ESR?", self._read_events)
 
+    def use_gpib(self) -> None:
+        """Be reached through GPIB from now on, and not through RS-232."""
+        self.terminator, self._reached_by = b"\n", 1
+
     def execute(self, message: Any) -> bytes:
         reply = super().execute(message)
-        return reply if self.state["interface"] == 0 else b""  # the rest goes to GPIB
+        return reply if self.state["interface"] == self._reached_by else b""
 
     def _demodulate(self) -> tuple[float, float, float, float]:
         if self.overloaded:
@@ -85,14 +90,15 @@ class SG384(Instrument):
 
     identity = "Stanford Research Systems,SG384,SIMULATED,ver1.0"
     terminator = b"\r\n"
+    highest = 4.05e9  # Hz, on the N connector
 
     def __init__(self) -> None:
         super().__init__()
         self.setting("FREQ", "frequency", 10e6, between(0, 8.1e9), reply="{:.6f}".format)
         self.setting("PHAS", "phase", 0.0, between(-360, 360))
-        self._connector("R", "rf", (950e3, 4.05e9), (-110, 16.5))
+        self._connector("R", "rf", (950e3, self.highest), (-110, 16.5))
         self._connector("L", "bnc", (0, 62.5e6), (-47, 13))
-        self._connector("H", "doubler", (4.05e9, 8.1e9), (-10, 16.5))
+        self._connector("H", "doubler", (self.highest, 8.1e9), (-10, 16.5))
         self.setting("MODL", "modulation", False, Command.switch)
         self.setting("TYPE", "modulation_type", 1, whole(0, 6))
         self.setting("MFNC", "modulation_function", 0, whole(0, 5))
@@ -120,3 +126,8 @@ class SG384(Instrument):
         if not self.errors:
             return "0"
         return str({-113: 111, -221: 11}.get(self.errors.pop(0).code, 10))
+
+
+class SG386(SG384):
+    identity = "Stanford Research Systems,SG386,SIMULATED,ver1.0"
+    highest = 6.075e9

@@ -20,6 +20,7 @@ def to_resolution(level: float) -> float:
 class Supply(Instrument):
     channels = (1, 2, 3)
     limits: dict[str, tuple[float, float, float]]
+    least_current = 0.0  # at worst
 
     def __init__(self, load: float = 1.0) -> None:
         super().__init__()
@@ -43,10 +44,15 @@ class Supply(Instrument):
             notation + _LEVEL,
             "ch{n}." + what,
             default,
-            lambda command: float(command.number(0, self.limits[what][channel(command) - 1])),
+            lambda command: float(command.number(*self._range(what, channel(command)))),
             reply=lambda level: f"{level:.3f}",
             channel=channel,
         )
+
+    def _range(self, what: str, n: int) -> tuple[float, float]:
+        least = self.least_current if what == "current" and self.worst_case else 0.0
+        most = self.limits[what][n - 1]
+        return min(least, most), max(least, most)
 
     def _measured(self, what: str, command: Command) -> str:
         n = self._named_channel(command)
@@ -66,6 +72,7 @@ class Supply(Instrument):
 
 class KeysightE36313A(Supply):
     identity = "Keysight Technologies,E36313A,SIMULATED,1.0"
+    least_current = 1e-3
 
     def __init__(self, load: float = 1.0) -> None:
         super().__init__(load)
@@ -80,6 +87,14 @@ class KeysightE36313A(Supply):
 
     def _named_channel(self, command: Command) -> int:
         return int(command.word(("(@1)", "(@2)", "(@3)"), -1)[2])
+
+
+class KeysightE36311A(KeysightE36313A):
+    identity = "Keysight Technologies,E36311A,SIMULATED,1.0"
+
+    def __init__(self, load: float = 1.0) -> None:
+        super().__init__(load)
+        self.limits = {"voltage": (6.18, 25.75, -25.75), "current": (5.15, 1.03, 1.03)}
 
 
 class RigolDP832(Supply):

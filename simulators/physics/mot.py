@@ -155,7 +155,7 @@ class Mot(Simulator):
         lasers, coil, scope = Keysight33522B(), Keysight33522B(), KeysightInfiniiVision()
 
         def shot() -> None:
-            # The first generator's sync output triggers the second, and then the scope.
+            # The first generator's sync output triggers the second, and the probe the scope.
             coil.external_trigger()
             values = {
                 "detuning": lasers.played(1, _KNOT_TIMES),

@@ -85,8 +85,9 @@ def transcript(stack, peer):
 def simulated(stack):
     """An open driver, its simulated instrument, and the bench that serves it."""
 
-    def start(name, *, serial=False):
-        instrument = MODELS[name]()
+    def start(name, *, serial=False, model=None, worst_case=False):
+        instrument = (model or MODELS[name])()
+        instrument.worst_case = worst_case
         bench = Bench({"device": instrument}, faults=Faults(delay=0.4), serial=["device"] * serial)
         stack.enter_context(bench)
         driver = load_driver(name)("device", bench.addresses["device"], timeout=PATIENT)

@@ -50,8 +50,9 @@ def test_a_supply_in_current_limit(simulated, name):
 
 
 @pytest.mark.parametrize("name", GENERATORS)
-def test_any_curve_is_played_once_as_given(simulated, name):
-    generator, instrument, bench = simulated(name)
+@pytest.mark.parametrize("worst_case", [False, True])
+def test_any_curve_is_played_once_as_given(simulated, name, worst_case):
+    generator, instrument, bench = simulated(name, worst_case=worst_case)
     generator.set("ch1.high_impedance", True)
     generator.set("ch1.output", True)
     trigger = "ch1.trigger" if name.startswith("rigol") else "trigger"
@@ -102,8 +103,9 @@ def test_a_curve_too_short_for_the_clock(simulated):
 
 
 @pytest.mark.parametrize("name", SCOPES)
-def test_a_trace_is_in_volts_and_seconds(simulated, name):
-    scope, instrument, _ = simulated(name)
+@pytest.mark.parametrize("worst_case", [False, True])
+def test_a_trace_is_in_volts_and_seconds(simulated, name, worst_case):
+    scope, instrument, _ = simulated(name, worst_case=worst_case)
     instrument.source = lambda channel: (np.array([-1, 1]), np.array([-200, 200]) + 0.3)
     for key, value in {"ch3.scale": 0.5, "ch3.offset": 0.2, "delay": 1e-3}.items():
         scope.set(key, value)

@@ -15,6 +15,7 @@ from shotloop.drivers import (
 )
 
 FINE = ("SYST:ERR?", '+0,"No error"')
+DONE = ("*OPC?", "1")
 
 
 def test_rigol_supply(transcript):
@@ -59,12 +60,16 @@ def test_a_refused_value_sends_nothing(transcript):
 
 
 def test_multimeter(transcript):
+    duration = [("SENSe:FUNCtion?", '"VOLT"'), ("SENSe:VOLT:NPLC?", "+1"), ("SAMPle:COUNt?", "+2")]
     meter = transcript(
         "keysight-3446x",
         [
-            *(("SENSe:FUNCtion?", '"CURR"'), 'SENSe:FUNCtion "VOLT"', FINE, ("READ?", "+1.5E+00")),
-            ("READ?", "-9.90000000E+37"),
-            *("ABOR", "INIT", FINE, "*TRG", FINE, ("FETC?", "+1.0E+00,+2.0E+00")),
+            *(("SENSe:FUNCtion?", '"CURR"'), 'SENSe:FUNCtion "VOLT"', FINE),
+            *(("TRIGger:SOURce?", "IMM"), *duration, ("READ?", "+1.5E+00")),
+            *(("TRIGger:SOURce?", "IMM"), *duration, ("READ?", "-9.90000000E+37")),
+            *(("TRIGger:SOURce?", "BUS"), "ABOR", "INIT", FINE, "*TRG", FINE, *duration),
+            *(("STAT:OPER:COND?", "+16"), ("STAT:OPER:COND?", "+512")),
+            ("FETC?", "+1.0E+00,+2.0E+00"),
         ],
     )
     assert meter.get("voltage") == 1.5
@@ -92,55 +97,73 @@ def test_power_meter_gives_watts_whatever_its_display_shows(transcript):
 
 
 @pytest.mark.parametrize("name", ["keysight-33500", "keysight-33600"])
-def test_keysight_upload(transcript, name):
+def test_keysight_upload(transcript, name, monkeypatch):
+    monkeypatch.setattr("secrets.token_hex", lambda size: "0a")
     samples = np.linspace(-1, 1, 1000).astype("<f4").tobytes()
+    plain = (
+        ":SOUR1:TRACK?;:SOUR2:TRACK?;:SOUR2:VOLT:COUP?;:SOUR2:RATE:COUP?;:TRIG2:SOUR?;:OUTP2:POL?;"
+        ":SOUR2:SUM:STAT?;:SOUR2:BURS:MODE?;:SOUR2:BURS:NCYC?;:SOUR2:BURS:PHAS?;"
+        ":SOUR2:FUNC:ARB:FILT?"
+    )
+    found = "OFF;OFF;0;0;{};NORM;0;TRIG;+1.0E+00;+0.0E+00;STEP"
+    autorange, playing = ":SOUR2:VOLT:RANG:AUTO", ":SOUR2:FUNC?;:SOUR2:BURS:STAT?"
     generator = transcript(
         name,
         [
-            (":SOUR2:VOLT:HIGH?", "+5.0E-02"),
-            *(":SOUR2:VOLT:HIGH 3.0", ":SOUR2:VOLT:LOW 1.0", FINE),
-            *((":TRIG2:SOUR?", "IMM"), ":TRIG2:SOUR BUS"),
-            ":FORM:BORD SWAP;:SOUR2:DATA:VOL:CLE",
-            b":SOUR2:DATA:ARB shotloop,#44000" + samples,
-            "*WAI;:SOUR2:FUNC:ARB shotloop;:SOUR2:FUNC:ARB:FILT STEP;:SOUR2:FUNC:ARB:SRAT 999.0;"
-            ":SOUR2:BURS:MODE TRIG;:SOUR2:BURS:NCYC 1;:SOUR2:FUNC ARB;:SOUR2:BURS:STAT ON",
-            *(FINE, "*TRG", FINE),
             (":OUTP2:LOAD?", "+9.9E+37"),
+            *((plain, found.format("IMM")), ":TRIG2:SOUR BUS", FINE, (plain, found.format("BUS"))),
+            ":FORM:BORD SWAP",
+            *(b":SOUR2:DATA:ARB S0A,#44000" + samples, "*WAI", FINE),
+            *((f"{autorange}?", "1"), (":SOUR2:VOLT:HIGH?", "+5.0E-02")),
+            *(":SOUR2:VOLT:HIGH 3.0", ":SOUR2:VOLT:LOW 1.0", FINE),
+            *((":SOUR2:FUNC:ARB?", '"EXP_RISE"'), ":SOUR2:FUNC:ARB S0A"),
+            *(":SOUR2:FUNC:ARB:SRAT 999.0", (playing, "SIN;0")),
+            *(":SOUR2:FUNC ARB", ":SOUR2:BURS:STAT ON", FINE, (playing, "ARB;1"), FINE),
+            (":SOUR2:VOLT:LOW?;:SOUR2:VOLT:HIGH?;:SOUR2:FUNC:ARB:SRAT?", "1;3;+9.99E+02"),
+            *((f"{autorange}?", "1"), f"{autorange} OFF", FINE, (f"{autorange}?", "0")),
+            *((":OUTP2:MODE?;:TRIG2:DEL?", "NORM;+0.0E+00"), FINE, "*TRG", FINE),
         ],
     )
     generator.set("ch2.waveform", Curve([0, 1], [1, 3]))
     generator.do("trigger")
-    assert generator.get("ch2.high_impedance") is True
 
 
 def test_rigol_upload(transcript):
-    codes = struct.pack("<1000H", *(round(0x3FFF * i / 999) for i in range(1000)))
+    codes = struct.pack("<8192H", *(round(0x3FFF * i / 8191) for i in range(8192)))
+    off = (":SOUR1:TRACK?", ":SOUR2:TRACK?", ":SOUR1:VOLT:COUP?", ":SOUR1:FREQ:COUP?")
+    burst = [(":SOUR1:FUNC:ARB:MODE?", "SRATE"), (":SOUR1:BURS:STAT?", "ON")]
+    autorange = ":SOUR1:VOLT:RANG:AUTO"
     generator = transcript(
         "rigol-dg1000z",
         [
-            (":SOUR1:VOLT:HIGH?", "2.5"),
-            *(":SOUR1:VOLT:LOW -1.0", ":SOUR1:VOLT:HIGH 1.0", FINE),
-            (":SOUR1:BURS:TRIG:SOUR?", "EXT"),
-            *(":SOUR1:FUNC USER", ":SOUR1:FUNC:ARB:MODE SRAT", ":SOUR1:BURS:MODE TRIG"),
-            *(":SOUR1:BURS:NCYC 1", ":SOUR1:BURS:IDLE FPT", ":SOUR1:BURS:STAT ON"),
-            b":SOUR1:TRAC:DATA:DAC16 VOLATILE,END,#42000" + codes,
-            *(":SOUR1:FUNC:ARB:SRAT 1998.0", FINE),
-            (":OUTP1:IMP?", "INFINITY"),
+            (":OUTP1:LOAD?", "INFINITY"),
+            *((query, "OFF") for query in off),
+            *((":SOUR1:BURS:TRIG:SOUR?", "EXT"), (":OUTP1:POL?", "NORMAL")),
+            *((":SOUR1:SUM:STAT?", "OFF"), (":SOUR1:BURS:MODE?", "TRIG")),
+            *((":SOUR1:BURS:NCYC?", "1.000000E+00"), (":SOUR1:BURS:PHAS?", "0.000000E+00")),
+            *((":SOUR1:BURS:IDLE?", "FPT"), (f"{autorange}?", "ON"), (":SOUR1:VOLT:HIGH?", "2.5")),
+            *(":SOUR1:VOLT:LOW -1.0", DONE, ":SOUR1:VOLT:HIGH 1.0", DONE, FINE),
+            *(":SOUR1:FUNC USER", DONE, *burst),
+            *(b":SOUR1:TRAC:DATA:DAC16 VOLATILE,END,#516384" + codes, DONE),
+            *(":SOUR1:FUNC:ARB:SRAT 16382.0", DONE, *burst, FINE),
+            *((":SOUR1:VOLT:LOW?", "-1"), (":SOUR1:VOLT:HIGH?", "1")),
+            (":SOUR1:FUNC:ARB:SRAT?", "1.638200E+04"),
+            *((f"{autorange}?", "ON"), f"{autorange} OFF", DONE, FINE, (f"{autorange}?", "OFF")),
+            *((":OUTP1:MODE?", "NORMAL"), (":SOUR1:BURS:TDEL?", "0.000000E+00"), FINE),
         ],
     )
     generator.set("ch1.waveform", Curve([0, 0.5], [-1, 1]))
-    assert generator.get("ch1.high_impedance") is True
 
 
 def test_rigol_scope_waits_out_the_last_shot_s_stop(transcript):
+    preamble = (":WAV:PRE?", "0,0,1200,1,2.000000e-05,-1.456000e-02,0,4.000000e-02,-75,127")
     scope = transcript(
         "rigol-ds1000z",
         [
-            *(":STOP", ":SING", FINE, (":TRIG:STAT?", "STOP"), (":TRIG:STAT?", "WAIT")),
+            *(":STOP", DONE, ":SING", FINE, (":TRIG:STAT?", "STOP"), (":TRIG:STAT?", "WAIT")),
             *((":TRIG:STAT?", "TD"), (":TRIG:STAT?", "STOP")),
-            *(":WAV:SOUR CHAN2", ":WAV:MODE NORM", ":WAV:FORM BYTE"),
-            *(":WAV:STAR 1", ":WAV:STOP 1200", FINE),
-            (":WAV:PRE?", "0,0,1200,1,2.000000e-05,-1.456000e-02,0,4.000000e-02,-75,127"),
+            *(":WAV:SOUR CHAN2", DONE, ":WAV:MODE NORM", DONE, ":WAV:FORM BYTE", DONE, FINE),
+            *(":WAV:STAR 1", DONE, ":WAV:STOP 1200", DONE, FINE, preamble, FINE, preamble),
             (":WAV:DATA?", b"#9000000003" + bytes([52, 127, 10])),
         ],
     )
@@ -155,10 +178,10 @@ def test_keysight_scope(transcript):
     scope = transcript(
         "keysight-infiniivision",
         [
-            *((":STOP;*OPC?;:AER?", "1;+1"), ":SING", FINE),
+            *((":STOP;*OPC?;:AER?", "1;+1"), ":TIM:MODE MAIN;:TRIG:SWE NORM;:SING", FINE),
             *((":AER?", "+0"), (":AER?", "+1"), (":OPER:COND?", "+40")),
             *((":OPER:COND?", "+8"), (":OPER:COND?", "+4096")),
-            *(":WAV:SOUR CHAN1;:WAV:FORM BYTE;:WAV:UNS 1", FINE),
+            *(":WAV:SOUR CHAN1;:WAV:FORM BYTE;:WAV:UNS 1;:WAV:POIN:MODE NORM;:WAV:POIN 1000", FINE),
             (":WAV:PRE?", "+0,+0,+3,+1,+1.0E-03,+2.0E-03,+1,+1.0E-02,+5.0E-01,+128"),
             (":WAV:DATA?", b"#800000003" + bytes([128, 138, 255])),
         ],

@@ -102,6 +102,7 @@ def test_after_any_fault_the_next_reading_is_its_own(simulated, fault, serial):
     meter, instrument, bench = simulated("keysight-3446x", serial=serial)
     powers = (n / 1000 for n in range(1, 9))
     instrument.source = lambda name: next(powers)
+    meter.set("voltage_nplc", 0.02)
     bench.inject("device", fault, on="READ")
     if fault not in ("garbled", "overload"):
         meter._link()._set_timeout(0.2)

@@ -18,7 +18,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 @pytest.mark.parametrize("name", SIMULATORS)
 def test_the_file_has_the_simulator_s_knobs_and_only_addresses_set_aside_for_documents(name):
     experiment = load_experiment(EXAMPLES / f"{name}.toml")
-    assert all("::192.0.2." in spec.address for spec in experiment.instruments.values())
+    assert all(
+        "::192.0.2." in spec.address or "::SERIAL::" in spec.address
+        for spec in experiment.instruments.values()
+    )
     for knob in load_simulator(name).parameters:
         spec = experiment.parameters[knob.name]
         assert (spec.min, spec.max, spec.duration) == (knob.min, knob.max, knob.duration)
@@ -46,6 +49,11 @@ def test_the_instruments_deliver_exactly_what_the_plain_function_does(tmp_path, 
             rig.arm()
             rig.trigger()
             rig.read_into(readings := {})
+            for instrument, driver in rig.drivers.items():
+                for key, value in experiment.instruments[instrument].setup.items():
+                    if driver.quantities[key].readable:
+                        assert driver.agrees(key, value, driver.get(key)), key
+                driver.synchronise()
             for reading, expected in twin(values).items():
                 assert np.array_equal(readings[reading], expected)
             if function := experiment.objective.function:
