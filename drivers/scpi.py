@@ -8,7 +8,12 @@ from shotloop.drivers.errors import Overload, TransportError
 # SCPI writes infinity as 9.9E37 and "not a number" as 9.91E37.
 OVERLOAD = 9.9e37
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(E[+-]?\d+)?|[+-]?(INF|INFINITY|NINF|NAN)", re.I)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(E[+-]?\d{1,9})?|[+-]?(INF|INFINITY|NINF|NAN)", re.I)
+
+
+def is_number(reply: str) -> bool:
+    """Whether it is a number written in digits."""
+    return bool(_NUMBER.fullmatch(reply)) and not reply[-1].isalpha()
 
 
 def parse_number(reply: str) -> float:
@@ -52,6 +57,23 @@ def short_form(text: str) -> str:
     return re.sub(
         r"[A-Z]{5,}", lambda word: word[0][: 3 if word[0][3] in "AEIOU" else 4], text.upper()
     )
+
+
+def spellings(word: str) -> set[str]:
+    """In capitals: the word, and its short forms by the rule and by its own capitals."""
+    forms = {word.upper(), short_form(word)}
+    if re.fullmatch(r"([A-Z]{2,}+[a-z]*+\d*+:?)+", word):
+        forms.add(re.sub("[a-z]", "", word))
+    return forms
+
+
+def same_word(sent: str, reply: str) -> bool:
+    """Whether a reply says what was sent, though shortened, lengthened, quoted or as a number."""
+    sent, reply = (word.strip().strip("\"'") for word in (sent, reply))
+    sent, reply = ({"OFF": "0", "ON": "1"}.get(word.upper(), word) for word in (sent, reply))
+    if is_number(sent) and is_number(reply):
+        return float(sent) == float(reply)
+    return reply.upper() in spellings(sent) or sent.upper() in spellings(reply)
 
 
 def block(data: bytes) -> bytes:

@@ -14,7 +14,7 @@ import numpy as np
 
 from shotloop.simulators.instruments import generators, meters, scopes, srs, supplies
 from shotloop.simulators.instruments.base import Instrument
-from shotloop.simulators.instruments.rig import Rig
+from shotloop.simulators.instruments.generator import Generator
 
 # By the name of the driver that speaks to it.
 MODELS: dict[str, Callable[[], Instrument]] = {
@@ -31,14 +31,6 @@ MODELS: dict[str, Callable[[], Instrument]] = {
     "thorlabs-pm100": meters.ThorlabsPM100D,
 }
 
-# The input that a driver's quantity measures, where their names differ.
-_INPUTS = {
-    **dict.fromkeys(("voltage", "reading", "triggered"), "VOLT"),
-    "current": "CURR",
-    "resistance": "RES",
-    **dict.fromkeys(("x", "r"), "signal"),
-    **{f"aux{n}.input": f"aux{n}" for n in (1, 2, 3, 4)},
-}
 _NOISE = 0.01
 
 
@@ -73,12 +65,13 @@ class StandIns:
     def add(self, name: str, instrument: Instrument) -> None:
         self.instruments[name] = instrument
         instrument.self_triggering = True
+        if isinstance(instrument, Generator):  # its owner may switch it on by hand
+            instrument.state |= {f"ch{n}.output": True for n in instrument.channels}
         instrument.source = partial(self._reading, name)
 
     def shape(self, name: str, quantity: str, reading: Callable[[float], Any]) -> None:
         """Give a reading its own function of the signal, which runs from 0 to 1."""
-        plain = isinstance(self.instruments[name], Rig)
-        self._shapes[name, quantity if plain else _INPUTS.get(quantity, quantity)] = reading
+        self._shapes[name, self.instruments[name].inputs.get(quantity, quantity)] = reading
 
     def hold(self, name: str, quantity: str, value: Any) -> None:
         """Make a quantity read this value, so that an interlock on it is satisfied."""
@@ -124,6 +117,6 @@ class StandIns:
     def _position(self, knob: str) -> Any:
         name, _, quantity = knob.partition(".")
         instrument = self.instruments[name]
-        if isinstance(instrument, generators.Generator) and quantity.endswith("waveform"):
+        if isinstance(instrument, Generator) and quantity.endswith("waveform"):
             return instrument.output(quantity)
         return instrument.state.get(quantity, 0)
