@@ -1,5 +1,6 @@
 """Search spaces, models and strategies. Importing this package loads numpy alone."""
 
+from .columns import Column
 from .constraints import Constraint
 from .optimizer import Best, Optimizer, Proposal, minimize
 from .options import STRATEGIES, check_strategy
@@ -12,6 +13,7 @@ __all__ = [
     "AnyParameter",
     "Best",
     "Choice",
+    "Column",
     "Constraint",
     "Optimizer",
     "Parameter",

@@ -56,11 +56,13 @@ class History:
         self.good_count = 0
         self._table = np.empty((64, dim + 2))
         self._count = 0
+        self.clock: list[float] = []  # each shot's time in seconds, or NaN
 
     def __len__(self) -> int:
         return self._count
 
-    def append(self, x: Array, cost: float, deviation: float) -> None:
+    def append(self, x: Array, cost: float, deviation: float, time: float = np.nan) -> None:
+        self.clock.append(time)
         if self._count == len(self._table):
             self._table = np.vstack([self._table, np.empty_like(self._table)])
         self._table[self._count] = [*x, cost, deviation]

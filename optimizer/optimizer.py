@@ -16,7 +16,7 @@ from .constraints import Constraint
 from .domain import Domain
 from .history import History
 from .options import check_strategy
-from .parameters import AnyParameter, Array, Values, is_list, is_number
+from .parameters import AnyParameter, Array, Values, is_number
 from .space import Setting, Space
 from .strategies.base import Strategy, Suggestion
 
@@ -40,7 +40,10 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Best:
-    """The setting to keep, the model's estimate of its cost now, and that estimate's deviation."""
+    """The setting to keep, the model's estimate of its cost now, and that estimate's deviation.
+
+    The deviation is `math.inf` while it is unknown, and never NaN.
+    """
 
     values: Values
     cost: float
@@ -60,15 +63,12 @@ class Optimizer:
         maximize: bool = False,
         options: Mapping[str, Any] | None = None,
     ) -> None:
-        settings = check_strategy(strategy, options)
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise ValueError(f"seed must be a whole number, 0 or more, not {seed!r}")
         if isinstance(space, Space) and constraints:
             raise ValueError("give constraints to the Space, or give a list of parameters here")
         self.space = space if isinstance(space, Space) else Space(space, constraints)
-        shares = settings.get("trust_region", 1.0)
-        if is_list(shares) and len(shares) != self.space.dim:
-            raise ValueError(f"trust_region has {len(shares)} shares for {self.space.dim} columns")
+        settings = check_strategy(strategy, options, self.space)
         self._seed, self._sign = seed, -1 if maximize else 1
         self._history = History(self.space.dim)
         module = importlib.import_module(f".strategies.{strategy}", __package__)
@@ -112,10 +112,18 @@ class Optimizer:
         return Proposal(values, "walk" if walking else suggestion.source, self._asked)
 
     def tell(
-        self, proposal: Proposal, cost: float | None, uncertainty: float | None = None
+        self,
+        proposal: Proposal,
+        cost: float | None,
+        uncertainty: float | None = None,
+        *,
+        time: float | None = None,
     ) -> None:
-        """Report a proposal's cost and its standard deviation. None or NaN is a bad shot."""
-        result = self._result(cost, uncertainty)
+        """Report a proposal's cost and its standard deviation. None or NaN is a bad shot.
+
+        `time` is the shot's clock time in seconds, if it is known.
+        """
+        result = (*self._result(cost, uncertainty), _clock(time))
         if proposal.number not in self._history.pending:
             raise ValueError(
                 f"proposal {proposal.number} is not pending: it was told or withdrawn already;"
@@ -126,11 +134,17 @@ class Optimizer:
             self._trail = {n: v for n, v in self._trail.items() if n >= proposal.number}
 
     def observe(
-        self, values: Setting, cost: float | None, uncertainty: float | None = None
+        self,
+        values: Setting,
+        cost: float | None,
+        uncertainty: float | None = None,
+        *,
+        time: float | None = None,
     ) -> None:
         """Report a shot that was not proposed here. It may lie outside the bounds."""
         self._check(values)
-        self._history.append(self.space.encode(values), *self._result(cost, uncertainty))
+        result = (*self._result(cost, uncertainty), _clock(time))
+        self._history.append(self.space.encode(values), *result)
         if not self._history.pending and not self._told_of_moves:
             self._trail = {0: self.space.values(self.space.vector(values))}
 
@@ -201,6 +215,14 @@ class Optimizer:
         if not is_number(uncertainty) or uncertainty < 0:
             raise ValueError(f"uncertainty must be a number, 0 or more, not {uncertainty!r}")
         return self._sign * float(np.clip(cost, -_HUGE, _HUGE)), min(float(uncertainty), _HUGE)
+
+
+def _clock(time: float | None) -> float:
+    if time is None or time != time:  # a log holds NaN for "not known"
+        return math.nan
+    if not is_number(time):
+        raise ValueError(f"time must be a number of seconds, or None if unknown, not {time!r}")
+    return float(time)
 
 
 def minimize(

@@ -8,6 +8,7 @@ from typing import Any
 
 from .columns import suggestion
 from .parameters import is_list, is_number
+from .space import Space
 
 ACQUISITIONS = ("ei", "pi", "pi+ei", "ucb", "gp-ucb", "thompson", "active")
 
@@ -45,7 +46,9 @@ def _amount(default: float) -> Option:
 
 
 def _word(*words: str) -> Option:
-    return Option(words[0], f"one of {', '.join(words)}", lambda value: value in words)
+    return Option(
+        words[0], f"one of {', '.join(words)}", lambda v: isinstance(v, str) and v in words
+    )
 
 
 _EVOLUTION = {
@@ -57,6 +60,7 @@ OPTIONS: dict[str, dict[str, Option]] = {
     "auto": {
         "first_step": _share(0.08),
         "model": _word("both", "gp", "ensemble"),
+        "scouting": Option(None, "true or false", lambda value: type(value) is bool),
         "trust_region": _trust(1.0),
     },
     "sann": {
@@ -83,8 +87,13 @@ OPTIONS: dict[str, dict[str, Option]] = {
 STRATEGIES = tuple(OPTIONS)
 
 
-def check_strategy(name: str, options: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """Return all of a strategy's settings, or raise ValueError saying what is wrong with them."""
+def check_strategy(
+    name: str, options: Mapping[str, Any] | None = None, space: Space | None = None
+) -> dict[str, Any]:
+    """Return all of a strategy's settings, or raise ValueError saying what is wrong with them.
+
+    Given the space, it refuses all that `Optimizer` would, and builds no model.
+    """
     if name not in STRATEGIES:
         raise ValueError(
             f"there is no strategy {name!r} (there are {', '.join(STRATEGIES)})"
@@ -101,6 +110,11 @@ def check_strategy(name: str, options: Mapping[str, Any] | None = None) -> dict[
             rule = known[key].rule
             hint = suggestion(value, rule.removeprefix("one of ").split(", "))
             problems.append(f"option {key} of strategy {name} must be {rule}, not {value!r}{hint}")
+        elif space is not None and is_list(value) and len(value) != space.dim:
+            problems.append(
+                f"option {key} of strategy {name} has {len(value)} shares for {space.dim} columns;"
+                " give one share, or one for each number, knot and option of a choice"
+            )
     if problems:
         raise ValueError("; ".join(problems))
     return {key: option.default for key, option in known.items()} | dict(options)

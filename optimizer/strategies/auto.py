@@ -49,7 +49,20 @@ class Auto(Descent):
         walks = np.isfinite(self.domain.space.max_step).any()
         due_home = self._away >= _MOST_AWAY and not walks
         few = 0 < self.domain.free.sum() <= _MOST_SCOUTED
-        return bool(few and self._settled and self._rest <= 0 and not due_home)
+        allowed = not walks if self.options["scouting"] is None else self.options["scouting"]
+        if allowed and few and self._settled and self._rest <= 0 and not due_home:
+            return not self._scouting_lost_a_shot()
+        return False
+
+    def _scouting_lost_a_shot(self) -> bool:
+        """Whether a bad shot lies well beyond all the good ones before it."""
+        shots = self.history.shots
+        for row in np.flatnonzero(shots.bad):
+            if len(before := shots[:row].good().x):
+                reach = np.linalg.norm(before - self.lowest(), axis=1)
+                if np.linalg.norm(shots.x[row] - self.lowest()) > 1.5 * np.median(reach):
+                    return True
+        return False
 
     def _scout(self, rng: np.random.Generator) -> Suggestion | None:
         from .expedition import Expedition

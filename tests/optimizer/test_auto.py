@@ -136,7 +136,7 @@ def test_a_lucky_glitch_on_a_scout_does_not_move_the_run(rng, glitch, scout):
 def test_scouts_keep_every_limit(max_step):
     knobs = [Parameter(name, 0, 1, 0.1, max_step=max_step) for name in "ab"]
     space = Space([*knobs, Parameter("n", 0, 4, 0, integer=True)], ["a + b <= 1.3"])
-    optimizer, proposals = Optimizer(space, options={"model": "gp"}), []
+    optimizer, proposals = Optimizer(space, options={"model": "gp", "scouting": True}), []
     for shot in range(70):
         proposals.append(optimizer.ask())
         if shot == 45:

@@ -198,7 +198,9 @@ def test_a_refused_result_can_be_told_again_but_only_once():
     for cost, uncertainty in [("1", None), (1.0, -1)]:
         with pytest.raises(ValueError, match="must be a number"):
             optimizer.tell(proposal, cost, uncertainty)
-    optimizer.tell(proposal, 1.0)
+    with pytest.raises(ValueError, match="time must be a number of seconds"):
+        optimizer.tell(proposal, 1.0, time="noon")
+    optimizer.tell(proposal, 1.0, time=1.8e9)
     with pytest.raises(ValueError, match="not pending"):
         optimizer.tell(proposal, 1.0)
 
@@ -211,8 +213,10 @@ def test_a_refused_result_can_be_told_again_but_only_once():
         ("gp", {"acquisition": "thomson"}, "did you mean 'thompson'"),
         ("sann", {"depth": 2.5}, "a whole number"),
         ("de", {"trust_region": [0.1, 0]}, "above 0"),
+        ("auto", {"scouting": "no"}, "true or false"),
+        ("auto", {"trust_region": [0.1, 0.1, 0.1]}, "3 shares for 2 columns"),
     ],
 )
 def test_a_bad_option_is_explained(name, options, words):
     with pytest.raises(ValueError, match=words):
-        check_strategy(name, options)
+        check_strategy(name, options, Space(PLANE))
