@@ -8,8 +8,7 @@ from shotloop.daemon.views.amounts import amount, rounded, scale_for
 from shotloop.daemon.views.analysis import Analysis, Estimate
 from shotloop.daemon.views.landscape import Reach, Slice
 from shotloop.daemon.views.markup import Html, card, fold, plot, table, tag, tile
-from shotloop.optimizer import Choice
-from shotloop.optimizer.columns import Column
+from shotloop.optimizer import Choice, Column
 
 ROWS_IN_VIEW = 12
 

@@ -13,8 +13,7 @@ from shotloop.daemon.views.shots import evenly
 from shotloop.daemon.views.theme import BLUE, GREY, Figure, axis, band, dots, figure, line, titled
 from shotloop.daemon.views.traces import Trace
 from shotloop.daemon.views.vitals import Accuracy, Drift, Vitals
-from shotloop.optimizer import Waveform
-from shotloop.optimizer.columns import Column
+from shotloop.optimizer import Column, Waveform
 
 MOST_BARS = 12
 MOST_SLICES = 100
