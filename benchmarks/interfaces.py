@@ -14,7 +14,7 @@ from served_daemon import ServedDaemon
 from shotloop.daemon import open_log
 from shotloop.daemon.bus.messages import Plan
 from shotloop.daemon.config.load import load_experiment
-from shotloop.daemon.core.records import Event, Setting, Shot
+from shotloop.daemon.core.records import Connected, Shot, ShotIssued, ShotRequest
 from shotloop.daemon.log.journal import Journal
 from shotloop.daemon.run.plans import first_records
 
@@ -90,12 +90,15 @@ def leave_journal(config, shots):
     experiment, random = load_experiment(config), np.random.default_rng(0)
     experiment.data_folder.mkdir()
     journal = Journal(experiment.data_folder / "crashed.journal", create=True)
-    records = [*first_records(experiment, Plan(), time.time(), {}, []), Event(0, "connected", "")]
+    records = [*first_records(experiment, Plan(), time.time(), {}, []), Connected()]
     for number in range(shots):
         point = random.random(len(experiment.parameters))
         values = dict(zip(experiment.parameters, point.tolist(), strict=True))
         cost = float(point @ point + random.normal())
-        records += [Setting(number, values, "gp", 0.0), Shot(number, values, cost, source="gp")]
+        records += [
+            ShotIssued(number, ShotRequest(values, "gp"), 0.0),
+            Shot(number, values, cost, source="gp"),
+        ]
         if len(records) > 10_000 or number == shots - 1:
             journal.commit(records)
             records = []

@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 
 import shotloop.drivers.transport  # noqa: F401 (so that loading PyVISA is not timed)
-from shotloop.daemon.apparatus.actuators import Knobs
-from shotloop.daemon.apparatus.instruments import Rig
+from shotloop.daemon.apparatus.actuators import Actuators
+from shotloop.daemon.apparatus.bring_up import BringUp
+from shotloop.daemon.apparatus.instruments import InstrumentSet
 from shotloop.daemon.config.load import load_experiment
 from shotloop.daemon.simulation.example_files import Example
 from shotloop.simulators import Bench
@@ -43,16 +44,19 @@ def serve(path, pipe):
 
 
 def time_shots(experiment, shots):
-    rig, random, seconds = Rig(experiment), np.random.default_rng(0), []
-    knobs = Knobs(rig)
-    rig.for_each(rig.prepare)
+    rig, random, seconds = InstrumentSet(experiment), np.random.default_rng(0), []
+    knobs = Actuators(rig)
+    bring_up = BringUp(knobs)
+    bring_up.prepare(experiment.space.start, lambda seconds: None)
     for _ in range(shots):
         values = {name: random.uniform(0, 5, 21).tolist() for name in experiment.parameters}
         began = time.perf_counter()
         knobs.move(values, time.sleep)
-        rig.arm()
-        rig.trigger()
+        rig.arm_for_readings()
+        for trigger in experiment.shot.triggers:
+            rig.do(trigger)
         rig.read_into({})
+        bring_up.verify()
         seconds.append(time.perf_counter() - began)
     rig.close()
     return seconds

@@ -8,6 +8,8 @@ from lab import Lab
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+# For `--hypothesis-profile random`, which walks new paths each time.
+settings.register_profile("random", derandomize=False, deadline=None, max_examples=2000)
 settings.load_profile("seeded")
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import shutil
 import socket
 import subprocess
 import sys
@@ -112,3 +113,5 @@ class Lab:
             self.daemon.kill()
             self.daemon.wait()
             self.daemon.stdout.close()
+        # Or the apparatus would go on trying to reach instruments that have gone with the test.
+        shutil.rmtree(self.folder / "locks", ignore_errors=True)

@@ -1,25 +1,32 @@
 """The daemon's state machine, driven by hand: no process, no file and no clock."""
 
+import copy
 from pathlib import Path
 
 from shotloop.daemon.bus import messages
-from shotloop.daemon.core.records import Header
+from shotloop.daemon.core import ipc
+from shotloop.daemon.core.codec import pack, unpack
+from shotloop.daemon.core.enums import Basis, ShotStatus
+from shotloop.daemon.core.records import Header, ShotRequest, ShotResult
+from shotloop.daemon.core.results import Best
 from shotloop.daemon.run.commands import Commands
-from shotloop.daemon.run.station import Station
+from shotloop.daemon.run.manager import RunManager
+from shotloop.daemon.run.outbox import Clock, Outbox
+from shotloop.daemon.run.persistent import PersistentState
 from shotloop.daemon.run.status import status_of
-from shotloop.daemon.run.turn import Memory, Turn
 
 
 class Folder:
-    """Stands in for the data folder, whose journal is a list."""
+    """Stands in for the data folder. Only what was committed or saved outlives a restart."""
 
     log, sealed = Path("run.h5"), True
 
     def __init__(self):
-        self.journal = []
+        self.journal, self.saved = [], PersistentState()
 
     def begin(self, name):
         self.journal = []
+        return self.log
 
     def inside(self, name):
         return Path(name)
@@ -30,24 +37,39 @@ class Folder:
 
 class Driven:
     def __init__(self, experiment):
-        self.experiment, self.folder, self.memory = experiment, Folder(), Memory()
-        self.boot(Turn(0.0, 1e9))
+        self.experiment, self.folder, self.clock = experiment, Folder(), Clock(0.0, 1e9)
+        self.boot()
 
-    def boot(self, turn):
-        self.turn, self.job = turn, None
-        self.station = Station(self.experiment, turn, self.memory, self.folder)
+    def boot(self):
+        self.outbox, self.job = Outbox(self.clock), None
+        self.persistent = copy.deepcopy(self.folder.saved)
+        self.manager = RunManager(self.experiment, self.outbox, self.persistent, self.folder)
+
+    @property
+    def state(self):
+        return self.manager.run.state
+
+    @property
+    def status(self):
+        return status_of(self.manager)
+
+    def events(self):
+        return [event.kind for event in self.outbox.events if event.kind != "shot"]
 
     def act(self):
-        turn = self.turn
-        self.station.advance()
-        for record in turn.records:
-            self.commit(record)
-        self.job = None if turn.restart_apparatus else self.job
-        for message in turn.to_apparatus:
-            if message["kind"] != "interrupt":
+        outbox = self.outbox
+        self.manager.advance()
+        for record in outbox.records:
+            self.commit(unpack(pack(record), type(record)))
+        if outbox.save_persistent:
+            self.folder.saved = copy.deepcopy(self.persistent)
+        self.job = None if outbox.restart_apparatus else self.job
+        for message in outbox.to_apparatus:
+            if not isinstance(message, ipc.Interrupt):
                 self.begin_job(message)
-        turn.records, turn.to_apparatus, turn.restart_apparatus = [], [], False
-        messages.encode(status_of(self.station))
+        outbox.records, outbox.to_apparatus = [], []
+        outbox.restart_apparatus = outbox.save_persistent = False
+        messages.encode(self.status)
 
     def commit(self, record):
         self.folder.journal.append(record)
@@ -56,41 +78,51 @@ class Driven:
         assert self.job is None
         self.job = job
 
-    def command(self, command, **arguments):
+    def command(self, command, id=None, **arguments):
         name, parsed = messages.parse({"command": command} | arguments)
         try:
-            return getattr(Commands(self.station), name)(parsed)
+            return getattr(Commands(self.manager), name)(parsed, *([id] if id else []))
         finally:
             self.act()
 
-    def wait(self, seconds):
-        self.turn.now += seconds
-        self.turn.wall += seconds
+    def wait(self, seconds, clock_set_by=0):
+        self.manager.tick(self.clock.now + seconds, self.clock.wall + seconds + clock_set_by)
         self.act()
 
-    def trainer_says(self, kind, **fields):
-        common = {"run": "run", "epoch": self.station.run.steering.epoch, "seen": 0}
-        self.station.hear_trainer({"kind": kind} | common | fields)
+    def trainer_says(self, message):
+        message.run, message.epoch = "run", self.state.settings.epoch
+        self.manager.handle_trainer(message)
         self.act()
 
     def propose(self, **values):
-        self.trainer_says("proposal", name="p", values=values, source="gp", more_soon=False)
+        self.trainer_says(ipc.Proposed(ShotRequest(values, "gp", 0, "p"), more_soon=False))
 
-    def answer(self, **message):
+    def estimate(self, cost, **values):
+        rows = self.state.stats.rows
+        self.trainer_says(ipc.Estimate(Best(values, cost, 1.0, Basis.MODEL), rows, rows))
+
+    def answer(self, message):
         job, self.job = self.job, None
-        self.station.operator.hear({"job": job["job"]} | message)
+        message.job = job.job
+        self.manager.controller.handle(message)
         self.act()
 
+    def fail_job(self, failure, stage="read", message="spoilt", **details):
+        self.answer(ipc.JobFailed(failure, stage, message, **details))
+
     def finish_job(self, cost=0.0):
-        results = {
-            "fire": {"status": "ok", "cost": cost},
-            "connect": {"identities": {}, "starts": {}, "at_safe": []},
+        now = self.clock.wall
+        ends = {
+            ipc.Fire: ipc.Measured(ShotResult(ShotStatus.OK, cost), now, now),
+            ipc.Connect: ipc.Identified({}, {}, []),
+            ipc.Move: ipc.Arrived({}),
+            ipc.MakeSafe: ipc.SafeReport(),
         }
-        self.answer(kind="done", result=results.get(self.job["kind"], {"failures": {}}))
+        self.answer(ends[type(self.job)])
 
     def restart(self, resume):
         journal = list(self.folder.journal)
-        self.boot(Turn(self.turn.now, self.turn.wall))
+        self.boot()
         header = [record for record in journal if isinstance(record, Header)][-1]
-        self.station.restore(header, journal, resume=resume)
+        self.manager.restore(header, journal, resume=resume)
         self.act()

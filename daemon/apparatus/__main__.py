@@ -1,59 +1,59 @@
-"""Takes one job at a time from the daemon, and says how it ended."""
+"""Takes one job at a time from the daemon. Its argument is the path of the hardware record."""
 
-import traceback
+import os
+import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
-from shotloop.daemon.apparatus.apparatus import Apparatus
-from shotloop.daemon.apparatus.instruments import InstrumentFault, Tripped
-from shotloop.daemon.apparatus.job_context import Control, Interrupted
-from shotloop.daemon.apparatus.user_code import describe
+from shotloop.daemon.apparatus.guard import Guard, tell_of_death
+from shotloop.daemon.apparatus.hardware_record import HardwareRecord
+from shotloop.daemon.apparatus.job_context import JobContext
+from shotloop.daemon.apparatus.safe_state import make_safe_unaided
+from shotloop.daemon.apparatus.worker import Apparatus
 from shotloop.daemon.config.load import parse_experiment
-from shotloop.daemon.core.errors import NotReady
-from shotloop.daemon.core.link import Link, Message
-from shotloop.daemon.objective.outcome import ShotFault, storable
-
-
-def perform(apparatus: Apparatus, job: Message) -> None:
-    control = apparatus.control
-    control.job, control.stage, apparatus.readings = job["job"], job["kind"], {}
-    instrument = ""
-    try:
-        control.send("done", result=getattr(apparatus, job["kind"])(**job["arguments"]))
-        return
-    except Interrupted:
-        # The signal may have come in the middle of a conversation with an instrument.
-        apparatus.rig.close()
-        kind, message = "interrupted", "the shot was interrupted"
-    except Tripped as error:
-        kind, message = error.action, str(error)
-    except NotReady as error:
-        kind, message = "not_ready", str(error)
-    except InstrumentFault as error:
-        kind, message, instrument = "fault", str(error), error.instrument
-    except (ShotFault, ValueError) as error:
-        kind, message = "fault", str(error)
-    except Exception as error:
-        traceback.print_exc()
-        kind, message = "fault", describe(error)
-    readings = storable(apparatus.readings)[0]
-    control.send(
-        kind, stage=control.stage, message=message, instrument=instrument, readings=readings
-    )
+from shotloop.daemon.core import ipc, platform
+from shotloop.daemon.core.link import GUARD, Link, Parent
+from shotloop.daemon.core.locks import InUse
 
 
 def main() -> None:
-    link = Link()
+    record = HardwareRecord(Path(sys.argv.pop()))
+    guard: Guard | None = None
+
+    def outlive_daemon() -> None:
+        # Whoever reads the daemon's output is waiting for its end.
+        for stream in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        if guard and guard.in_charge:
+            guard.outlive_daemon()
+        elif record.energised:
+            _stand_in(record)
+
+    parent = Parent(outlive_daemon)
+    link: Link[ipc.ToApparatus] = Link(parent, ipc.ToApparatus)
     greeting = link.receive()
-    assert greeting is not None
-    experiment = parse_experiment(greeting["text"], Path(greeting["folder"]), hardware_only=True)
+    assert isinstance(greeting, ipc.Configure)
+    experiment = parse_experiment(greeting.text, Path(greeting.folder), hardware_only=True)
     if experiment.instruments:
         # Loaded now, so that a spare process can make things safe the moment it is needed.
         import shotloop.drivers.transport  # noqa: F401
-    apparatus = Apparatus(experiment, Control(link, experiment))
-    while job := link.receive():
-        # An interrupt may cross with the end of its job.
-        if job["kind"] != "interrupt":
-            perform(apparatus, job)
+    context = JobContext(link, experiment)
+    apparatus = Apparatus(experiment, context, record)
+    guard = apparatus.guard
+    guard.start(Link(parent, ipc.ToGuard, GUARD))
+    while not isinstance(job := link.receive(), ipc.Configure):
+        context.send(apparatus.perform(job))
+
+
+def _stand_in(record: HardwareRecord) -> None:
+    """If the process in charge is too dead or stuck to make things safe, the spare does."""
+    time.sleep(platform.LAST_ACT_BEGINS_WITHIN + 0.1)
+    if record.energised and (experiment := record.experiment()):
+        with suppress(InUse):
+            report = make_safe_unaided(experiment, record, lambda _: record.energised)
+            if report.read_back or report.failures:
+                tell_of_death(experiment, report)
 
 
 if __name__ == "__main__":

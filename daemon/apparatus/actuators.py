@@ -1,41 +1,69 @@
-"""Moves knobs, never faster than their slew rate nor by more than their largest step at once."""
+"""Moves knobs within their slew rates and steps, and sees that they arrive and stay."""
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from shotloop.daemon.apparatus.instruments import Rig
+from shotloop.daemon.apparatus.faults import InstrumentFault, JobError
+from shotloop.daemon.apparatus.instruments import InstrumentSet
+from shotloop.daemon.config.instruments import split_reference
 from shotloop.daemon.config.parameters import ParameterSpec
+from shotloop.daemon.core.ipc import Failure
 from shotloop.daemon.core.records import Values
 from shotloop.drivers import Curve
 
 RAMP_TICK = 0.02
+POLL = 0.01
+
+# How far a read-back may lie from the value sent, as shares of the knob's range, unless its
+# quantity states a tolerance: always; if the replies' digits explain it; if the knob stops there.
+FINEST_TOLERANCE, COARSEST_ROUNDING, COARSEST_GRID = 1e-4, 0.05, 0.005
+# A reading that is astray is taken again, in case it was noise.
+READS_BEFORE_BLAME = 3
 
 # Waits for some seconds. It may raise, to end the move where it stands.
 Wait = Callable[[float], None]
 
 
-class Knobs:
+class Actuators:
     """The parameters that drive an instrument."""
 
-    def __init__(self, rig: Rig) -> None:
-        self.rig = rig
-        self.specs = {name: spec for name, spec in rig.experiment.parameters.items() if spec.sets}
+    def __init__(self, instruments: InstrumentSet) -> None:
+        self.instruments, self.experiment = instruments, instruments.experiment
+        self.specs = {name: spec for name, spec in self.experiment.parameters.items() if spec.sets}
         self.references = {name: str(spec.sets) for name, spec in self.specs.items()}
-        self._written: Values = {}
+        self.found: Values = {}
+        """Each knob's latest read-back."""
+        self.coarse: dict[str, float] = {}
+        """Tolerances learned from knobs that stop just short, as one on a grid does."""
+        self.before_write: Callable[[str], None] = lambda _: None
+        """Given the instrument's name, unless the move insists. It may raise."""
+        self._sent: Values = {}
+        self._expected: dict[str, tuple[Any, Any]] = {}
+        """Each knob is between where it was last seen and where it was last sent."""
 
     def readable(self, name: str) -> bool:
-        quantity = self.rig.experiment.quantity(self.references[name])
-        return quantity.readable and quantity.kind != "waveform"
+        return self.instruments.can_read_back(self.references[name])
 
     def read(self, name: str) -> Any:
-        return self.rig.get(self.references[name])
+        self.found[name] = present = self.instruments.get(self.references[name])
+        return present
 
     def is_at(self, name: str, wanted: Any, present: Any) -> bool:
-        return self.rig.agrees(self.references[name], wanted, present)
+        if (tolerance := self._tolerance(name, wanted)) is None:
+            return self.instruments.agrees(self.references[name], wanted, present)
+        return bool(abs(present - wanted) <= tolerance)
+
+    def is_within_bounds(self, name: str, present: Any) -> bool:
+        """The way to the safe value counts as within."""
+        spec = self.specs[name]
+        if spec.choices:
+            places = [*spec.choices, *([] if spec.safe is None else [spec.safe])]
+            return any(self.is_at(name, place, present) for place in places)
+        return self._is_between(name, *_extent(spec), present)
 
     def as_start(self, name: str, present: Any) -> Any:
         """A value read back, as the parameter's own: instruments round, and respell words."""
@@ -45,46 +73,91 @@ class Knobs:
         assert isinstance(spec.min, float) and isinstance(spec.max, float)
         if not spec.min <= present <= spec.max:
             bound = spec.min if present < spec.min else spec.max
-            return bound if self.is_at(name, bound, present) else float(present)
+            near = self.instruments.agrees(self.references[name], bound, present)
+            return bound if near or self.is_at(name, bound, present) else float(present)
         if step := spec.step or spec.integer:
             steps = min(round((present - spec.min) / step), (spec.max - spec.min) // step)
             return spec.min + steps * step
         return float(present)
 
-    def move(self, values: Values, wait: Wait) -> None:
-        """Ramped knobs travel together in a straight line, which keeps their constraints."""
+    def forget(self, names: Iterable[str]) -> None:
+        """Take these knobs as they are next found, whoever put them there."""
+        for name in names:
+            self._expected.pop(name, None)
+
+    def verify(self) -> None:
+        """Raise JobError if somebody else has moved a knob."""
+        for name in list(self._expected):
+            self._look(name)
+
+    def move(self, values: Values, wait: Wait, *, insist: bool = False) -> None:
+        """Send the knobs, and wait until they read back so.
+
+        Ramped knobs travel together in a straight line, which keeps their constraints. Unless it
+        is told to `insist`, it stops at a knob that somebody else has moved.
+        """
         targets = {name: value for name, value in values.items() if name in self.specs}
-        origins = {name: self._origin(name) for name in targets if _is_ramped(self.specs[name])}
-        ramps = {name: origin for name, origin in origins.items() if origin is not None}
+        ramps = {}
+        for name in targets:
+            ramped = _is_ramped(self.specs[name])
+            if insist:
+                self.forget([name])
+            if self.readable(name) and (ramped or not insist):
+                self._look(name)
+            if ramped and (origin := self._origin(name)) is not None:
+                ramps[name] = origin
         for name, target in targets.items():
             if name not in ramps:
-                self._write(name, target)
+                self._write(name, target, insist)
         if ramps:
-            self._ramp(ramps, targets, wait)
+            self._ramp(ramps, targets, wait, insist)
+        for name, target in targets.items():
+            if self.readable(name):
+                self._await(name, target, wait)
+
+    def _look(self, name: str) -> None:
+        seen, sent = self._expected.get(name, (None, None))
+        for _ in range(READS_BEFORE_BLAME):
+            present = self.read(name)
+            if sent is None:
+                self._expected[name] = (present, present)
+                return
+            if self._is_between(name, seen, sent, present):
+                self._expected[name] = (sent if self.is_at(name, sent, present) else present, sent)
+                return
+        raise self._disturbed(name, sent, present)
 
     def _origin(self, name: str) -> float | None:
-        """Ramps start from where the instrument says it is: someone may have turned the knob."""
-        return float(self.read(name)) if self.readable(name) else self._written.get(name)
+        """Where a ramp starts: what was sent if the knob is there, as a read-back is rounded."""
+        sent = self._sent.get(name)
+        if not self.readable(name) or (
+            sent is not None and self.is_at(name, sent, self.found[name])
+        ):
+            return sent
+        return float(self.found[name])
 
-    def _ramp(self, origins: dict[str, float], targets: Values, wait: Wait) -> None:
+    def _ramp(self, origins: dict[str, float], targets: Values, wait: Wait, insist: bool) -> None:
         spans = [(abs(targets[name] - origins[name]), self.specs[name]) for name in origins]
         seconds = max(span / (spec.max_slew or math.inf) for span, spec in spans)
         fewest_steps = max(1.0, *(span / (spec.max_step or math.inf) for span, spec in spans))
         left, tick = 1.0, RAMP_TICK
         while left > 0:
             share = min(left, 1 / fewest_steps, tick / seconds if seconds else 1.0)
-            left = 0.0 if math.isclose(share, left) else left - share
             # Time spent writing is not counted, as we cannot know when in it the value changed.
             wait(share * seconds)
+            look = not insist and (left < 1 or share * seconds > POLL / 10)
+            left = 0.0 if math.isclose(share, left) else left - share
             began = time.monotonic()
             for name, origin in origins.items():
-                self._write(name, self._between(name, origin, targets[name], left))
+                if look and self.readable(name):
+                    self._look(name)
+                self._write(name, self._between(name, origin, targets[name], left), insist)
             tick = max(RAMP_TICK, min(time.monotonic() - began, 10 * RAMP_TICK))
 
     def _between(self, name: str, origin: float, target: float, left: float) -> float:
         if not left:
             return target
-        quantity = self.rig.experiment.quantity(self.references[name])
+        quantity = self.experiment.quantity(self.references[name])
         travelled = (1 - left) * (target - origin)
         value = origin + (travelled if quantity.kind == "number" else math.trunc(travelled))
         # An instrument found just outside its driver's range must still be able to come back.
@@ -92,12 +165,99 @@ class Knobs:
         high = math.inf if quantity.max is None else quantity.max
         return min(max(value, low), high)
 
-    def _write(self, name: str, value: Any) -> None:
-        self._written[name] = value
+    def _write(self, name: str, value: Any, insist: bool) -> None:
+        if not insist:
+            self.before_write(self._instrument(name))
+        self._sent[name] = value
+        if name in self._expected:
+            self._expected[name] = (self._expected[name][0], value)
+        if overruled := self.experiment.overruled_by(self.references[name]):
+            self.forget(knob for knob, to in self.references.items() if to in overruled)
         if isinstance(value, list):
             value = Curve(np.array(self.specs[name].knot_times), np.array(value))
-        self.rig.set(self.references[name], value)
+        self.instruments.set(self.references[name], value)
+
+    def _await(self, name: str, target: Any, wait: Wait) -> None:
+        """Wait for as long as the knob keeps coming nearer."""
+        instrument, tolerance = self._instrument(name), self._tolerance(name, target)
+        patience = max(self.experiment.instruments[instrument].timeout, self.experiment.shot.settle)
+        nearest, farthest, since = math.inf, 0.0, time.monotonic()
+        while not self.is_at(name, target, present := self.read(name)):
+            distance = math.inf if isinstance(present, str) else abs(present - target)
+            if distance < nearest - (tolerance or 0) / 10:
+                nearest, farthest, since = distance, distance, time.monotonic()
+            elif time.monotonic() - since > patience:
+                self._stopped_short(name, target, present, max(farthest, distance))
+                break
+            farthest = max(farthest, distance)
+            wait(POLL)
+        self._expected[name] = (target, target)
+
+    def _stopped_short(self, name: str, target: Any, present: Any, distance: float) -> None:
+        """Allow for a grid or for noise, or else raise."""
+        reference = self.references[name]
+        stated = self.experiment.quantity(reference).tolerance is not None
+        if not stated and self._tolerance(name, target) is not None:
+            most = 1.001 * COARSEST_GRID * self._scale(name, target)
+            if distance <= most:
+                self.coarse[name] = min(2 * distance, most)
+                return
+        seen = self._expected.get(name, (present,))[0]
+        if not self._is_between(name, seen, target, present):
+            raise self._disturbed(name, target, present)
+        raise InstrumentFault(
+            self._instrument(name),
+            f"{reference} was set to {self._show(name, target)} but stays at "
+            f"{self._show(name, present)}; narrow the bounds of {name} if it cannot go there, "
+            "state a `tolerance` if it rounds, or raise the instrument's `timeout` if it is slow",
+        )
+
+    def _disturbed(self, name: str, wanted: Any, present: Any) -> JobError:
+        beyond = "" if self.is_within_bounds(name, present) else ", which is beyond its bounds"
+        message = (
+            f"somebody else moved {name}: {self.references[name]} was at "
+            f"{self._show(name, wanted)} and reads {self._show(name, present)}{beyond}"
+        )
+        return JobError(Failure.DISTURBED, message)
+
+    def _is_between(self, name: str, first: Any, second: Any, present: Any) -> bool:
+        if self.is_at(name, second, present) or self.is_at(name, first, present):
+            return True
+        return not isinstance(present, str) and min(first, second) <= present <= max(first, second)
+
+    def _tolerance(self, name: str, wanted: Any) -> float | None:
+        """None for a choice, a whole number, a phase or a word, which the driver judges."""
+        reference = self.references[name]
+        quantity = self.experiment.quantity(reference)
+        if quantity.kind != "number" or quantity.period or self.specs[name].kind != "number":
+            return None
+        scale = self._scale(name, wanted)
+        rounding = min(self.instruments.resolution(reference), COARSEST_ROUNDING * scale)
+        if quantity.tolerance is not None:
+            return max(quantity.tolerance, 1e-12 * abs(wanted))
+        usual = 1e-3 * min(abs(wanted), scale)
+        return float(max(FINEST_TOLERANCE * scale, usual, rounding, self.coarse.get(name, 0)))
+
+    def _scale(self, name: str, wanted: float) -> float:
+        spec = self.specs[name]
+        assert isinstance(spec.min, float) and isinstance(spec.max, float)
+        if wanted == spec.safe and not spec.min <= wanted <= spec.max:
+            low, high = _extent(spec)
+            return high - low
+        return abs(wanted) if spec.log else spec.max - spec.min
+
+    def _instrument(self, name: str) -> str:
+        return split_reference(self.references[name])[0]
+
+    def _show(self, name: str, value: Any) -> str:
+        shown = f"{value:.9g}" if isinstance(value, float) else value
+        return f"{shown} {self.experiment.quantity(self.references[name]).units}".rstrip()
 
 
 def _is_ramped(spec: ParameterSpec) -> bool:
     return spec.kind == "number" and bool(spec.max_slew or spec.max_step)
+
+
+def _extent(spec: ParameterSpec) -> tuple[float, float]:
+    ends = [end for end in (spec.min, spec.max, spec.safe) if isinstance(end, float)]
+    return min(ends), max(ends)

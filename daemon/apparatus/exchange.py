@@ -148,6 +148,8 @@ class Exchange:
         draft = self.input.with_name(".shotloop-draft")
         draft.unlink(missing_ok=True)
         draft.write_bytes(data)
+        # The service's umask would keep it from the lab's own account. The folder says who may.
+        draft.chmod(0o644 | (draft.parent.stat().st_mode & 0o022))
         # An access time of zero shows later that nobody has read it.
         os.utime(draft, (0, time.time()))
         try:

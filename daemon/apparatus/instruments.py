@@ -1,81 +1,89 @@
-"""The instruments of one experiment: connecting, set-up, readings and interlocks."""
+"""The instruments of one experiment, shared between the job's thread and the guard's."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
+from shotloop.daemon.apparatus.faults import InstrumentFault, Interrupted, JobError
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.config.instruments import InterlockSpec, ReadingSpec, split_reference
+from shotloop.daemon.config.instruments import ReadingSpec, split_reference
+from shotloop.daemon.core.ipc import Failure
 from shotloop.drivers import Driver, DriverError, Overload
 
-INTERLOCK_TRIES = 3
+T = TypeVar("T")
 
 
-class InstrumentFault(Exception):
-    def __init__(self, instrument: str, message: str) -> None:
-        super().__init__(message)
-        self.instrument = instrument
+class SafetyThread(threading.Thread):
+    """Reads interlocks or applies safe values. It has first turn at every instrument."""
+
+    def __init__(self, work: Callable[..., object], *arguments: Any) -> None:
+        super().__init__(target=work, args=arguments, daemon=True)
 
 
-class Tripped(Exception):
-    def __init__(self, name: str, action: str, why: str) -> None:
-        super().__init__(f"the interlock {name!r} tripped: {why}")
-        self.action = action
+class InstrumentSet:
+    """Connects, reads and writes by `instrument.quantity`, one thread at a time for each."""
 
-
-class Rig:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
         self.drivers = {
             name: spec.build(name, experiment.drivers[name])
             for name, spec in experiment.instruments.items()
         }
+        self.identities: dict[str, str] = {}
+        """What each must answer as. One that is missing is learned at its next connection."""
         self.set_up: set[str] = set()
-        interlocks = experiment.interlocks
-        self.halting_interlocks = [name for name, it in interlocks.items() if it.action == "halt"]
-        # One that halts is never hidden by one that only waits.
-        self.interlocks = list(dict.fromkeys([*self.halting_interlocks, *interlocks]))
-        driven = {split_reference(spec.sets or "")[0] for spec in experiment.parameters.values()}
-        driven |= {name for name, spec in experiment.instruments.items() if spec.safe}
-        self.sensors_interlocks = [
-            name
-            for name in self.halting_interlocks
-            if split_reference(interlocks[name].read)[0] not in driven
-        ]
-        """The halting ones on instruments that drive nothing."""
+        """Those whose `setup` has been applied since they last connected."""
+        self.awaiting_trigger: set[str] = set()
+        """Those that are armed for a reading which any other query could spoil."""
+        self.locked_out = False
+        """The guard is making things safe, so no other thread may send anything."""
+        self.on_reconnect: Callable[[str], None] = lambda _: None
+        self._seen: set[str] = set()
+        self._locks = {name: (threading.Lock(), threading.Lock()) for name in self.drivers}
 
-    @contextmanager
-    def using(self, name: str) -> Iterator[Driver]:
-        """The instrument's driver, with any fault put down to that instrument."""
+    def call(self, name: str, work: Callable[[Driver], T]) -> T:
+        """Use an instrument's driver, with any fault put down to that instrument."""
+        # Python's locks are not fair, so other threads queue at a turnstile that safety ones hold.
+        turnstile, lock = self._locks[name]
         try:
-            yield self.drivers[name]
+            if isinstance(threading.current_thread(), SafetyThread):
+                with turnstile, lock:
+                    return work(self.drivers[name])
+            with turnstile:
+                pass
+            with lock:
+                if self.locked_out:
+                    raise Interrupted
+                return work(self.drivers[name])
         except DriverError as error:
             raise InstrumentFault(name, str(error)) from error
 
-    @property
-    def ready(self) -> bool:
-        return all(driver.is_open and name in self.set_up for name, driver in self.drivers.items())
+    def is_ready(self, name: str) -> bool:
+        return name in self.set_up and self.drivers[name].is_open
 
     def open(self, name: str) -> None:
-        """Connect if need be. This moves nothing."""
-        with self.using(name) as driver:
-            if not driver.is_open:
-                self.set_up.discard(name)
-                driver.open()
+        """Connect if need be, and check that it is the same instrument. This moves nothing."""
+        self.call(name, self._open)
 
-    def prepare(self, name: str) -> None:
-        self.open(name)
-        if name not in self.set_up:
-            with self.using(name) as driver:
-                for quantity, value in self.experiment.instruments[name].setup.items():
-                    driver.set(quantity, value)
-            self.set_up.add(name)
+    def _open(self, driver: Driver) -> None:
+        if driver.is_open:
+            return
+        name = driver.name
+        self.set_up.discard(name)
+        identity = driver.open()
+        if (known := self.identities.setdefault(name, identity)) != identity:
+            driver.close()
+            message = f"{name} ({driver.address}) was {known!r}, and now answers as {identity!r}"
+            raise JobError(Failure.REPLACED, message, name)
+        if name in self._seen:
+            self.on_reconnect(name)
+        self._seen.add(name)
 
-    def for_each(self, work: Callable[[str], None]) -> None:
+    def for_each(self, work: Callable[[str], object], names: Iterable[str] | None = None) -> None:
         """Try every instrument, so that all the dead ones are named at once."""
         faults = []
-        for name in self.drivers:
+        for name in self.drivers if names is None else names:
             try:
                 work(name)
             except InstrumentFault as fault:
@@ -83,38 +91,48 @@ class Rig:
         if faults:
             raise InstrumentFault(faults[0].instrument, "; ".join(map(str, faults)))
 
+    def start_afresh(self, identities: dict[str, str]) -> None:
+        """Hang up, so that every instrument is identified and set up again."""
+        self.identities = identities
+        self._seen.clear()
+        self.for_each(lambda name: self.call(name, lambda driver: driver.close()))
+
     def close(self) -> None:
         for driver in self.drivers.values():
             driver.close()
 
     def get(self, reference: str) -> Any:
         name, quantity = split_reference(reference)
-        with self.using(name) as driver:
-            return driver.get(quantity)
+        return self.call(name, lambda driver: driver.get(quantity))
 
     def set(self, reference: str, value: Any) -> None:
         name, quantity = split_reference(reference)
-        with self.using(name) as driver:
-            driver.set(quantity, value)
+        self.call(name, lambda driver: driver.set(quantity, value))
+
+    def do(self, reference: str) -> None:
+        name, action = split_reference(reference)
+        self.call(name, lambda driver: driver.do(action))
+
+    def arm(self, name: str, quantities: list[str]) -> None:
+        if any(self.drivers[name].quantities[quantity].armed for quantity in quantities):
+            self.awaiting_trigger.add(name)
+        self.call(name, lambda driver: driver.arm(quantities))
 
     def agrees(self, reference: str, wanted: Any, read_back: Any) -> bool:
         name, quantity = split_reference(reference)
         return self.drivers[name].agrees(quantity, wanted, read_back)
 
-    def arm(self) -> None:
-        wanted: dict[str, list[str]] = {}
-        for reading in self.experiment.shot.readings.values():
-            name, quantity = split_reference(reading.read)
-            wanted.setdefault(name, []).append(quantity)
-        for name, quantities in wanted.items():
-            with self.using(name) as driver:
-                driver.arm(quantities)
+    def resolution(self, reference: str) -> float:
+        name, quantity = split_reference(reference)
+        return self.drivers[name].resolution(quantity)
 
-    def trigger(self) -> None:
-        for reference in self.experiment.shot.triggers:
-            name, action = split_reference(reference)
-            with self.using(name) as driver:
-                driver.do(action)
+    def can_read_back(self, reference: str) -> bool:
+        quantity = self.experiment.quantity(reference)
+        return quantity.readable and quantity.kind != "waveform"
+
+    def arm_for_readings(self) -> None:
+        for name, quantities in self.experiment.shot.quantities_read.items():
+            self.arm(name, quantities)
 
     def read_into(self, readings: dict[str, Any]) -> list[InstrumentFault]:
         """Take the declared readings. One out of range is NaN, and its fault is returned."""
@@ -134,35 +152,10 @@ class Rig:
             readings |= _reduced(name, reading, value)
         return overloads
 
-    def check_interlocks(self, names: list[str]) -> None:
-        """Raise Tripped for the first of these that objects."""
+    def synchronise(self, names: Iterable[str]) -> None:
+        """Prove that these instruments' replies so far belonged to their queries."""
         for name in names:
-            spec = self.experiment.interlocks[name]
-            if why := self._objection(spec):
-                raise Tripped(name, spec.action, why)
-
-    def _objection(self, spec: InterlockSpec) -> str:
-        # One lost reply should not end a night's work, so reconnect and ask again.
-        for _ in range(INTERLOCK_TRIES):
-            try:
-                self.prepare(split_reference(spec.read)[0])
-                return objection(spec, self.get(spec.read), self)
-            except InstrumentFault as fault:
-                why = f"it cannot be read: {fault}"
-        return why
-
-
-def objection(spec: InterlockSpec, value: Any, rig: Rig) -> str:
-    """Why the value trips the interlock, or nothing if it does not."""
-    reads = f"{spec.read} reads {value} {rig.experiment.quantity(spec.read).units}".rstrip()
-    if spec.equals is not None and not rig.agrees(spec.read, spec.equals, value):
-        return f"{reads}, not {spec.equals}"
-    # Written so that NaN trips.
-    if spec.min is not None and not value >= spec.min:
-        return f"{reads}, below the minimum of {spec.min:g}"
-    if spec.max is not None and not value <= spec.max:
-        return f"{reads}, above the maximum of {spec.max:g}"
-    return ""
+            self.call(name, lambda driver: driver.synchronise())
 
 
 def _reduced(name: str, reading: ReadingSpec, value: Any) -> dict[str, Any]:

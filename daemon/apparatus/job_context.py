@@ -1,32 +1,56 @@
-"""How a job in the apparatus process keeps in touch with the daemon that times it."""
+"""How a job keeps in touch with the daemon that times it, and how it is interrupted."""
 
 import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from shotloop.daemon.apparatus.actuators import Wait
+from shotloop.daemon.apparatus.faults import Interrupted
 from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.core import ipc, platform
 from shotloop.daemon.core.link import Link
 
 _RENEW_EVERY = 0.5
 
-
-class Interrupted(BaseException):
-    """The daemon asked the job to end. A user's `except Exception` must not swallow this."""
+T = TypeVar("T")
 
 
-class Control:
-    def __init__(self, link: Link, experiment: Experiment) -> None:
+class JobContext:
+    """The job that the main thread is doing: its stage, its deadline, and whether it must end."""
+
+    def __init__(self, link: Link[Any], experiment: Experiment) -> None:
         self._link, self._experiment = link, experiment
-        self._in_user_code = False
         self.job = 0
         self.stage = ""
-        signal.signal(signal.SIGINT, self._on_interrupt)
+        self._cancelled = -1
+        self._interruptible = False
+        signal.signal(signal.SIGINT, self._on_signal)
 
-    def send(self, kind: str, **fields: Any) -> None:
-        self._link.send(kind, job=self.job, **fields)
+    def send(self, message: ipc.JobMessage) -> None:
+        message.job = self.job
+        self._link.send(message)
+
+    def interruptibly(self, work: Callable[[], T]) -> T:
+        """Interrupted is raised once, wherever `work` is, so that its `finally` blocks can run."""
+        try:
+            self._interruptible = True
+            self.checkpoint()
+            return work()
+        finally:
+            self._interruptible = False
+
+    def interrupt(self, job: int) -> None:
+        """From any thread. The job may have ended already, or have yet to arrive."""
+        self._cancelled = max(self._cancelled, job)
+        platform.interrupt_main_thread()
+
+    def checkpoint(self) -> None:
+        """Raise Interrupted if the job is cancelled, as the user's code may have swallowed it."""
+        if self._cancelled >= self.job:
+            self._interruptible = False
+            raise Interrupted
 
     @contextmanager
     def allowing(self, stage: str, seconds: float) -> Iterator[None]:
@@ -37,11 +61,8 @@ class Control:
         self._allow(before, self._experiment.shot_timeout)
 
     @contextmanager
-    def patiently(self, stage: str, watch: Callable[[], None] | None = None) -> Iterator[Wait]:
-        """Gives a wait that renews the deadline: a ramp may be long, but no step of it may hang.
-
-        `watch` is called now and then during long waits.
-        """
+    def patiently(self, stage: str) -> Iterator[Wait]:
+        """Gives a wait that renews the deadline: a ramp may be long, but no step of it may hang."""
         self.stage, renewed = stage, None
 
         def wait(seconds: float) -> None:
@@ -49,10 +70,9 @@ class Control:
             while True:
                 if renewed is None or time.monotonic() - renewed >= _RENEW_EVERY:
                     self._allow(stage, 2 * (self._experiment.io_allowance + _RENEW_EVERY))
-                    if watch and renewed is not None:
-                        watch()
                     renewed = time.monotonic()
-                self.wait(min(seconds, _RENEW_EVERY))
+                if seconds > 0:
+                    time.sleep(min(seconds, _RENEW_EVERY))
                 if (seconds := seconds - _RENEW_EVERY) < 0:
                     return
 
@@ -62,27 +82,8 @@ class Control:
 
     def _allow(self, stage: str, seconds: float) -> None:
         self.stage = stage
-        self.send("allow", stage=stage, seconds=seconds)
+        self.send(ipc.Stage(stage, seconds))
 
-    def wait(self, seconds: float) -> None:
-        """Sleep, unless the daemon interrupts. While a job runs it sends nothing else."""
-        until = time.monotonic() + seconds
-        while self._link.receive(max(0.0, until - time.monotonic())) is None:
-            if (left := until - time.monotonic()) < 0.001:
-                time.sleep(max(0.0, left))
-                return
-        raise Interrupted
-
-    @contextmanager
-    def user_code(self) -> Iterator[None]:
-        """Code that never calls `wait` is interrupted by a signal, so its `finally` blocks run."""
-        self.wait(0)
-        self._in_user_code = True
-        try:
-            yield
-        finally:
-            self._in_user_code = False
-
-    def _on_interrupt(self, *_: object) -> None:
-        if self._in_user_code:
-            raise Interrupted
+    def _on_signal(self, *_: object) -> None:
+        if self._interruptible:
+            self.checkpoint()

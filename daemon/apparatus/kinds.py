@@ -1,16 +1,19 @@
 """The kinds of apparatus differ in one step alone: how a shot is taken once the knobs are set."""
 
+from collections.abc import Callable
 from typing import Any
 
-from shotloop.daemon.apparatus.actuators import Knobs, Wait
-from shotloop.daemon.apparatus.user_code import Instruments, load_function
+from shotloop.daemon.apparatus.user_instruments import Instruments
+from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core.records import Values
 from shotloop.daemon.objective.outcome import Acquire
+from shotloop.daemon.objective.user_functions import load_function
 
 
-def load_acquire(knobs: Knobs, wait: Wait) -> Acquire | None:
+def load_acquire(
+    experiment: Experiment, instruments: Callable[[Values], Instruments]
+) -> Acquire | None:
     """None when the instruments' trigger and readings are the whole shot."""
-    experiment = knobs.rig.experiment
     shot = experiment.shot
     if shot.command:
         from shotloop.daemon.apparatus.shell import shell_acquire
@@ -25,8 +28,6 @@ def load_acquire(knobs: Knobs, wait: Wait) -> Acquire | None:
     function = load_function(shot.function, experiment.folder)
 
     def acquire(_: int, values: Values) -> Any:
-        if experiment.instruments:
-            return function(values, Instruments(knobs, values, wait))
-        return function(values)
+        return function(values, instruments(values)) if experiment.instruments else function(values)
 
     return acquire

@@ -1,120 +1,130 @@
-"""Leaves the apparatus in a known state, and reads it back.
+"""Applies the safe values, and reads them back.
 
 Each instrument has a thread of its own, so a dead one delays no other.
 """
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from shotloop.daemon.apparatus.actuators import Knobs, Wait
-from shotloop.daemon.apparatus.instruments import InstrumentFault, Rig
+from shotloop.daemon.apparatus.actuators import Actuators, Wait
+from shotloop.daemon.apparatus.faults import InstrumentFault, Interrupted
+from shotloop.daemon.apparatus.hardware_record import HardwareRecord
+from shotloop.daemon.apparatus.instruments import InstrumentSet, SafetyThread
+from shotloop.daemon.apparatus.setup import apply_setting
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.config.instruments import split_reference
+from shotloop.daemon.core.ipc import SafeReport
+from shotloop.daemon.core.locks import InUse, lock_instruments
 from shotloop.daemon.core.records import Values
 
 TRIES = 3
+RETRY_EVERY = 0.5
 
 
-@dataclass
-class Parked:
-    before: Values = field(default_factory=dict)
-    """Knobs that were found away from their safe value, fit to be a later run's start."""
-    read_back: dict[str, Any] = field(default_factory=dict)
-    """By instrument.quantity."""
-    failures: dict[str, str] = field(default_factory=dict)
-    """By instrument."""
-    hung: bool = False
-    """A thread is stuck inside a driver, so this process should be replaced."""
-
-
-class _Cancelled(BaseException):
-    pass
-
-
-def make_safe(experiment: Experiment) -> Parked:
-    """Apply the safe values from this very process."""
-    with closing(Rig(experiment)) as rig:
-        return park(Knobs(rig), {}, safe=True, wait=time.sleep)
-
-
-def park(knobs: Knobs, values: Values, *, safe: bool, wait: Wait) -> Parked:
-    """Move the knobs to `values`. With `safe`, the declared safe values come first, and win."""
-    parked, cancelled = Parked(), threading.Event()
-    workers = [_Worker(knobs, name, values, safe, parked, cancelled) for name in knobs.rig.drivers]
+def apply_safe_state(
+    actuators: Actuators, values: Values, names: Iterable[str], wait: Wait = time.sleep
+) -> SafeReport:
+    """Make these instruments safe, and then move their other knobs to `values`."""
+    report = SafeReport()
+    workers = [_Worker(actuators, name, values, report) for name in names]
     for worker in workers:
         worker.start()
-    try:
-        while busy := [worker for worker in workers if worker.is_alive() and not worker.silent]:
-            wait(0)
-            busy[0].join(0.01)
-    except BaseException:
-        cancelled.set()
-        for worker in workers:
-            worker.join()
-        raise
+    while busy := [worker for worker in workers if worker.is_alive() and not worker.silent]:
+        wait(0)
+        busy[0].join(0.01)
     for worker in workers:
         if worker.is_alive():
-            parked.failures[worker.name] = f"{worker.name} hangs"
-            parked.hung = True
-    cancelled.set()
-    return parked
+            worker.abandoned.set()
+            report.failures[worker.name], report.hung = f"{worker.name} hangs", True
+    return report
 
 
-class _Worker(threading.Thread):
-    def __init__(
-        self,
-        knobs: Knobs,
-        instrument: str,
-        values: Values,
-        safe: bool,
-        parked: Parked,
-        cancelled: threading.Event,
-    ) -> None:
-        super().__init__(name=instrument, daemon=True)
-        self.knobs, self.rig, self.parked, self.cancelled = knobs, knobs.rig, parked, cancelled
-        self.heard = time.monotonic()
-        experiment = self.rig.experiment
-        own = [
-            name for name, to in knobs.references.items() if split_reference(to)[0] == instrument
-        ]
-        safe_values = experiment.safe_values if safe else {}
-        first = {name: safe_values[name] for name in own if name in safe_values}
-        last = {name: values[name] for name in own if name in values and name not in first}
-        settings = experiment.instruments[instrument].safe if safe else {}
+def make_safe_unaided(
+    experiment: Experiment, record: HardwareRecord, go_on: Callable[[SafeReport], bool]
+) -> SafeReport:
+    """With no daemon and no apparatus process. Raises InUse if another program is in charge."""
+    return keep_trying(Actuators(InstrumentSet(experiment)), record, go_on)
+
+
+def keep_trying(
+    actuators: Actuators, record: HardwareRecord, go_on: Callable[[SafeReport], bool]
+) -> SafeReport:
+    """Try until all is safe or `safe_timeout` has passed. `go_on` is asked before each try.
+
+    The instruments are let go between tries, so that a new daemon can take over.
+    """
+    experiment, report = actuators.experiment, SafeReport()
+    deadline = time.monotonic() + experiment.daemon.safe_timeout
+    while True:
+        with _locked_if_possible(experiment):
+            if not go_on(report):
+                return report
+            latest = apply_safe_state(actuators, {}, report.failures or experiment.instruments)
+            actuators.instruments.close()
+            if not latest.failures:
+                record.mark(energised=False)
+        before, read_back = latest.before | report.before, report.read_back | latest.read_back
+        report = SafeReport(read_back, latest.failures, before)
+        if not report.failures or time.monotonic() > deadline:
+            return report
+        time.sleep(RETRY_EVERY)
+
+
+@contextmanager
+def _locked_if_possible(experiment: Experiment) -> Iterator[None]:
+    """A missing or forbidden lock folder must not keep a coil on."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(lock_instruments(experiment.addresses, to_go_safe=True))
+        except InUse:
+            raise
+        except OSError:
+            pass
+        yield
+
+
+class _Worker(SafetyThread):
+    """Makes one instrument safe. Whatever fails, it goes on, as the next step may cut the power."""
+
+    def __init__(self, actuators: Actuators, name: str, values: Values, report: SafeReport) -> None:
+        super().__init__(self.work)
+        self.name, self.report = name, report
+        self.actuators, self.instruments = actuators, actuators.instruments
+        self.heard, self.abandoned = time.monotonic(), threading.Event()
+        experiment = self.instruments.experiment
+        own, safe_values = experiment.knobs_of[name], experiment.safe_values
+        first = {knob: safe_values[knob] for knob in own if knob in safe_values}
+        last = {knob: values[knob] for knob in own if knob in values and knob not in first}
         # Ramp down before any output is cut, and only then tidy the knobs that do not matter.
         self.steps: list[Callable[[], None]] = [
             partial(self.move_all, first),
             *(
-                partial(self.insist, self.apply, f"{instrument}.{name}", value)
-                for name, value in settings.items()
+                partial(self.insist, self.apply, f"{name}.{quantity}", value)
+                for quantity, value in experiment.instruments[name].safe.items()
             ),
             partial(self.move_all, last),
         ]
         self.failures: list[str] = []
         self.looked_at: set[str] = set()
-        if safe:
-            self.rig.set_up.discard(instrument)
+        self.instruments.set_up.discard(name)
 
     @property
     def silent(self) -> bool:
-        return time.monotonic() - self.heard > self.rig.experiment.io_allowance
+        return time.monotonic() - self.heard > self.instruments.experiment.io_allowance
 
-    def run(self) -> None:
-        with suppress(_Cancelled):
+    def work(self) -> None:
+        with suppress(Interrupted):
             for step in self.steps:
                 with self.noting_failure():
                     step()
         if self.failures:
-            self.parked.failures[self.name] = "; ".join(dict.fromkeys(self.failures))
+            self.report.failures[self.name] = "; ".join(dict.fromkeys(self.failures))
 
     @contextmanager
     def noting_failure(self) -> Iterator[None]:
-        """Whatever goes wrong with one step, the next may be the one that cuts the power."""
         try:
             yield
         except Exception as error:
@@ -124,7 +134,7 @@ class _Worker(threading.Thread):
         for tries_left in reversed(range(TRIES)):
             self.wait(0)
             try:
-                self.rig.open(self.name)
+                self.instruments.open(self.name)
                 work(*arguments)
                 return
             except InstrumentFault:
@@ -137,44 +147,38 @@ class _Worker(threading.Thread):
             return
         try:
             self.insist(self.move, values)
-        except (InstrumentFault, ValueError):
+        except Exception:
             if len(values) == 1:
                 raise
-            self.rig.open(self.name)
+            self.instruments.open(self.name)
             for name, value in values.items():
                 with self.noting_failure():
                     self.insist(self.move, {name: value})
 
     def wait(self, seconds: float) -> None:
-        if self.cancelled.wait(seconds):
-            raise _Cancelled
+        if self.abandoned.wait(seconds):
+            raise Interrupted
         self.heard = time.monotonic()
 
     def move(self, values: Values) -> None:
-        readable = [name for name in values if self.knobs.readable(name)]
+        actuators = self.actuators
+        readable = [name for name in values if actuators.readable(name)]
         for name in readable:
             self.note_start(name)
-        self.knobs.move(values, self.wait)
+        actuators.move(values, self.wait, insist=True)
+        actuators.forget(values)
         for name in readable:
-            self.confirm(self.knobs.references[name], values[name])
+            self.report.read_back[actuators.references[name]] = actuators.found[name]
 
     def note_start(self, name: str) -> None:
-        spec = self.knobs.specs[name]
+        actuators, spec = self.actuators, self.actuators.specs[name]
         if spec.start is None and spec.safe is not None and name not in self.looked_at:
             # Only once, so that a knob which cannot be read is still written at the next try.
             self.looked_at.add(name)
-            if not self.knobs.is_at(name, spec.safe, present := self.knobs.read(name)):
-                self.parked.before[name] = self.knobs.as_start(name, present)
+            if not actuators.is_at(name, spec.safe, present := actuators.read(name)):
+                self.report.before[name] = actuators.as_start(name, present)
             self.wait(0)
 
     def apply(self, reference: str, value: Any) -> None:
-        self.rig.set(reference, value)
-        quantity = self.rig.experiment.quantity(reference)
-        if quantity.readable and quantity.kind != "waveform":
-            self.confirm(reference, value)
-
-    def confirm(self, reference: str, wanted: Any) -> None:
-        self.wait(0)
-        found = self.parked.read_back[reference] = self.rig.get(reference)
-        if not self.rig.agrees(reference, wanted, found):
-            raise InstrumentFault(self.name, f"{reference} was set to {wanted} but reads {found}")
+        if (found := apply_setting(self.instruments, reference, value, self.wait)) is not None:
+            self.report.read_back[reference] = found

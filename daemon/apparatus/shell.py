@@ -1,7 +1,6 @@
 """Takes a shot by running a program, which prints its result between two marker lines."""
 
 import os
-import shlex
 import subprocess
 import sys
 from collections import deque
@@ -21,7 +20,7 @@ _MARKERS = {b"M-LOOP_start": True, b"MLOOP_start": True, b"M-LOOP_end": False, b
 def shell_acquire(experiment: Experiment) -> Acquire:
     command = experiment.shot.command
     assert command is not None
-    words = split_command(command)
+    words = platform.split_command(command)
     source = f"the output of {words[0]}"
 
     def acquire(number: int, values: Values) -> Any:
@@ -37,13 +36,6 @@ def shell_acquire(experiment: Experiment) -> Acquire:
             raise ShotFault(str(error)) from None
 
     return acquire
-
-
-def split_command(command: str | list[str]) -> list[str]:
-    if isinstance(command, list):
-        return command
-    # On Windows a backslash belongs to a path.
-    return shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
 
 
 def _arguments(values: Values, experiment: Experiment) -> list[str]:

@@ -103,6 +103,8 @@ def bind_bus(
     for socket in (bus.commands, bus.events):
         socket.linger = LINGER_MS
         socket.maxmsgsize = max_frame
+        # A connection that never speaks holds a descriptor for this many milliseconds.
+        socket.handshake_ivl = 5000
         socket.ipv6 = host.version == 6
         # With a domain set, libzmq refuses its oldest framing, which an HTTP POST can pass for.
         socket.zap_domain = b"shotloop"

@@ -12,6 +12,7 @@ from __future__ import annotations
 import json
 import math
 import time
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,7 @@ class Client:
         self.address, self.timeout = address, timeout
         self._keys = json.loads(Path(key).read_text(encoding="utf-8-sig")) if key else None
         self._socket: zmq.Socket[bytes] | None = None
+        self._ask_id: str | None = None
 
     def call(self, command: str, **arguments: Any) -> Any:
         """Send any command. Arguments that are None are left out."""
@@ -89,7 +91,11 @@ class Client:
         return self.call("shots", first=first, limit=limit)
 
     def ask(self) -> Any:
-        return self.call("ask")
+        """After a time-out, asking again gets the shot whose reply was lost, and no second one."""
+        self._ask_id = self._ask_id or uuid.uuid4().hex
+        answer = self.call("ask", id=self._ask_id)
+        self._ask_id = None
+        return answer
 
     def tell(
         self,

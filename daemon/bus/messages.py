@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
+import msgspec
 from pydantic import Field, ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from shotloop.daemon.core.errors import Refused, suggest
 from shotloop.daemon.core.schema import (
@@ -217,7 +218,7 @@ def parse(request: dict[str, Any]) -> tuple[str, Model]:
 
 def encode(message: dict[str, Any]) -> bytes:
     """Strict JSON, in which NaN is null."""
-    return to_json(message, inf_nan_mode="null")
+    return msgspec.json.encode(message, enc_hook=lambda number: number.item())
 
 
 def success(identifier: Any, result: Any) -> bytes:

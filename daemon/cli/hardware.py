@@ -2,12 +2,22 @@
 
 import contextlib
 import json
-from typing import Annotated
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from shotloop.daemon.cli.options import AsJson, Config
+from shotloop.daemon.cli.progress import showing_messages
 from shotloop.daemon.core import formatting
+from shotloop.daemon.core.errors import InputError
+
+if TYPE_CHECKING:
+    from shotloop.daemon.apparatus.hardware_record import HardwareRecord
+    from shotloop.daemon.config.experiment import Experiment
+
+logger = logging.getLogger(__name__)
 
 
 def check(
@@ -16,13 +26,13 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Check an experiment file and read its instruments, moving nothing."""
-    from shotloop.daemon.apparatus.preflight import survey
+    from shotloop.daemon.apparatus.preflight import preflight
     from shotloop.daemon.config.load import load_experiment
-    from shotloop.daemon.service.locks import lock_instruments
+    from shotloop.daemon.core.locks import lock_instruments
 
     experiment = load_experiment(config)
-    with contextlib.nullcontext() if offline else lock_instruments(experiment):
-        lines = [] if offline else list(survey(experiment))
+    with contextlib.nullcontext() if offline else lock_instruments(experiment.addresses):
+        lines = [] if offline else list(preflight(experiment))
     problems = sum(not line.ok for line in lines)
     if as_json:
         typer.echo(json.dumps({"ok": not problems, "checks": [line._asdict() for line in lines]}))
@@ -40,30 +50,66 @@ def check(
 
 def safe(config: Config, as_json: AsJson = False) -> None:
     """Apply the safe values, with no daemon."""
-    from shotloop.daemon.apparatus.safe_state import make_safe
-    from shotloop.daemon.config.load import load_experiment
-    from shotloop.daemon.core.errors import InputError
+    from shotloop.daemon.apparatus.hardware_record import HardwareRecord
+    from shotloop.daemon.apparatus.safe_state import make_safe_unaided
+    from shotloop.daemon.core.ipc import SafeReport
     from shotloop.daemon.core.platform import noting_signals
-    from shotloop.daemon.service.locks import lock_data_folder, lock_instruments
-    from shotloop.daemon.service.storage import load_memory, save_memory
 
-    experiment = load_experiment(config, hardware_only=True)
-    with lock_instruments(experiment), noting_signals(lambda: None):
-        parked = make_safe(experiment)
-        # The apparatus is safe, which a full or forbidden data folder must not be able to undo.
-        with contextlib.suppress(OSError, InputError), lock_data_folder(experiment.data_folder):
-            memory = load_memory(experiment.data_folder)
-            memory.starts = parked.before | memory.starts
-            save_memory(experiment.data_folder, memory)
+    record = HardwareRecord.of(config)
+    signals: list[bool] = []
+    warned: set[str] = set()
+
+    def go_on(report: SafeReport) -> bool:
+        for name in report.failures.keys() - warned:
+            logger.warning("%s; trying again", report.failures[name])
+            warned.add(name)
+        return not (signals and report.failures)
+
+    read_back: dict[str, Any] = {}
+    failures: dict[str, str] = {}
+    with showing_messages(logging.WARNING), noting_signals(lambda: signals.append(True)):
+        experiments = _experiments_to_make_safe(config, record)
+        for experiment in experiments:
+            report = make_safe_unaided(experiment, record, go_on)
+            read_back, failures = read_back | report.read_back, failures | report.failures
+            _remember_starts(experiment, report.before)
     if as_json:
-        typer.echo(json.dumps({"read_back": parked.read_back, "failures": parked.failures}))
-    elif not experiment.declares_safe:
-        typer.echo(f"{config} declares no safe values, so nothing was moved.")
+        typer.echo(json.dumps({"read_back": read_back, "failures": failures}))
+    elif not any(experiment.declares_safe for experiment in experiments):
+        typer.echo(f"There is nothing to make safe: {config} declares no safe values.")
     else:
-        rows = [["safe", name, formatting.value(found)] for name, found in parked.read_back.items()]
-        rows = [row for row in rows if row[1].partition(".")[0] not in parked.failures]
-        rows += [["NOT SAFE", name, why] for name, why in parked.failures.items()]
+        rows = [["safe", name, formatting.value(found)] for name, found in read_back.items()]
+        rows = [row for row in rows if row[1].partition(".")[0] not in failures]
+        rows += [["NOT SAFE", name, why] for name, why in failures.items()]
         typer.echo(
             formatting.table(rows) if rows else "The safe values were sent; none can be read back."
         )
-    raise typer.Exit(bool(parked.failures))
+    raise typer.Exit(bool(failures))
+
+
+def _experiments_to_make_safe(config: Path, record: "HardwareRecord") -> list["Experiment"]:
+    """The file; and before it the file as last served, if that was edited with the hardware on."""
+    from shotloop.daemon.config.load import load_experiment
+
+    try:
+        present = load_experiment(config, hardware_only=True)
+    except InputError as error:
+        if (served := record.experiment()) is None:
+            raise
+        logger.warning("%s\nGoing by the file as it was when it was last served.", error)
+        return [served]
+    with contextlib.suppress(InputError):
+        if record.energised and not record.is_of(present) and (served := record.experiment()):
+            return [served, present]
+    return [present]
+
+
+def _remember_starts(experiment: "Experiment", starts: dict[str, Any]) -> None:
+    from shotloop.daemon.core.locks import lock_data_folder
+    from shotloop.daemon.service.storage import load_persistent, save_persistent
+
+    # The apparatus is safe, which a full or forbidden data folder must not be able to undo.
+    with contextlib.suppress(OSError, InputError), lock_data_folder(experiment.data_folder):
+        persistent = load_persistent(experiment.data_folder)
+        persistent.starts = starts | persistent.starts
+        save_persistent(experiment.data_folder, persistent)

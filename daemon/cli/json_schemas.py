@@ -8,6 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from shotloop.daemon.bus.messages import COMMANDS
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core.schema import Model
+from shotloop.daemon.core.status import Status
 
 
 class Success(Model):
@@ -54,11 +55,12 @@ class _WithoutFieldTitles(GenerateJsonSchema):
 
 
 def json_schema(name: str) -> dict[str, Any]:
-    """`name` is experiment, request, reply or event."""
+    """`name` is experiment, request, reply, status or event."""
     shapes = {
         "experiment": Experiment,
         "request": _any_request(),
         "reply": Success | Failure,
+        "status": Status,
         "event": Event,
     }
     generated = TypeAdapter(shapes[name]).json_schema(schema_generator=_WithoutFieldTitles)

@@ -25,13 +25,26 @@ class _Lines(logging.Handler):
             return
 
 
-def show_messages(level: int) -> None:
+@contextmanager
+def showing_messages(level: int) -> Iterator[None]:
+    """They are printed by a thread, so that a stalled terminal or pipe holds up nothing."""
+    from logging.handlers import QueueHandler, QueueListener
+    from queue import SimpleQueue
+
     handler = _Lines()
     stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
     handler.setFormatter(logging.Formatter(f"{stamp}%(message)s", "%H:%M:%S"))
     logger = logging.getLogger("shotloop")
-    logger.handlers, logger.propagate = [handler], False
+    waiting: SimpleQueue[logging.LogRecord] = SimpleQueue()
+    logger.handlers, logger.propagate = [QueueHandler(waiting)], False
     logger.setLevel(level)
+    printer = QueueListener(waiting, handler)
+    printer.start()
+    try:
+        yield
+    finally:
+        printer.stop()
+        logger.handlers = [handler]
 
 
 @contextmanager

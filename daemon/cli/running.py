@@ -2,13 +2,15 @@
 
 import json
 import logging
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from shotloop.daemon.cli.options import AsJson, Config
-from shotloop.daemon.cli.progress import progress_bar, show_messages
+from shotloop.daemon.cli.progress import progress_bar, showing_messages
 from shotloop.daemon.core import formatting
 
 if TYPE_CHECKING:
@@ -30,22 +32,23 @@ def serve(
     """Run the daemon, taking commands over the bus."""
     from shotloop.daemon.bus.messages import Plan
     from shotloop.daemon.config.load import load_experiment
-    from shotloop.daemon.service.daemon import open_daemon
+    from shotloop.daemon.core.enums import State
+    from shotloop.daemon.service.lifetime import open_daemon
 
-    show_messages(logging.INFO)
     experiment = load_experiment(config)
-    with open_daemon(experiment) as daemon:
+    with showing_messages(logging.INFO), open_daemon(experiment) as daemon:
         daemon.restore(resume=resume or experiment.daemon.resume)
         daemon.notifier.ready()
         logger.info("serving %s at %s", experiment.name, experiment.daemon.bus)
-        if start and not daemon.station.active:
-            daemon.run_until(lambda: daemon.signalled or daemon.station.state == "idle")
+        if start and not daemon.manager.active:
+            daemon.run_until(lambda: daemon.signalled or daemon.manager.state is State.IDLE)
             if not daemon.signalled:
                 daemon.requests.commands.start(Plan())
         daemon.run_until(lambda: daemon.signalled)
         daemon.shut_down()
-        if failures := (daemon.status()["parked"] or {}).get("failures"):
-            raise OSError(f"the apparatus is NOT known to be safe: {'; '.join(failures.values())}")
+        parked = daemon.status().parked
+    if parked and parked.failures:
+        raise OSError(parked.message)
 
 
 def run(
@@ -58,6 +61,10 @@ def run(
     simulate: Annotated[
         bool, typer.Option("--simulate", help="Rehearse on stand-ins; no real address is opened.")
     ] = False,
+    own_function: Annotated[
+        bool,
+        typer.Option("--own-function", help="With --simulate, call your shot function for real."),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Do one run with a progress bar, then exit."""
@@ -66,9 +73,11 @@ def run(
     experiment = load_experiment(config)
     with ExitStack() as stack:
         if simulate:
-            from shotloop.daemon.cli.simulation import rehearsal
+            from shotloop.daemon.simulation.dry_run import dry_run
 
-            experiment = stack.enter_context(rehearsal(experiment))
+            announce = partial(typer.echo, err=True)
+            rehearsal = dry_run(experiment, announce, own_function=own_function)
+            experiment = stack.enter_context(rehearsal)
         run_once(experiment, shots=shots, resume=resume, wait=wait, as_json=as_json)
 
 
@@ -81,36 +90,27 @@ def run_once(
     as_json: bool = False,
 ) -> dict[str, Any]:
     """Serve one run, print how it ended, and return its last status. Exits unless it ended well."""
-    from shotloop.daemon.bus.messages import Extend, Plan
-    from shotloop.daemon.service.daemon import open_daemon
+    from shotloop.daemon.core.codec import plain
+    from shotloop.daemon.service.lifetime import open_daemon
 
-    show_messages(logging.WARNING)
-    carry_on = resume or experiment.daemon.resume
-    with open_daemon(experiment) as daemon:
-        station, commands = daemon.station, daemon.requests.commands
-        daemon.restore(resume=carry_on)
-        station.follows_queue = False
-        if station.active and carry_on:
-            # Only a person's own word lifts a halt.
-            if resume:
-                station.active.resume("resumed on request")
-            if shots:
-                commands.extend(Extend(shots=shots))
-        else:
-            _close_interrupted(daemon)
-            station.start(Plan(shots=shots))
-        _watch(daemon, wait=wait)
-        daemon.shut_down(make_safe=False)
-        status = daemon.status()
+    # The terminal is let go last, as it may be stalled and the daemon must not wait for it.
+    with ExitStack() as terminal:
+        terminal.enter_context(showing_messages(logging.WARNING))
+        with open_daemon(experiment) as daemon:
+            show = terminal.enter_context(progress_bar())
+            _begin(daemon, shots, resume=resume)
+            _watch(daemon, lambda: show(plain(daemon.status())), wait=wait)
+            daemon.shut_down(make_safe=False)
+            status: dict[str, Any] = plain(daemon.status())
 
-    assert station.run is not None
-    units = {name: keys.get("units", "") for name, keys in station.run.header.parameters.items()}
-    ended = status["result"]
+    assert daemon.manager.run is not None
+    parameters = daemon.manager.run.state.header.parameters
+    ended, trainer = status["result"], status["trainer"]
     if as_json:
         typer.echo(json.dumps(ended | {"log": status["log"]}))
     else:
-        typer.echo(formatting.result(ended, units))
-        if status["fallbacks"] > status["shots"] / 2 >= 10:
+        typer.echo(formatting.result(ended, {k: v.get("units", "") for k, v in parameters.items()}))
+        if status["fallbacks"] > status["shots"] / 2 >= 10 and not trainer["restarts"]:
             typer.echo(
                 f"{status['fallbacks']} shots came too fast for the model and were fallbacks; "
                 "set wait_for_model = true under [optimizer] to make each one count."
@@ -118,38 +118,66 @@ def run_once(
         typer.echo(f"Log: {status['log']}")
     if status["storage_error"]:
         raise OSError(f"{status['storage_error']}; the journal keeps the shots for the next daemon")
-    if ended["cause"] not in ("finished", "stopped") or (ended["parked"] or {}).get("failures"):
+    if trainer["error"]:
+        raise OSError(
+            f"{trainer['error']}, so {status['fallbacks']} shots had no model behind them"
+        )
+    parked = ended["parked"] or {}
+    if (
+        ended["cause"] not in ("finished", "stopped")
+        or parked.get("failures")
+        or parked.get("missed")
+    ):
         raise typer.Exit(130 if daemon.signalled else 1)
     return status
 
 
-def _close_interrupted(daemon: "Daemon") -> None:
-    if daemon.station.active:
+def _begin(daemon: "Daemon", shots: int | None, *, resume: bool) -> None:
+    """Carry on the interrupted run if that is asked for, or else close it and start a new one."""
+    from shotloop.daemon.bus.messages import Plan
+    from shotloop.daemon.core.enums import EndCause, State
+
+    manager, carry_on = daemon.manager, resume or daemon.experiment.daemon.resume
+    if manager.controller:
+        manager.controller.exits_after_run = True
+    daemon.restore(resume=carry_on)
+    manager.follow_queue(False)
+    if manager.active and carry_on:
+        # Only a person's own word lifts a halt.
+        if resume:
+            manager.resume("resumed on request")
+        if shots:
+            manager.active.extend({"shots": shots})
+        return
+    if manager.active:
         logger.warning(
             "closing the interrupted run %s; --resume carries one on", daemon.storage.log
         )
-        daemon.station.end("interrupted", "the daemon stopped, and a new run took its place")
+        manager.end(EndCause.INTERRUPTED, "the daemon stopped, and a new run took its place")
     daemon.run_until(lambda: daemon.has_finished)
-    if daemon.station.state != "idle":
-        raise OSError(daemon.status()["storage_error"])
+    if manager.state is not State.IDLE:
+        raise OSError(daemon.status().storage_error)
+    manager.start(Plan(shots=shots))
 
 
-def _watch(daemon: "Daemon", *, wait: bool) -> None:
-    station, shown = daemon.station, 0.0
+def _watch(daemon: "Daemon", show: Callable[[], None], *, wait: bool) -> None:
+    from shotloop.daemon.core.enums import EndCause
+
+    manager, clock, shown = daemon.manager, daemon.clock, 0.0
 
     def finished() -> bool:
         nonlocal shown
+        run = manager.active
         if daemon.signalled:
-            station.end("aborted", "interrupted by a signal")
-        elif (run := station.active) and run.pause and run.wants_safe and not wait:
-            station.end("aborted", run.pause.reason)
-        if daemon.has_finished or daemon.turn.now - shown > SHOW_EVERY:
-            shown = daemon.turn.now
-            show(daemon.status())
+            manager.end(EndCause.ABORTED, "interrupted by a signal")
+        elif run and (pause := run.state.pause) and pause.settled and run.wants_safe and not wait:
+            manager.end(EndCause.ABORTED, pause.reason)
+        if daemon.has_finished or clock.now - shown > SHOW_EVERY:
+            shown = clock.now
+            show()
         return daemon.has_finished
 
-    with progress_bar() as show:
-        daemon.run_until(finished)
-        if station.desk and not daemon.signalled:
-            desk, ended = station.desk, daemon.turn.now
-            daemon.run_until(lambda: daemon.signalled or daemon.turn.now > ended + desk.farewell)
+    daemon.run_until(finished)
+    if (session := manager.session) and not daemon.signalled:
+        ended = clock.now
+        daemon.run_until(lambda: daemon.signalled or clock.now > ended + session.farewell)

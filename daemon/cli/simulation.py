@@ -3,17 +3,14 @@
 import shlex
 import signal
 import time
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from shotloop.daemon.bus.client import DEFAULT_BUS
 from shotloop.daemon.cli.options import AsJson, BusAddress, assignments
-
-if TYPE_CHECKING:
-    from shotloop.daemon.config.experiment import Experiment
 
 # The bench's record is not read here, so little of it is kept.
 _KEEP = 100
@@ -92,10 +89,3 @@ def simulate(
         typer.echo("Ctrl-C switches the instruments off.")
         while True:
             time.sleep(3600)
-
-
-def rehearsal(experiment: "Experiment") -> AbstractContextManager["Experiment"]:
-    """The experiment with stand-ins in place of its apparatus, for `run --simulate`."""
-    from shotloop.daemon.simulation.dry_run import rehearse
-
-    return rehearse(experiment, lambda words: typer.echo(words, err=True))

@@ -27,6 +27,7 @@ class Schema(StrEnum):
     experiment = "experiment"
     request = "request"
     reply = "reply"
+    status = "status"
     event = "event"
 
 

@@ -1,11 +1,13 @@
 """One command for each of the bus's steering commands."""
 
+import json
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from shotloop.daemon.bus.client import DEFAULT_BUS
+from shotloop.daemon.bus.client import DEFAULT_BUS, Client
 from shotloop.daemon.cli.options import AsJson, BusAddress, KeyFile, assignments, value_of
 from shotloop.daemon.cli.verbs import Duration, Options, Shots, send
 from shotloop.daemon.core import formatting
@@ -31,8 +33,16 @@ def shoot(
 
 
 def go_to_best(bus: BusAddress = DEFAULT_BUS, key: KeyFile = None, as_json: AsJson = False) -> None:
-    """Pause, and move the knobs to the best setting."""
-    send(bus, key, as_json, "go_to_best", _setting)
+    """Pause, move the knobs to the best setting, and wait until they are there."""
+    with Client(bus, key=key) as client:
+        answer = client.call("go_to_best")
+        while (now := client.status())["waiting_for"] == formatting.KNOBS_ON_THEIR_WAY:
+            time.sleep(0.05)
+    parked = now["parked"]
+    if not parked or parked["safe"] or parked["failures"] or parked["missed"]:
+        why = (parked and parked["missed"]) or now["reason"] or "it was interrupted"
+        raise OSError(f"the knobs did not arrive: {why}; {now['apparatus']['message']}")
+    typer.echo(json.dumps(answer) if as_json else _setting(answer))
 
 
 def freeze(

@@ -72,13 +72,15 @@ class Instance:
         in_tmp = any(path.is_relative_to(tmp) for path in needed for tmp in ("/tmp", "/var/tmp"))
         # An instrument may have to be given up on, and reached afresh, before the ramp can begin.
         seconds = STOP_MARGIN + 2 * (experiment.io_allowance + experiment.longest_ramp)
+        seconds += experiment.daemon.safe_timeout
         text = _fill(
             "experiment.conf",
             config=_quoted(self.config).replace("$", "$$"),
             user=self.user,
             # The slash keeps a final space or backslash from meaning something else.
             folder=_literal(experiment.folder) + "/",
-            writable=" ".join(map(_quoted, self.writable)),
+            mounts=" ".join(map(_quoted, self.writable)),
+            writable=" ".join(_quoted(folder, optional=True) for folder in self.writable),
             private_tmp="no" if in_tmp else "yes",
             stop_seconds=str(math.ceil(seconds)),
         )
@@ -128,9 +130,9 @@ def _literal(path: Path) -> str:
     return str(path).replace("%", "%%")
 
 
-def _quoted(path: Path) -> str:
+def _quoted(path: Path, *, optional: bool = False) -> str:
     """One word of a unit file, by the rules of systemd.syntax(7)."""
-    text = _literal(path)
+    text = "-" * optional + _literal(path)
     if re.fullmatch(r"[\w/.%+-]+", text):
         return text
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

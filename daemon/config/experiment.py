@@ -36,6 +36,8 @@ class DaemonSpec(Model):
     """Carry on an interrupted run without waiting for a person."""
     alert: Command | None = None
     """A command to run when the experiment needs attention."""
+    safe_timeout: NonNegative = 60.0
+    """Seconds for which a program that is ending keeps trying to apply the safe values."""
 
 
 class OptimizerSpec(Model):
@@ -105,6 +107,15 @@ class ShotSpec(Model):
             for name, spec in self.read.items()
         }
 
+    @cached_property
+    def quantities_read(self) -> dict[str, list[str]]:
+        """By instrument."""
+        wanted: dict[str, list[str]] = {}
+        for reading in self.readings.values():
+            name, quantity = split_reference(reading.read)
+            wanted.setdefault(name, []).append(quantity)
+        return wanted
+
     @property
     def triggers(self) -> list[str]:
         return [self.trigger] if isinstance(self.trigger, str) else self.trigger
@@ -142,6 +153,8 @@ class HealthSpec(Model):
     """Look out for stuck readings, a collapse and drift."""
     retry: Positive = 60.0
     """Seconds between reference shots after a collapse."""
+    safe_after: Positive = 1800.0
+    """Seconds after which a collapse that lasts makes the apparatus safe."""
     silence: Positive | None = None
     """Pause when an external client says nothing for this many seconds."""
 
@@ -174,6 +187,7 @@ class Experiment(Model):
 
     _text: str = PrivateAttr("")
     _folder: Path = PrivateAttr(Path())
+    _file: Path | None = PrivateAttr(None)
 
     @property
     def text(self) -> str:
@@ -183,6 +197,15 @@ class Experiment(Model):
     def folder(self) -> Path:
         """What the file's relative paths start from."""
         return self._folder
+
+    @property
+    def file(self) -> Path | None:
+        """Where it was read from, unless it was made by a program."""
+        return self._file
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        return {name: spec.address for name, spec in self.instruments.items()}
 
     @property
     def data_folder(self) -> Path:
@@ -202,6 +225,21 @@ class Experiment(Model):
     def quantity(self, reference: str) -> Quantity:
         instrument, quantity = split_reference(reference)
         return self.drivers[instrument].quantities[quantity]
+
+    def overruled_by(self, reference: str) -> list[str]:
+        """The other quantities that setting this one changes."""
+        instrument = split_reference(reference)[0]
+        return [f"{instrument}.{other}" for other in self.quantity(reference).changes]
+
+    @cached_property
+    def knobs_of(self) -> dict[str, list[str]]:
+        """The parameters that each instrument is driven by."""
+        driven = {name: split_reference(p.sets or "")[0] for name, p in self.parameters.items()}
+        return {each: [k for k in driven if driven[k] == each] for each in self.instruments}
+
+    @cached_property
+    def halting_interlocks(self) -> list[str]:
+        return [name for name, spec in self.interlocks.items() if spec.action == "halt"]
 
     @cached_property
     def safe_values(self) -> dict[str, float | str]:
@@ -232,15 +270,19 @@ class Experiment(Model):
                 seconds.append((max(ends) - min(ends)) / spec.max_slew)
         return max(seconds)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
-        """Changes when shots taken so far, or their limits, would mean something else."""
+        """Changes when shots taken so far, or their limits, would mean something else.
+
+        Defaults are left out, so that a release with a new key does not change it.
+        """
         meaning = self.model_dump_json(
             include={
                 "parameters": True,
                 "constraints": True,
                 "objective": True,
                 "shot": {"external", "function", "command", "files", "read"},
-            }
+            },
+            exclude_defaults=True,
         )
         return hashlib.sha256(meaning.encode()).hexdigest()

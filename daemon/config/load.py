@@ -45,9 +45,19 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
 
 def load_experiment(path: Path | str, *, hardware_only: bool = False) -> Experiment:
     path = Path(path)
-    return parse_experiment(
+    experiment = parse_experiment(
         read_text(path), path.resolve().parent, str(path), hardware_only=hardware_only
     )
+    experiment._file = path.resolve()
+    return experiment
+
+
+def fingerprint_of(text: str) -> str | None:
+    """`Experiment.fingerprint` of a stored file, whose drivers and scripts may be gone by now."""
+    try:
+        return Experiment.model_validate(fold_case(tomllib.loads(text), Experiment)).fingerprint
+    except ValueError:
+        return None
 
 
 def parse_experiment(

@@ -227,4 +227,8 @@ class Rules:
             keys = experiment.path(daemon.keys) if daemon.keys else None
             check_access(daemon.bus, keys, daemon.allow)
         with self.at("optimizer"):
-            check_strategy(experiment.optimizer.strategy, experiment.optimizer.options)
+            has_space = self.intact("parameters") and not any(
+                key.startswith(("parameters", "constraints")) for key, _ in self.mistakes
+            )
+            space = experiment.space if has_space else None
+            check_strategy(experiment.optimizer.strategy, experiment.optimizer.options, space)

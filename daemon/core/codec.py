@@ -1,27 +1,53 @@
-"""Bytes for the journal and for messages between our own processes: msgpack, with arrays."""
+"""MessagePack for the journal and for messages between our own processes, with arrays."""
 
+from functools import cache
 from typing import Any
 
-import msgpack
+import msgspec
 import numpy as np
 
 _ARRAY = 1
 
 
 def pack(value: Any) -> bytes:
-    packed: bytes = msgpack.packb(value, default=_pack_other, unicode_errors="replace")
-    return packed
+    try:
+        return msgspec.msgpack.encode(value, enc_hook=_from_numpy)
+    except (UnicodeEncodeError, OverflowError):
+        return msgspec.msgpack.encode(_packable(plain(value)), enc_hook=_from_numpy)
 
 
-def unpack(data: bytes) -> Any:
-    return msgpack.unpackb(data, ext_hook=lambda _, raw: np.frombuffer(raw, "<f8"))
+def unpack(data: bytes | memoryview, kind: Any = Any) -> Any:
+    """Raises msgspec.DecodeError unless the bytes hold a `kind`."""
+    return _decoder(kind).decode(data)
 
 
-def _pack_other(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """Records and messages as dicts and lists."""
+    return msgspec.to_builtins(value, builtin_types=(np.ndarray,), enc_hook=_from_numpy)
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(kind, ext_hook=lambda _, raw: np.frombuffer(raw, "<f8"))
+
+
+def _from_numpy(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return msgpack.ExtType(_ARRAY, value.astype("<f8", copy=False).tobytes())
+        return msgspec.msgpack.Ext(_ARRAY, value.astype("<f8", copy=False).tobytes())
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, int):  # too large for 64 bits
-        return float(value)
     raise TypeError(f"cannot store a {type(value).__name__}")
+
+
+def _packable(value: Any) -> Any:
+    """Replace what users can give and MessagePack cannot hold: lone surrogates, huge integers."""
+    match value:
+        case dict():
+            return {_packable(key): _packable(item) for key, item in value.items()}
+        case list() | tuple():
+            return list(map(_packable, value))
+        case str():
+            return value.encode(errors="replace").decode()
+        case int() if value.bit_length() > 63:
+            return float(value)
+    return value

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
+# What `status` is waiting for during a move that is no shot.
+KNOBS_ON_THEIR_WAY = "the knobs to arrive"
+
 
 def plain(text: object) -> str:
     """An instrument's reply must not be able to send the terminal escape codes."""
@@ -54,12 +57,12 @@ def status(now: Mapping[str, Any]) -> str:
         rows.append(["best cost", cost(now["best"])])
     if now["remaining"] is not None:
         rows.append(["time left", duration(now["remaining"])])
-    trainer = now["trainer"]["state"]
-    failures = (now["parked"] or {}).get("failures", {})
+    trainer, apparatus = now["trainer"], now["apparatus"]
     optional = {
         "waiting for": now["waiting_for"],
-        "trainer": trainer if trainer != "ready" else None,
-        "NOT SAFE": "; ".join(failures.values()),
+        "NOT SAFE" if apparatus["state"] == "unsafe" else "apparatus": apparatus["message"],
+        "what to do": now["advice"],
+        "trainer": trainer["error"] or (trainer["state"] if trainer["state"] != "ready" else None),
         "storage": now["storage_error"],
         "queued runs": len(now["queue"]),
         "log": now["log"],
@@ -86,6 +89,10 @@ def result(ended: Mapping[str, Any], units: Mapping[str, str]) -> str:
         lines.append(
             confirmation["message"] if confirmation else "This was not confirmed by repeats."
         )
-    if failures := (ended["parked"] or {}).get("failures"):
-        lines.append(f"The apparatus is NOT known to be safe: {'; '.join(failures.values())}")
+    parked = ended["parked"] or {}
+    lines += [sentence(parked[key]) for key in ("missed", "message") if parked.get(key)]
     return plain("\n".join(lines))
+
+
+def sentence(message: str) -> str:
+    return f"{message[:1].upper()}{message[1:]}."

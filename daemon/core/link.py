@@ -1,41 +1,58 @@
 """A child process's line to the daemon. The other end is `service.supervisor`."""
 
 import os
-import signal
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import zmq
 
 from shotloop.daemon.core import platform
 from shotloop.daemon.core.codec import pack, unpack
+from shotloop.daemon.core.ipc import Hello, Message
 
-Message = dict[str, Any]
+# Added to a child's identity for the socket of the apparatus's guard.
+GUARD = b" guard"
+
+Incoming = TypeVar("Incoming")
 
 
-class Link:
-    def __init__(self) -> None:
-        # The daemon decides when a child ends: the apparatus must live to make things safe.
-        for ending in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(ending, lambda *_: None)
-        introduction = sys.stdin.buffer.readline()
-        if not introduction:
+class Parent:
+    """The daemon as a child sees it. Make one, first thing.
+
+    When the daemon dies, the child runs `last_act`, and ends with all that it has started.
+    """
+
+    def __init__(self, last_act: Callable[[], None] | None = None) -> None:
+        platform.outlive_signals()
+        if not (introduction := sys.stdin.buffer.readline()):
             sys.exit(1)
+        words: list[bytes] = introduction.split()
+        self.address, self.identity = words
         # The daemon holds our standard input open for as long as it lives.
-        platform.die_when_closed(os.dup(0))
+        platform.die_when_closed(os.dup(0), last_act)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        address, identity = introduction.split()
+
+
+class Link(Generic[Incoming]):
+    """One socket to the daemon, for one thread, which receives messages of the type `incoming`."""
+
+    def __init__(self, parent: Parent, incoming: Any, suffix: bytes = b"") -> None:
+        self._incoming = incoming
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        self._socket.set(zmq.ROUTING_ID, identity)
-        self._socket.connect(address.decode())
-        self.send("hello")
+        self._socket.set(zmq.ROUTING_ID, parent.identity + suffix)
+        # A send must not block, even to a daemon that is suspended.
+        self._socket.set(zmq.SNDHWM, 0)
+        self._socket.connect(parent.address.decode())
+        self.send(Hello())
 
-    def send(self, kind: str, **fields: Any) -> None:
-        self._socket.send(pack({"kind": kind, **fields}))
+    def send(self, message: Message) -> None:
+        self._socket.send(pack(message))
 
-    def receive(self, timeout: float | None = None) -> Message | None:
-        """The next message, or None after `timeout` seconds."""
-        if timeout is not None and not self._socket.poll(int(1000 * timeout)):
-            return None
-        message: Message = unpack(self._socket.recv())
+    def receive(self) -> Incoming:
+        message: Incoming = unpack(self._socket.recv(), self._incoming)
         return message
+
+    def poll(self, seconds: float) -> Incoming | None:
+        """The next message, or None if none comes in time."""
+        return self.receive() if self._socket.poll(int(1000 * seconds)) else None

@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shotloop.daemon.core.enums import EndCause, PauseCause, ShotStatus
+from shotloop.daemon.core.results import RunResult
+from shotloop.daemon.core.results import Values as Values
+
 if TYPE_CHECKING:
     from shotloop.optimizer import Space
 
-Values = dict[str, Any]
 Reading = float | str | NDArray[np.float64]
+# Each value is a `Reading`; msgspec cannot decode a union that has an array in it.
+Readings = dict[str, Any]
 
 MAX_READINGS = 1000
 MAX_TEXT = 4096
 MAX_TRACE_POINTS = 50_000_000
-
-# Shots fired during a pause. They are logged, but neither spend the budget nor teach the model.
-PAUSE_SOURCES = ("keep-warm", "recovery")
 
 
 @cache
@@ -33,6 +35,8 @@ def package_versions() -> dict[str, str]:
 
 @dataclass
 class Header:
+    """What a run is about. The latest one holds."""
+
     name: str
     parameters: dict[str, dict[str, Any]]
     """Each parameter's keys, as in the experiment file."""
@@ -40,7 +44,6 @@ class Header:
     constraints: list[str] = field(default_factory=list)
     experiment: str = ""
     """The text of the experiment file."""
-    fingerprint: str = ""
     seed: int = 0
     objective: dict[str, str] = field(default_factory=dict)
     reading_units: dict[str, str] = field(default_factory=dict)
@@ -54,19 +57,20 @@ class Header:
 
 @dataclass
 class Shot:
+    """One row of the log."""
+
     number: int
     values: Values
     cost: float = math.nan
     uncertainty: float = math.nan
-    status: str = "ok"
-    """ok, bad (the setting is bad) and failed (no cost, and the setting is not to blame)."""
+    status: ShotStatus = ShotStatus.OK
     source: str = ""
     started: float = math.nan
     finished: float = math.nan
     seen: int = 0
     """How many results the proposer's model had seen."""
     note: str = ""
-    readings: dict[str, Reading] = field(default_factory=dict)
+    readings: Readings = field(default_factory=dict)
 
 
 @dataclass
@@ -80,39 +84,90 @@ class Attempt:
     stage: str
     message: str
     instrument: str = ""
-    readings: dict[str, Reading] = field(default_factory=dict)
+    readings: Readings = field(default_factory=dict)
 
 
 @dataclass
 class Event:
+    """A notice for people and subscribers. No decision of a run rests on one."""
+
     time: float
     kind: str
     message: str
     data: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass
-class Setting:
+@dataclass(frozen=True)
+class ShotResult:
+    """The fields of a `Shot` that the apparatus or an external lab gives."""
+
+    status: ShotStatus
+    cost: float = math.nan
+    uncertainty: float = math.nan
+    note: str = ""
+    readings: Readings = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ShotRequest:
+    """A setting that is to be fired."""
+
+    values: Values
+    source: str
+    seen: int = 0
+    proposal: str | None = None
+    """The trainer's name for it."""
+    failures: int = 0
+    trips: int = 0
+    """How often it has tripped a `wait` interlock."""
+
+
+@dataclass(frozen=True)
+class ShotIssued:
     """Committed before the apparatus, or an external lab, hears of a shot."""
 
     number: int
-    values: Values
-    source: str
+    request: ShotRequest
     started: float
-    seen: int = 0
-    proposal: str | None = None
+    ask_id: Any = None
+    """The `id` of the `ask` that it answered."""
 
 
-@dataclass
-class Readings:
+@dataclass(frozen=True)
+class Queued:
+    """A retake, a repeat or a manual shot waits its turn."""
+
+    request: ShotRequest
+    first: bool = False
+
+
+@dataclass(frozen=True)
+class Cancelled:
+    """A queued request will not be fired."""
+
+    request: ShotRequest
+
+
+@dataclass(frozen=True)
+class ReadingsKept:
     """Keeps a shot's readings safe while a slow cost function works on them."""
 
     number: int
-    readings: dict[str, Reading]
+    readings: Readings
 
 
-@dataclass
-class Steering:
+@dataclass(frozen=True)
+class Position:
+    """Where the rig is, which is what `max_step` counts from."""
+
+    sent: Values | None = None
+    fired: Values | None = None
+    unsure: bool = False
+    """The last attempt gave no result, so the rig is at `sent` or still at `fired`."""
+
+
+@dataclass(frozen=True)
+class RunSettings:
     """The choices in force within the experiment file's limits. The latest one holds."""
 
     strategy: str
@@ -130,12 +185,74 @@ class Steering:
         """Raises ValueError if the choices go beyond the space's own limits."""
         return space.narrowed({name: (a, b) for name, (a, b) in self.bounds.items()}, self.frozen)
 
-    def teaches(self, shot: Shot) -> bool:
-        return (
-            shot.status != "failed"
-            and shot.source not in PAUSE_SOURCES
-            and not any(first <= shot.number <= last for first, last in self.discarded)
-        )
+
+@dataclass(frozen=True)
+class Connected:
+    """The apparatus has been reached, so every parameter's start is known."""
 
 
-Record = Header | Shot | Attempt | Event | Setting | Readings | Steering
+@dataclass(frozen=True)
+class Paused:
+    cause: PauseCause
+    reason: str
+    settled: bool = True
+    """False while a shot from before the pause is still under way."""
+
+
+@dataclass(frozen=True)
+class Resumed:
+    pass
+
+
+@dataclass(frozen=True)
+class StopRequested:
+    """A person asked for the confirmation, and then the end."""
+
+
+@dataclass(frozen=True)
+class ConfirmationBegun:
+    reason: str
+    best: Values
+    start: Values
+    repeats: int
+
+
+@dataclass(frozen=True)
+class ConfirmationDropped:
+    """Steering has reopened the search, or ruled out the setting that was being confirmed."""
+
+
+@dataclass(frozen=True)
+class ClockJumped:
+    """The computer's clock was set. That is no time of the run's."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Ending:
+    cause: EndCause
+    reason: str
+
+
+Record = (
+    Header
+    | Shot
+    | Attempt
+    | Event
+    | ShotIssued
+    | Queued
+    | Cancelled
+    | ReadingsKept
+    | Position
+    | RunSettings
+    | Connected
+    | Paused
+    | Resumed
+    | StopRequested
+    | ConfirmationBegun
+    | ConfirmationDropped
+    | ClockJumped
+    | Ending
+    | RunResult
+)

@@ -1,8 +1,8 @@
 """Which datasets a log has, and how records become their rows."""
 
+import itertools
 import json
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,8 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Column:
+    """How one dataset stores its rows."""
+
     kind: str
     """ "integer", "number", "array" or "text"."""
     width: int = 0
@@ -30,22 +32,31 @@ class Column:
             return h5py.string_dtype("utf-8", self.width)
         return "<i8" if self.kind == "integer" else "<f8"
 
-    def block(self, values: Sequence[Any]) -> NDArray[Any]:
-        """The rows as they are stored. None becomes NaN or empty text."""
-        if self.kind == "text":
-            texts = [b"" if value is None else str(value).encode() for value in values]
-            return np.array(texts, self.dtype)
-        if self.kind != "array":
-            return np.array(values, self.dtype)
-        block = np.full((len(values), self.width), math.nan)
-        for row, value in zip(block, values, strict=True):
-            if value is not None:
-                row[: len(value)] = value
-        return block
+    def pieces(self, values: Sequence[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
+        """The rows in blocks, each with its first row's index.
+
+        An array is given at its own length, and a missing one or an empty text not at all: HDF5
+        stores no padding that was never written, so one long value takes no room in other rows.
+        """
+        if self.kind not in ("text", "array"):
+            yield 0, np.array(values, self.dtype)
+            return
+        first = 0
+        for length, group in itertools.groupby(values, self._length):
+            rows = list(group)
+            if length:
+                stored = [str(row).encode() for row in rows] if self.kind == "text" else rows
+                yield first, np.array(stored, self.dtype)
+            first += len(rows)
+
+    def _length(self, value: Any) -> int:
+        return 0 if value is None else value != "" if self.kind == "text" else len(value)
 
 
 @dataclass(frozen=True)
 class Table:
+    """A group of datasets with one row for each record of a kind."""
+
     name: str
     record: type[Shot | Attempt | Event]
     fields: dict[str, Column]
@@ -95,11 +106,13 @@ TABLES = (SHOTS, ATTEMPTS, EVENTS)
 
 
 class Layout:
-    """Grows to fit the records that it is shown."""
+    """A log's datasets. It grows to fit the records that it is shown."""
 
     def __init__(self, header: Header) -> None:
         self.header = header
         self.columns: dict[str, dict[str, Column]] = {}
+        self.shortest: dict[str, int] = {}
+        """Each trace's least length so far, which its chunks should not much exceed."""
         for table in TABLES:
             columns = {f"{table.name}/{name}": column for name, column in table.fields.items()}
             if table.root is not None:
@@ -123,14 +136,15 @@ class Layout:
             for row in rows if table.root is not None else ():
                 for name, value in row.readings.items():
                     path = self._reading_path(table, name, value)
-                    if not isinstance(value, float):
-                        _widen(
-                            columns, path, len(value.encode() if isinstance(value, str) else value)
-                        )
+                    if isinstance(value, str):
+                        _widen(columns, path, len(value.encode()))
+                    elif not isinstance(value, float) and (length := len(value)):
+                        _widen(columns, path, length)
+                        self.shortest[path] = min(self.shortest.get(path, length), length)
         return self.columns != before
 
-    def blocks(self, table: Table, records: Sequence[Record]) -> dict[str, NDArray[Any]]:
-        """The new rows of each of the table's datasets; empty if it gets none."""
+    def cells(self, table: Table, records: Sequence[Record]) -> dict[str, list[Any]]:
+        """The new rows of each of the table's datasets, None where a reading is missing."""
         if not (rows := _rows(table, records)):
             return {}
         columns = self.columns[table.name]
@@ -146,7 +160,7 @@ class Layout:
             for index, row in enumerate(rows):
                 for name, value in row.readings.items():
                     cells[self._reading_path(table, name, value)][index] = value
-        return {path: column.block(cells[path]) for path, column in columns.items()}
+        return cells
 
     def _reading_path(self, table: Table, name: str, value: Any) -> str:
         """A reading that changes its kind in mid-run gets a second dataset, so nothing is lost."""

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
+from msgspec import convert
 from numpy.typing import NDArray
 
+from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError, suggest
-from shotloop.daemon.core.records import PAUSE_SOURCES, Attempt, Event, Header, Shot, Values
+from shotloop.daemon.core.observation import Spans, trainable
+from shotloop.daemon.core.records import Attempt, Event, Header, Shot, Values
 from shotloop.daemon.log.layout import ATTEMPTS, FORMAT, FORMAT_VERSION, SHOTS, TABLES, Table
 
 if TYPE_CHECKING:
@@ -78,7 +81,8 @@ class Log:
     def __init__(self, path: Path, file: h5py.File) -> None:
         self.path, self._file = path, file
         experiment = file["run/experiment"][()].decode()
-        self.header = Header(experiment=experiment, **json.loads(file["run/header"][()]))
+        described = json.loads(file["run/header"][()])
+        self.header = convert(described | {"experiment": experiment}, Header)
         self._rows = {}
         for table in TABLES:
             # HDF5 shares its cache with any older handle on the file in this process.
@@ -118,19 +122,22 @@ class Log:
     @property
     def informative(self) -> NDArray[np.bool_]:
         """The rows that a model should learn from: not failed, discarded or fired in a pause."""
-        keep = (self.shots["status"] != "failed") & ~np.isin(self.shots["source"], PAUSE_SOURCES)
-        numbers = self.shots["number"]
-        for event in self.events:
-            if event.kind == "discarded":
-                keep &= (numbers < event.data["first"]) | (numbers > event.data["last"])
-        return np.asarray(keep)
+        return self.trainable()
+
+    def trainable(self, also_excluded: Spans = ()) -> NDArray[np.bool_]:
+        """`informative`, less some further spans of shot numbers."""
+        events = (event.data for event in self.events if event.kind == "discarded")
+        excluded = [*((data["first"], data["last"]) for data in events), *also_excluded]
+        shots = self.shots
+        return np.asarray(trainable(shots["number"], shots["status"], shots["source"], excluded))
 
     def settings(self, first: int = 0, end: int | None = None) -> list[Values]:
         """Each row's parameters, as the optimiser gives them."""
         return self._settings(self.parameters, first, end)
 
     def rows(self, first: int = 0, end: int | None = None, *, traces: bool = False) -> list[Shot]:
-        return [Shot(**row) for row in self._records(SHOTS, first, end, traces=traces)]
+        rows = self._records(SHOTS, first, end, traces=traces)
+        return [Shot(status=ShotStatus(row.pop("status")), **row) for row in rows]
 
     def columns(self) -> dict[str, NDArray[Any]]:
         """Everything but the traces as flat columns: the shots' own, parameters, then readings.
@@ -218,7 +225,7 @@ def open_log(path: Path | str) -> Log:
                 f"{FORMAT_VERSION}; upgrade shotloop"
             )
         return Log(path, file)
-    except (LogError, KeyError, TypeError, OSError, RuntimeError, json.JSONDecodeError) as error:
+    except (ValueError, KeyError, TypeError, OSError, RuntimeError) as error:
         file.close()
         if isinstance(error, LogError):
             raise

@@ -1,7 +1,9 @@
 """Writes the HDF5 log. A file that an earlier process left is never reopened."""
 
 import json
+import math
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,13 +13,13 @@ import numpy as np
 from shotloop.daemon.core import platform
 from shotloop.daemon.core.files import draft_of, sync
 from shotloop.daemon.core.records import Header, Record
-from shotloop.daemon.log.layout import FORMAT, FORMAT_VERSION, TABLES, Column, Layout
+from shotloop.daemon.log.layout import FORMAT, FORMAT_VERSION, SHOTS, TABLES, Column, Layout
 
 # Newer formats cannot be read by the HDF5 1.10 to 1.14 that labs have. Rows are only
 # appended, so each dataset's cache need hold no more than its last chunks.
 _FILE_OPTIONS = {"libver": ("v110", "v110"), "rdcc_nbytes": 65536}
 _CHUNK_BYTES = 8192
-_LONGEST_CHUNK = 131_072
+_SHORTEST_CHUNK, _LONGEST_CHUNK = 256, 131_072
 _READ_BYTES = 32_000_000
 _RECORDS_AT_ONCE = 2000
 
@@ -37,23 +39,45 @@ class LogWriter:
             for path, column in columns.items()
         }
         self._checksums = dict.fromkeys(self._datasets, 0)
+        self._extents: dict[str, list[tuple[int, int, tuple[slice, ...]]]] = defaultdict(list)
+        """The rows, and the part of them, that each dataset's checksum covers."""
+        self._rows = {table.name: 0 for table in TABLES}
+        self._inode = self._draft.stat().st_ino
         self._file.require_group("readings")
         for table in TABLES:
             self._file.create_dataset(f"committed/{table.name}", data=[0])
 
+    @property
+    def is_in_place(self) -> bool:
+        """False once the published log has been deleted or replaced."""
+        return self.path.exists() and self.path.stat().st_ino == self._inode
+
+    @property
+    def shots(self) -> int:
+        return self._rows[SHOTS.name]
+
     def append(self, records: Sequence[Record]) -> None:
         for table in TABLES:
-            if blocks := self.layout.blocks(table, records):
-                committed = self._file[f"committed/{table.name}"]
-                first = int(committed[0])
-                for path, block in blocks.items():
-                    self._datasets[path].resize(first + len(block), axis=0)
-                    self._datasets[path][first:] = block
-                    self._checksums[path] = zlib.crc32(block.tobytes(), self._checksums[path])
+            if cells := self.layout.cells(table, records):
+                first = self._rows[table.name]
+                end = self._rows[table.name] = first + len(next(iter(cells.values())))
+                for path, column in self.layout.columns[table.name].items():
+                    self._datasets[path].resize(end, axis=0)
+                    for row, block in column.pieces(cells[path]):
+                        self._write(path, first + row, block)
                 # The count goes last, so that a reader never meets half a row.
                 self._file.flush()
-                committed[0] = first + len(block)
+                self._file[f"committed/{table.name}"][0] = end
                 self._file.flush()
+
+    def _write(self, path: str, first: int, block: np.ndarray) -> None:
+        end, across = first + len(block), tuple(map(slice, block.shape[1:]))
+        self._datasets[path][first:end, *across] = block
+        self._checksums[path] = zlib.crc32(block.tobytes(), self._checksums[path])
+        extents = self._extents[path]
+        if extents and extents[-1][1:] == (first, across):
+            first = extents.pop()[0]
+        extents.append((first, end, across))
 
     def publish(self, *, live: bool) -> None:
         if live and platform.RENAMES_OPEN_FILES:
@@ -75,14 +99,17 @@ class LogWriter:
         sync(self.path)
         with h5py.File(self.path) as file:
             for table, columns in self.layout.columns.items():
-                rows = file[f"committed/{table}"][0]
+                whole = file[f"committed/{table}"][0] == self._rows[table]
                 for path in columns:
-                    dataset, checksum = file[path], 0
-                    step = max(1, _READ_BYTES * rows // max(1, dataset.nbytes))
-                    for first in range(0, rows, step):
-                        checksum = zlib.crc32(dataset[first : min(first + step, rows)], checksum)
-                    if checksum != self._checksums[path]:
+                    if not whole or self._checksum(file[path], path) != self._checksums[path]:
                         raise OSError(f"{self.path} differs from what was written, in /{path}")
+
+    def _checksum(self, dataset: h5py.Dataset, path: str) -> int:
+        checksum, step = 0, max(1, _READ_BYTES * len(dataset) // max(1, dataset.nbytes))
+        for start, end, across in self._extents[path]:
+            for first in range(start, end, step):
+                checksum = zlib.crc32(dataset[first : min(first + step, end), *across], checksum)
+        return checksum
 
     def _write_header(self, header: Header) -> None:
         self._file.attrs.update(
@@ -98,12 +125,15 @@ class LogWriter:
 
     def _create(self, path: str, column: Column) -> h5py.Dataset:
         row = (column.width,) if column.kind == "array" else ()
-        row_bytes = np.dtype(column.dtype).itemsize * (column.width if row else 1)
+        usual = max(_SHORTEST_CHUNK, self.layout.shortest.get(path, column.width))
+        across = tuple(min(width, usual, _LONGEST_CHUNK) for width in row)
+        chunk_bytes = np.dtype(column.dtype).itemsize * math.prod(across)
         dataset = self._file.create_dataset(
             path,
             shape=(0, *row),
             maxshape=(None, *row),
-            chunks=(max(1, _CHUNK_BYTES // row_bytes), *(min(n, _LONGEST_CHUNK) for n in row)),
+            chunks=(max(1, _CHUNK_BYTES // chunk_bytes), *across),
+            fillvalue=math.nan if row else None,
             dtype=column.dtype,
         )
         dataset.attrs["units"] = _text(column.units)

@@ -1,7 +1,5 @@
 """What a shot gave, whichever kind of apparatus took it."""
 
-import math
-import numbers
 import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,14 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from shotloop.daemon.config.experiment import ObjectiveSpec
-from shotloop.daemon.core.errors import suggest
 from shotloop.daemon.core.records import MAX_READINGS, MAX_TEXT, MAX_TRACE_POINTS, Reading, Values
 from shotloop.daemon.core.schema import checked_name
 from shotloop.drivers import Trace
-
-# Beyond this a cost stands for infinity, and its square would overflow.
-LARGEST_COST = 1e150
 
 # Takes one shot, given its number and setting. It returns what a shot function may: see `absorb`.
 Acquire = Callable[[int, Values], Any]
@@ -29,6 +22,8 @@ class ShotFault(Exception):
 
 @dataclass
 class Outcome:
+    """What a shot has given so far, as the user's code or lab gave it."""
+
     cost: Any = None
     uncertainty: Any = None
     bad: bool = False
@@ -53,42 +48,6 @@ class Outcome:
         self.bad |= bool(keys.pop("bad", False))
         self.retake |= bool(keys.pop("retake", False))
         self.readings |= keys
-
-    def conclude(self, objective: ObjectiveSpec) -> None:
-        """Settle the cost: the objective's reading if it names one, or else the cost given.
-
-        Raises ValueError if there is no cost that makes sense.
-        """
-        if self.bad or self.retake:
-            return
-        if self.uncertainty is not None:
-            self.uncertainty = _number("the uncertainty", self.uncertainty)
-            if self.uncertainty < 0:
-                raise ValueError(f"the uncertainty cannot be negative, as {self.uncertainty} is")
-        if (name := objective.reading) and (name in self.readings or self.cost is None):
-            if name not in self.readings:
-                raise ValueError(
-                    f"the objective {name!r} is not a reading; {suggest(name, self.readings)}"
-                )
-            value = _number(f"the reading {name!r}", self.readings[name])
-            self.cost = -value if objective.maximize else value
-        if self.cost is None:
-            raise ValueError("the shot gave no cost; give one, or mark the shot as bad")
-        self.cost = _number("the cost", self.cost)
-        self.bad = not abs(self.cost) < LARGEST_COST
-
-    def result(self, *, failed: bool = False) -> dict[str, Any]:
-        """The fields of the shot's record, once it is concluded or has failed to be."""
-        status = "failed" if failed else "bad" if self.bad else "ok"
-        stated = self.uncertainty if status == "ok" else None
-        readings, problems = storable(self.readings)
-        return {
-            "status": status,
-            "cost": self.cost if status == "ok" else math.nan,
-            "uncertainty": stated if stated is not None and math.isfinite(stated) else math.nan,
-            "readings": readings,
-            "note": "; ".join(filter(None, [self.note, problems])),
-        }
 
 
 def storable(readings: Mapping[str, Any]) -> tuple[dict[str, Reading], str]:
@@ -123,11 +82,3 @@ def _reading(value: Any) -> Reading:
             "points; save an image to a file and give its path"
         )
     return array if array.ndim else float(array)
-
-
-def _number(what: str, value: Any) -> float:
-    if getattr(value, "shape", None) in ((), (1,)):
-        value = value.item()
-    if not isinstance(value, numbers.Real):
-        raise ValueError(f"{what} should be a number, not {reprlib.repr(value)}")
-    return float(value)

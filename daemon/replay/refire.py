@@ -11,10 +11,12 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
-from shotloop.daemon.apparatus.user_code import describe
+from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import BadShot, InputError
 from shotloop.daemon.core.records import Shot
 from shotloop.daemon.log.reader import Log
+from shotloop.daemon.objective.evaluate import result_of
+from shotloop.daemon.objective.user_functions import describe
 from shotloop.daemon.replay.residuals import Difference, Tolerance, compare
 from shotloop.daemon.replay.translation import CostFunction, Translator
 from shotloop.simulators import Simulator
@@ -114,15 +116,16 @@ class Refiring:
         simulated = self._simulate(recorded, index)
         try:
             outcome = translator.outcome(simulated, recorded)
+            evaluated = translator.result(outcome)
         except Exception as error:
             raise InputError(f"shot {recorded.number} gives no cost: {describe(error)}") from error
-        result = outcome.result()
+        result = dict(vars(evaluated or result_of(outcome, ShotStatus.OK)))
         differences = [
             compare(label(name), value, result["readings"].get(name), self._tolerance)
             for name, value in recorded.readings.items()
             if name in translator.given and name not in self._ignore
         ]
-        if outcome.bad or outcome.cost is not None:
+        if evaluated:
             if recorded.status != "failed" and translator.knows_cost and "cost" not in self._ignore:
                 differences.append(compare("cost", recorded.cost, result["cost"], self._tolerance))
         elif all(found.agrees and not found.largest > 0 for found in differences):

@@ -12,8 +12,9 @@ from shotloop.daemon.config.experiment import Experiment, ObjectiveSpec, ShotSpe
 from shotloop.daemon.config.instruments import ReadingSpec, split_reference
 from shotloop.daemon.config.load import fold_case, parse_toml
 from shotloop.daemon.core.errors import BadShot, InputError
-from shotloop.daemon.core.records import Shot
+from shotloop.daemon.core.records import Shot, ShotResult
 from shotloop.daemon.log.reader import Log
+from shotloop.daemon.objective.evaluate import evaluate
 from shotloop.daemon.objective.outcome import Outcome
 from shotloop.drivers import Trace
 from shotloop.simulators import Simulator
@@ -44,7 +45,7 @@ class Translator:
         """Whether the cost is worked out afresh, and so can be compared."""
 
     def outcome(self, simulated: Mapping[str, Any], recorded: Shot) -> Outcome:
-        """Raises ValueError if the simulator's readings give no cost where they should."""
+        """Raises ValueError if the simulator gives nothing that the log could be compared with."""
         outcome = Outcome()
         # A plain function's result comes as the cost, whichever of the allowed forms it has.
         outcome.absorb(simulated["cost"] if simulated.keys() == {"cost"} else simulated)
@@ -67,8 +68,12 @@ class Translator:
             # With no reading in common, the simulator's own cost is all there is to compare.
             outcome.absorb(self._own_cost(simulated))
         self.knows_cost = True
-        outcome.conclude(self._objective)
         return outcome
+
+    def result(self, outcome: Outcome) -> ShotResult | None:
+        """None if the cost cannot be worked out afresh. Raises ValueError if it makes no sense."""
+        has_cost = outcome.cost is not None or self._objective.reading in outcome.readings
+        return evaluate(outcome, self._objective) if outcome.bad or has_cost else None
 
     def was_out_of_range(self, recorded: Shot) -> bool:
         """A clipped trace, or an overload's NaN, tells of the instrument and not the physics."""

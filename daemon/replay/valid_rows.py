@@ -22,6 +22,5 @@ def valid_rows(
         return np.flatnonzero(keep & (numbers <= until)), []
     findings = review(numbers[keep], points[keep], costs[keep].tolist())
     spans = spoiled(findings, numbers[keep], costs[keep])
-    for span in spans:
-        keep &= (numbers < span.first) | (numbers > span.last)
+    keep = log.trainable((span.first, span.last) for span in spans)
     return np.flatnonzero(keep), [span._asdict() for span in spans]

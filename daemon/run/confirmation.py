@@ -2,12 +2,14 @@
 
 import math
 import statistics
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
-from shotloop.daemon.core.records import Shot, Values
+from shotloop.daemon.core.enums import ShotStatus, Source, Verdict
+from shotloop.daemon.core.records import ConfirmationBegun, Shot, Values
+from shotloop.daemon.core.results import Comparison, Repeats
 
-BEST, START = "confirm-best", "confirm-start"
+BEST, START = Source.CONFIRM_BEST, Source.CONFIRM_START
 LARGEST_SHARE = 0.2
 
 
@@ -21,68 +23,75 @@ def affordable_repeats(wanted: int, budget: float, steps_apart: int) -> tuple[in
 
 
 class Confirmation:
-    def __init__(self, reason: str, best: Values, start: Values, repeats: int) -> None:
-        self.reason, self.repeats = reason, repeats
-        self.settings = {BEST: best, START: start}
+    """The repeats so far. The best setting was chosen from the shots up to `chosen_after`."""
+
+    def __init__(self, plan: ConfirmationBegun, chosen_after: int) -> None:
+        self.reason, self.repeats, self.chosen_after = plan.reason, plan.repeats, chosen_after
+        self.settings = {BEST: plan.best, START: plan.start}
+        self.start_is_allowed = True
         self._shots: dict[str, list[Shot]] = {BEST: [], START: []}
 
-    def next_source(self, promised: Iterable[str]) -> str | None:
+    def next_source(self, promised: Iterable[str]) -> Source | None:
         """Best, start, start, best: a steady drift cancels, and the knobs travel half as much."""
         sources = list(promised)
         best, start = (len(self._shots[side]) + sources.count(side) for side in (BEST, START))
+        if not self.start_is_allowed:
+            return BEST if best < self.repeats else None
         if min(best, start) >= self.repeats:
             return None
         if best == start:
             return START if best % 2 else BEST
         return BEST if best < start else START
 
-    def see(self, shot: Shot) -> None:
+    def add(self, shot: Shot) -> None:
         if shot.source in self._shots:
-            self._shots[shot.source].append(Shot(shot.number, {}, shot.cost, status=shot.status))
+            self._shots[shot.source].append(replace(shot, readings={}))
 
-    def summary(self) -> dict[str, Any] | None:
+    def restrict(self, counts: Callable[[Shot], bool], allows: Callable[[Values], bool]) -> None:
+        """Steering has discarded shots, or narrowed the limits."""
+        self._shots = {side: list(filter(counts, shots)) for side, shots in self._shots.items()}
+        self.start_is_allowed = allows(self.settings[START])
+
+    def comparison(self) -> Comparison | None:
         """None unless the best setting was repeated often enough to say anything."""
         best, start = self._side(BEST), self._side(START)
-        if best["repeats"] + best["bad"] < 2:
+        if best.repeats + best.bad < 2:
             return None
-        verdict, message = _judge(best, start)
-        return {"best": best, "start": start, "verdict": verdict, "message": message}
+        return Comparison(best, start, *_judge(best, start))
 
-    def _side(self, source: str) -> dict[str, Any]:
+    def _side(self, source: Source) -> Repeats:
         shots = self._shots[source]
-        costs = [shot.cost for shot in shots if shot.status == "ok"]
-        return {
-            "values": self.settings[source],
-            "cost": statistics.mean(costs) if costs else None,
-            "uncertainty": statistics.stdev(costs) / len(costs) ** 0.5 if len(costs) > 1 else None,
-            "repeats": len(costs),
-            "bad": sum(shot.status == "bad" for shot in shots),
-        }
-
-
-def _judge(best: dict[str, Any], start: dict[str, Any]) -> tuple[str, str]:
-    if best["repeats"] < 2 or start["repeats"] < 2:
-        counts = f"{best['bad']} bad shots at the best setting and {start['bad']} at the start"
-        if best["bad"] >= 2 and start["repeats"] >= 2:
-            return "worse", f"The best setting did not hold up: there were {counts}."
-        if start["bad"] >= 2 and best["repeats"] >= 2:
-            return "better", f"The best setting works where the start does not: {counts}."
-        return "unknown", f"Too few repeats were good to compare the two, with {counts}."
-    gain = start["cost"] - best["cost"]
-    error = math.hypot(best["uncertainty"], start["uncertainty"])
-    # Welch's degrees of freedom, since noise usually grows with the signal.
-    shares = [
-        (side["uncertainty"] / (error or 1)) ** 4 / (side["repeats"] - 1) for side in (best, start)
-    ]
-    figures = f"{abs(gain):.4g} ± {error:.2g}"
-    if abs(gain) <= _student_95(1 / (sum(shares) or 1)) * error:
-        return (
-            "within_noise",
-            f"The gain over the start, {gain:.4g} ± {error:.2g}, is within noise.",
+        costs = [shot.cost for shot in shots if shot.status is ShotStatus.OK]
+        return Repeats(
+            self.settings[source],
+            statistics.mean(costs) if costs else None,
+            statistics.stdev(costs) / len(costs) ** 0.5 if len(costs) > 1 else None,
+            repeats=len(costs),
+            bad=len(shots) - len(costs),
         )
+
+
+def _judge(best: Repeats, start: Repeats) -> tuple[Verdict, str]:
+    if best.uncertainty is None or start.uncertainty is None:
+        counts = f"{best.bad} bad shots at the best setting and {start.bad} at the start"
+        if best.bad >= 2 and start.repeats >= 2:
+            return Verdict.WORSE, f"The best setting did not hold up: there were {counts}."
+        if start.bad >= 2 and best.repeats >= 2:
+            return Verdict.BETTER, f"The best setting works where the start does not: {counts}."
+        return Verdict.UNKNOWN, f"Too few repeats were good to compare the two, with {counts}."
+    assert start.cost is not None and best.cost is not None
+    gain, error = start.cost - best.cost, math.hypot(best.uncertainty, start.uncertainty)
+    # Welch's degrees of freedom, since noise usually grows with the signal.
+    sides = (best.uncertainty, best.repeats), (start.uncertainty, start.repeats)
+    shares = sum((own / (error or 1)) ** 4 / (repeats - 1) for own, repeats in sides)
+    if abs(gain) <= _student_95(1 / (shares or 1)) * error:
+        message = f"The gain over the start, {gain:.4g} ± {error:.2g}, is within noise."
+        return Verdict.WITHIN_NOISE, message
+    figures = f"{abs(gain):.4g} ± {error:.2g}"
     if gain > 0:
-        return "better", f"The best setting's cost is lower than the start's by {figures}."
-    return "worse", f"The start's cost is lower by {figures}, so the start is kept as the best."
+        return Verdict.BETTER, f"The best setting's cost is lower than the start's by {figures}."
+    message = f"The start's cost is lower by {figures}, so the start is kept as the best."
+    return Verdict.WORSE, message
 
 
 def _student_95(freedom: float) -> float:

@@ -1,90 +1,75 @@
 """Gives the apparatus process one job at a time, and enforces its deadline from outside."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-from shotloop.daemon.core.link import Message
-from shotloop.daemon.run.turn import Turn
+from shotloop.daemon.core import ipc
+from shotloop.daemon.core.ipc import Failure
+from shotloop.daemon.run.outbox import Outbox
 
 # What a new process may take to start, on a busy computer.
 STARTUP_ALLOWANCE = 60.0
 
 
 @dataclass
-class Job:
-    number: int
-    kind: str
+class RunningJob:
+    message: ipc.Job
     stage: str
     allowed: float
     deadline: float
-    on_end: Callable[[Message], None]
     interrupted: bool = False
 
 
 class Jobs:
-    def __init__(self, turn: Turn, if_unreadable: str) -> None:
-        self.turn, self._if_unreadable = turn, if_unreadable
-        self.job: Job | None = None
-        self._count = 0
-        self._started = False
+    """The one job that is under way. A method that ends it returns how it ended."""
 
-    def submit(
-        self, kind: str, seconds: float, on_end: Callable[[Message], None], **arguments: Any
-    ) -> None:
-        """`on_end` gets the apparatus's last word on the job, or ours if it had none."""
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox, self._clock = outbox, outbox.clock
+        self.job: RunningJob | None = None
+        self._count = 0
+        self._process_has_spoken = False
+
+    def submit(self, message: ipc.Job, seconds: float) -> None:
         assert self.job is None
         self._count += 1
-        deadline = self.turn.now + seconds + (0 if self._started else STARTUP_ALLOWANCE)
-        self.job = Job(self._count, kind, kind, seconds, deadline, on_end)
-        self.turn.to_apparatus.append({"job": self._count, "kind": kind, "arguments": arguments})
+        message.job = self._count
+        deadline = (
+            self._clock.now + seconds + (0 if self._process_has_spoken else STARTUP_ALLOWANCE)
+        )
+        self.job = RunningJob(message, type(message).__name__.lower(), seconds, deadline)
+        self._outbox.to_apparatus.append(message)
+
+    def concerns_job(self, message: ipc.JobMessage) -> bool:
+        self._process_has_spoken = True
+        return self.job is not None and message.job == self.job.message.job
 
     def allow(self, stage: str, seconds: float) -> None:
         if self.job and not self.job.interrupted:
             self.job.stage, self.job.allowed = stage, seconds
-            self.job.deadline = self.turn.now + seconds
-
-    def hear(self, message: Message) -> None:
-        self._started = True
-        if message["kind"] == "allow":
-            self.allow(message["stage"], message["seconds"])
-        else:
-            self.finish(message)
+            self.job.deadline = self._clock.now + seconds
 
     def interrupt(self, grace: float) -> None:
-        """Ask first. The job is killed if it has not ended within the grace."""
+        """Ask first. The job is overdue if it has not ended within the grace."""
         if self.job and not self.job.interrupted:
-            self.job.interrupted, self.job.deadline = True, self.turn.now + grace
-            self.turn.to_apparatus.append({"kind": "interrupt"})
+            self.job.interrupted, self.job.deadline = True, self._clock.now + grace
+            self._outbox.to_apparatus.append(ipc.Interrupt(job=self._count))
 
-    def recall(self, kind: str, why: str) -> None:
-        """Take back a job of this kind, if it has yet to be sent."""
-        if any(message["kind"] == kind for message in self.turn.to_apparatus):
-            self.turn.to_apparatus.clear()
-            self.finish(
-                {"kind": "interrupted", "stage": "commit", "message": why, "instrument": ""}
-            )
+    @property
+    def is_overdue(self) -> bool:
+        return self.job is not None and self._clock.reached(self.job.deadline)
 
-    def advance(self) -> None:
-        if (job := self.job) and self.turn.reached(job.deadline):
-            why = f"no result within {job.allowed:g} s, at the stage {job.stage!r}"
-            # An interlock whose reading hangs cannot be read, and so counts as tripped.
-            self.restart(why, self._if_unreadable if job.stage == "interlocks" else "fault")
+    def recall_shot(self, why: str) -> ipc.JobFailed | None:
+        """Take back a shot that has yet to be sent."""
+        if not any(isinstance(message, ipc.Fire) for message in self._outbox.to_apparatus):
+            return None
+        self._outbox.to_apparatus.clear()
+        return ipc.JobFailed(Failure.INTERRUPTED, "commit", why)
 
-    def restart(self, why: str, kind: str = "fault") -> None:
-        self.turn.restart_apparatus = True
-        self.lost(why, kind)
-
-    def lost(self, why: str, kind: str = "fault") -> None:
+    def lose_process(self, failure: Failure, why: str) -> ipc.JobFailed | None:
         """The process is gone, and its job with it."""
-        self._started = False
-        self.turn.to_apparatus.clear()
-        if job := self.job:
-            if job.interrupted:
-                kind, why = "interrupted", "the shot was interrupted"
-            self.finish({"kind": kind, "stage": job.stage, "message": why, "instrument": ""})
-
-    def finish(self, message: Message) -> None:
-        job, self.job = self.job, None
-        if job:
-            job.on_end(message)
+        self._process_has_spoken = False
+        self._outbox.to_apparatus.clear()
+        if (job := self.job) is None:
+            return None
+        if job.interrupted:
+            failure, why = Failure.INTERRUPTED, "the shot was interrupted"
+        return ipc.JobFailed(failure, job.stage, why)

@@ -6,13 +6,13 @@ from typing import Any
 from shotloop.daemon.bus.messages import Extend, Plan
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.parameters import describe
-from shotloop.daemon.core.records import Header, Steering, Values
+from shotloop.daemon.core.records import Header, RunSettings, Values
 from shotloop.optimizer import check_strategy
 
 
 def first_records(
     experiment: Experiment, plan: Plan, created: float, previous_best: Values, logs: list[str]
-) -> tuple[Header, Steering]:
+) -> tuple[Header, RunSettings]:
     """Raises ValueError if the plan breaks the file's limits."""
     space, optimizer = experiment.space, experiment.optimizer
     starts = previous_best | plan.start
@@ -26,7 +26,7 @@ def first_records(
 
     strategy = plan.strategy or optimizer.strategy
     options = plan.options or (optimizer.options if strategy == optimizer.strategy else {})
-    check_strategy(strategy, options)
+    check_strategy(strategy, options, space)
     stop = plan.model_dump(include={*Extend.model_fields, "at_end"}, exclude_none=True)
     seeds = (plan.seed, optimizer.seed, secrets.randbelow(2**31))
     header = Header(
@@ -35,16 +35,15 @@ def first_records(
         created=created,
         constraints=experiment.constraints,
         experiment=experiment.text,
-        fingerprint=experiment.fingerprint,
         seed=next(seed for seed in seeds if seed is not None),
         objective=experiment.objective.model_dump(exclude_none=True),
         reading_units=_reading_units(experiment),
         simulation=experiment.simulation.model_dump() if experiment.simulation else None,
     )
     stop = experiment.stop.model_dump() | stop
-    steering = Steering(strategy, options, stop, plan.bounds, plan.freeze, warm_start=logs)
-    steering.narrow(space)
-    return header, steering
+    settings = RunSettings(strategy, options, stop, plan.bounds, plan.freeze, warm_start=logs)
+    settings.narrow(space)
+    return header, settings
 
 
 def _with_units(

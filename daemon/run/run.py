@@ -1,324 +1,381 @@
 """The life of one run, whatever takes its shots: issue, settle, retry, pause, confirm, end."""
 
 import math
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.core.records import (
-    MAX_READINGS,
-    PAUSE_SOURCES,
-    Attempt,
-    Header,
-    Setting,
-    Shot,
-    Values,
-)
-from shotloop.daemon.run.confirmation import affordable_repeats
-from shotloop.daemon.run.health import Finding, HealthMonitor
-from shotloop.daemon.run.ledger import SAFE_PAUSES, Cause, Flight, Ledger
-from shotloop.daemon.run.planner import Order
-from shotloop.daemon.run.turn import Memory, Turn
+from shotloop.daemon.core import records as r
+from shotloop.daemon.core.codec import plain
+from shotloop.daemon.core.enums import Basis, EndCause, PauseCause, ShotStatus, Source, Verdict
+from shotloop.daemon.core.records import MAX_READINGS, Readings, Record, Shot, ShotRequest, Values
+from shotloop.daemon.core.results import Best, FinalState, RunResult
+from shotloop.daemon.run.confirmation import BEST, affordable_repeats
+from shotloop.daemon.run.health_watch import HealthWatch
+from shotloop.daemon.run.model_view import ModelView
+from shotloop.daemon.run.outbox import Outbox
+from shotloop.daemon.run.persistent import PersistentState
+from shotloop.daemon.run.scheduler import ShotScheduler
+from shotloop.daemon.run.state import PendingShot, RunState
 
-# A graver pause replaces a lighter one, never the other way round.
-_GRAVITY = {"silence": 0, "collapse": 1, "user": 2, "interlock": 4}
-_REFERENCES = ("reference", "recovery")
-_BAD_BEFORE_ALERT = 20
+# After a restart, the health watch learns what is normal from this many of the latest shots.
+WATCHED_AGAIN = 300
+# Seconds by which the wall clock may stray from the monotonic one before it counts as set.
+CLOCK_JUMP = 2.0
 
 
-class Run(Ledger):
-    def __init__(self, experiment: Experiment, turn: Turn, memory: Memory, header: Header) -> None:
-        super().__init__(turn, memory, header)
-        self.experiment = experiment
-        self.watch = HealthMonitor()
-        self.stop_request = ""
+class Run:
+    """Makes a run's decisions. Each one is a record, which `record` journals and applies."""
+
+    def __init__(
+        self, experiment: Experiment, outbox: Outbox, persistent: PersistentState, header: r.Header
+    ) -> None:
+        self.experiment, self.outbox, self.clock = experiment, outbox, outbox.clock
+        self.persistent = persistent
+        self.state = RunState(header)
+        self.model = ModelView(self.state, outbox)
+        self.scheduler = ShotScheduler(experiment, self.state, self.model, self.record)
+        self.health = HealthWatch(self)
         self.waiting_for = ""
         self._next_start = self._next_pause_shot = -math.inf
+        self._clock_offset = self.clock.wall - self.clock.now
+
+    def record(self, record: Record) -> None:
+        self.outbox.records.append(record)
+        self.state.apply(record)
+
+    def emit_event(self, kind: str, message: str, /, *, alert: bool = False, **data: Any) -> None:
+        """Log an event, and publish it."""
+        self.record(self.outbox.announce(kind, message, alert=alert, **plain(data)))
+
+    def replay(self, records: Iterable[Record]) -> None:
+        """Bring back the state that a journal holds."""
+        recent: deque[Shot] = deque(maxlen=WATCHED_AGAIN)
+        for record in records:
+            self.state.apply(record)
+            if isinstance(record, Shot):
+                recent.append(replace(record, readings={}))
+        self.persistent.next_shot = max(
+            self.persistent.next_shot, 0 if (last := self.state.last_number) is None else last + 1
+        )
+        self.health.relearn(recent)
+
+    def check_clock(self) -> None:
+        jump = self.clock.wall - self.clock.now - self._clock_offset
+        if abs(jump) > CLOCK_JUMP and not self.state.result:
+            self._clock_offset += jump
+            self.record(r.ClockJumped(jump))
+            self.emit_event("clock", f"the clock was set by {jump:+.0f} s", seconds=jump)
 
     @property
     def elapsed(self) -> float:
-        return self.turn.wall - self.header.created
-
-    @property
-    def wants_safe(self) -> bool:
-        return self.pause is not None and self.pause.kind in SAFE_PAUSES
+        return self.state.seconds_at(self.clock.wall)
 
     @property
     def out_of_time(self) -> bool:
-        return self.elapsed >= (self.rules.duration or math.inf)
+        return self.elapsed >= (self.state.rules.duration or math.inf)
+
+    @property
+    def cause(self) -> PauseCause | None:
+        """Why it is paused."""
+        return self.state.pause.cause if self.state.pause else None
+
+    @property
+    def wants_safe(self) -> bool:
+        return self.cause is not None and self.cause.policy.makes_safe
+
+    @property
+    def may_move_knobs(self) -> bool:
+        return not self.wants_safe and self.cause is not PauseCause.DISTURBED
+
+    # Issuing shots
+
+    def take(self, ask_id: Any = None) -> PendingShot | None:
+        """Issue the next shot, or say in `waiting_for` why there is none."""
+        self.waiting_for = ""
+        if self.state.ending or not self.may_move_knobs or not self.state.connected:
+            return None
+        if not self.clock.reached(self._next_start):
+            self.waiting_for = "the shot period"
+            return None
+        request = self._request_in_pause() if self.state.pause else self._request()
+        return self.issue(self.scheduler.within_reach(request), ask_id) if request else None
+
+    def issue(self, request: ShotRequest, ask_id: Any = None) -> PendingShot:
+        number, now = self.persistent.next_shot, self.clock.now
+        self.persistent.next_shot += 1
+        self.record(r.ShotIssued(number, request, self.clock.wall, ask_id))
+        if period := self.experiment.shot.period:
+            # Keep to the grid, so that small delays do not add up.
+            on_time = now - self._next_start < period / 2
+            self._next_start = (self._next_start if on_time else now) + period
+        return self.state.pending[number]
+
+    def _request(self) -> ShotRequest | None:
+        self.advance()
+        if self.state.ending or self._budget_left() <= 0:
+            request, wanted = None, "the results of pending shots"
+        elif self.state.confirmation:
+            request = self.scheduler.in_confirmation(self.health.reference())
+            wanted = "the results of pending shots"
+        else:
+            searching = not self._stop_reason()
+            request = self.scheduler.in_search(self.health.reference()) if searching else None
+            wanted = "the model"
+        self.waiting_for = "" if request else wanted
+        return request
+
+    def _request_in_pause(self) -> ShotRequest | None:
+        if request := self.scheduler.queued_in_pause():
+            return request
+        if self.state.pending or not self.clock.reached(self._next_pause_shot):
+            return None
+        self._schedule_pause_shot()
+        if self.cause is PauseCause.COLLAPSE and (wanted := self.health.reference()):
+            return ShotRequest(wanted, Source.RECOVERY)
+        if self.experiment.shot.keep_warm:
+            return ShotRequest(self.model.best_values(), Source.KEEP_WARM)
+        return None
+
+    def _schedule_pause_shot(self) -> None:
+        retry = self.experiment.health.retry if self.cause is PauseCause.COLLAPSE else math.inf
+        keep_warm = self.experiment.shot.keep_warm or math.inf
+        self._next_pause_shot = self.clock.now + min(retry, keep_warm)
+
+    def _budget_left(self) -> float:
+        state = self.state
+        return (state.rules.shots or math.inf) - state.stats.spent - len(state.pending)
+
+    # Settling them
+
+    def complete(
+        self, pending: PendingShot, result: r.ShotResult, times: tuple[float, float] | None = None
+    ) -> None:
+        request, stats = pending.request, self.state.stats
+        started, finished = times or (pending.started, self.clock.wall)
+        readings, note = result.readings, result.note
+        if surplus := self.surplus_readings(readings):
+            readings = {name: value for name, value in readings.items() if name not in surplus}
+            note += f" A run may have {MAX_READINGS} reading names; the new ones were left out."
+        figures = result.cost, result.uncertainty, result.status, request.source, started, finished
+        shot = Shot(pending.number, request.values, *figures, request.seen, note, readings)
+        self.record(shot)
+        self.outbox.announce("shot", "", row=stats.rows - 1, shot=shot)
+        if shot.status is not ShotStatus.FAILED:
+            self.health.update(shot)
+            return
+        self.emit_event("failed", f"shot {shot.number} failed: {note}", shot=shot.number)
+        if (count := stats.failed_in_a_row) >= self.experiment.shot.max_failures:
+            self.pause(PauseCause.FAILURE, f"{count} shots in a row failed: {note}")
+
+    def complete_as_failed(self, pending: PendingShot, why: str, readings: Readings) -> None:
+        self.complete(pending, r.ShotResult(ShotStatus.FAILED, note=why, readings=readings))
+
+    def surplus_readings(self, readings: Readings) -> set[str]:
+        names = self.state.reading_names
+        new = readings.keys() - names
+        return new if len(names) + len(new) > MAX_READINGS else set()
+
+    def abandon(self, pending: PendingShot, stage: str, message: str, instrument: str = "") -> None:
+        """The attempt gave no result."""
+        number, values = pending.number, pending.request.values
+        times = pending.started, self.clock.wall
+        self.record(r.Attempt(number, values, *times, stage, message, instrument, pending.readings))
+        self.outbox.announce("attempt", message, shot=number, stage=stage, instrument=instrument)
+
+    def retake(self, request: ShotRequest) -> None:
+        """Its setting goes again, under a new number."""
+        if self.state.allows(request.values) or request.source == Source.APPROACH:
+            self.record(r.Queued(request, first=True))
+
+    def retry(self, request: ShotRequest) -> bool:
+        """Retake it after a fault. False if its retries are spent."""
+        if may := request.failures < self.experiment.shot.retries:
+            self.retake(replace(request, failures=request.failures + 1))
+        return may
+
+    # Steering
+
+    def retrain(self, **changes: Any) -> None:
+        """Change what the model knows or may do."""
+        state = self.state
+        self.record(replace(state.settings, epoch=state.settings.epoch + 1, **changes))
+        self.model.reset(distrust="discarded" in changes)
+        if state.confirmation and not state.allows(state.confirmation.settings[BEST]):
+            self._drop_confirmation("the setting that was being confirmed is ruled out")
+
+    def discard(self, first: int, last: int, *, misled: bool = False) -> None:
+        """`misled` says that these shots were wrong enough to have misled the model."""
+        state, lowest = self.state, self.state.stats.lowest
+        if [first, last] in state.settings.discarded:
+            return
+        message = f"the model will not learn from shots {first} to {last}"
+        self.emit_event("discarded", message, first=first, last=last)
+        self.retrain(discarded=[*state.settings.discarded, [first, last]])
+        if confirmation := state.confirmation:
+            lost = lowest and lowest is not state.stats.lowest and lowest.shot
+            chosen_by_it = lost and lost.number <= confirmation.chosen_after
+            if chosen_by_it or (misled and first <= confirmation.chosen_after):
+                self._drop_confirmation("the best setting was chosen by shots now discarded")
+
+    def extend(self, rules: dict[str, Any]) -> None:
+        settings = self.state.settings
+        if settings.stop | rules != settings.stop:
+            self.record(replace(settings, stop=settings.stop | rules))
+            self.emit_event("steered", f"the stop rules now have {rules}", **rules)
+            if self.state.confirmation and not self._stop_reason():
+                self._drop_confirmation("the new stop rules leave room to search")
+
+    def request_stop(self) -> None:
+        if not self.state.stop_requested:
+            self.record(r.StopRequested())
+            self.emit_event("stopping", "the run will confirm its best setting, and stop")
+
+    def _drop_confirmation(self, why: str) -> None:
+        self.record(r.ConfirmationDropped())
+        self.emit_event("searching", f"the confirmation is dropped, as {why}")
+
+    # Pausing and ending
+
+    def pause(self, cause: PauseCause, reason: str) -> None:
+        state = self.state
+        if state.result or (self.cause and self.cause.policy.gravity >= cause.policy.gravity):
+            return
+        lets_finish = cause is PauseCause.USER or not (
+            cause.policy.interrupts or self.experiment.shot.external
+        )
+        settled = not (state.pending and lets_finish)
+        self._note_pause(r.Paused(cause, reason, settled), alert=cause is not PauseCause.USER)
+        self._schedule_pause_shot()
+
+    def _note_pause(self, pause: r.Paused, *, alert: bool) -> None:
+        self.record(pause)
+        kind = "paused" if pause.settled else "pausing"
+        self.emit_event(kind, pause.reason, alert=alert, cause=pause.cause, best=self.best)
+
+    def resume(self, reason: str) -> None:
+        if self.state.pause and not self.state.ending:
+            self.record(r.Resumed())
+            self.emit_event("resumed", reason)
+
+    def connect(self, message: str) -> None:
+        if not self.state.connected and (position := self._inherited_position()):
+            self.record(position)
+        self.record(r.Connected())
+        self.emit_event("connected", message)
+
+    def _inherited_position(self) -> r.Position | None:
+        """Knobs that no instrument of ours drives are still where the last run left them."""
+        space, last = self.state.whole_space, self.persistent.position
+        loose = [name for name, spec in self.experiment.parameters.items() if not spec.sets]
+
+        def now_at(values: Values | None) -> Values | None:
+            if not (values and loose and values.keys() >= set(loose)):
+                return None
+            values = space.start | {name: values[name] for name in loose}
+            return None if space.violations(values) else values
+
+        sent = now_at(last.sent)
+        return r.Position(sent, now_at(last.fired), last.unsure) if sent else None
+
+    def advance(self) -> None:
+        """Apply the stop rules, and what time does to a pause."""
+        state = self.state
+        if state.ending:
+            return
+        if pause := state.pause:
+            if not pause.settled and not state.pending:
+                self._note_pause(replace(pause, settled=True), alert=False)
+            if self.out_of_time and pause.cause.policy.ends_by_itself:
+                self.end(EndCause.FINISHED, f"the time ran out during a pause: {pause.reason}")
+            self.health.advance()
+            return
+        if not state.connected:
+            return
+        # Pending shots are awaited before confirming, unless an external lab has budget left.
+        may_begin = not state.pending or self._lab_wants_shots
+        if not state.confirmation and may_begin and (reason := self._stop_reason()):
+            self._begin_confirmation(reason)
+        if state.confirmation and not state.pending:
+            more = state.queue or state.confirmation.next_source(())
+            if not more or self._budget_left() <= 0:
+                cause = EndCause.STOPPED if state.stop_requested else EndCause.FINISHED
+                self.end(cause, state.confirmation.reason)
 
     @property
     def _lab_wants_shots(self) -> bool:
         return self.experiment.shot.external and self._budget_left() > 0
 
-    # Issuing shots
-
-    def take(self) -> Flight | None:
-        """Issue the next shot, or say in `waiting_for` why there is none."""
-        self.waiting_for = ""
-        if self.ending or self.wants_safe or not self.connected:
-            return None
-        if not self.turn.reached(self._next_start):
-            self.waiting_for = "the shot period"
-            return None
-        if (order := self._order_in_pause() if self.pause else self._order()) is None:
-            return None
-        order = self.planner.within_reach(order)
-        number, now = self.memory.next_shot, self.turn.now
-        self.record(
-            Setting(number, order.values, order.source, self.turn.wall, order.seen, order.proposal)
-        )
-        self.pending[number].order = order
-        if period := self.experiment.shot.period:
-            # Keep to the grid, so that small delays do not add up.
-            on_time = now - self._next_start < period / 2
-            self._next_start = (self._next_start if on_time else now) + period
-        return self.pending[number]
-
-    def _order(self) -> Order | None:
-        self.advance()
-        planner = self.planner
-        if self.ending or self._budget_left() <= 0:
-            self.waiting_for = "the results of pending shots"
-            return None
-        if self.confirmation:
-            return planner.orders.popleft() if planner.orders else self._confirming_order()
-        if self._stop_reason():
-            self.waiting_for = "the model"
-            return None
-        if planner.orders:
-            return planner.orders.popleft()
-        if (wanted := self.reference()) and not self._is_pending("reference"):
-            return Order(wanted, "reference")
-        shot = self.experiment.shot
-        if self.experiment.optimizer.wait_for_model and not planner.proposals:
-            order = None
-        else:
-            order = planner.propose(may_wait=not shot.external)
-        if order is None:
-            self.waiting_for = "the model"
-            return None
-        if order.source != "approach":
-            planner.orders.extend(Order(order.values, "repeat") for _ in range(shot.repeats - 1))
-        return order
-
-    def _confirming_order(self) -> Order | None:
-        assert self.confirmation is not None
-        promised = (flight.order.source for flight in self.pending.values())
-        if source := self.confirmation.next_source(promised):
-            return Order(self.confirmation.settings[source], source)
-        self.waiting_for = "the results of pending shots"
-        return None
-
-    def _order_in_pause(self) -> Order | None:
-        orders, keep_warm = self.planner.orders, self.experiment.shot.keep_warm
-        for order in orders:
-            if order.source in ("manual", *PAUSE_SOURCES):
-                orders.remove(order)
-                return order
-        if self.pending or not self.turn.reached(self._next_pause_shot):
-            return None
-        if self.pause and self.pause.kind == "collapse" and (wanted := self.reference()):
-            self._schedule_pause_shot(collapsed=True)
-            return Order(wanted, "recovery")
-        if keep_warm:
-            self._schedule_pause_shot(collapsed=False)
-            return Order(self.planner.best_values(), "keep-warm")
-        return None
-
-    def _schedule_pause_shot(self, *, collapsed: bool) -> None:
-        retry = self.experiment.health.retry if collapsed else math.inf
-        keep_warm = self.experiment.shot.keep_warm or math.inf
-        self._next_pause_shot = self.turn.now + min(retry, keep_warm)
-
-    def _is_pending(self, source: str) -> bool:
-        return any(flight.order.source == source for flight in self.pending.values())
-
-    def _budget_left(self) -> float:
-        return (self.rules.shots or math.inf) - self.tally.spent - len(self.pending)
-
-    # Settling them
-
-    def complete(self, flight: Flight, **result: Any) -> None:
-        """Log a result: the fields of `Shot` that the setting does not give."""
-        order = flight.order
-        result = {"started": flight.started, "finished": self.turn.wall} | result
-        shot = Shot(flight.number, order.values, source=order.source, seen=order.seen, **result)
-        if surplus := self.surplus_readings(shot.readings):
-            shot.readings = {k: v for k, v in shot.readings.items() if k not in surplus}
-            shot.note += (
-                f" A run may have {MAX_READINGS} reading names; the new ones were left out."
-            )
-        self.record(shot)
-        self.turn.announce("shot", "", row=self.tally.rows - 1, shot=shot)
-        statuses = self.tally.statuses
-        if shot.status == "bad" and statuses["bad"] == _BAD_BEFORE_ALERT and not statuses["ok"]:
-            message = f"{_BAD_BEFORE_ALERT} shots have been bad and none good; the search goes on"
-            self.note("no_signal", message, alert=True)
-        if shot.status != "failed":
-            if finding := self.examine(shot):
-                self._respond(finding)
-            return
-        self.note("failed", f"shot {shot.number} failed: {shot.note}", shot=shot.number)
-        if self.tally.failed_in_a_row >= self.experiment.shot.max_failures:
-            self.hold("failure", f"{self.tally.failed_in_a_row} shots in a row failed: {shot.note}")
-
-    def surplus_readings(self, readings: dict[str, Any]) -> set[str]:
-        new = readings.keys() - self.reading_names
-        return new if len(self.reading_names) + len(new) > MAX_READINGS else set()
-
-    def retake(self, flight: Flight, stage: str, message: str, instrument: str = "") -> None:
-        """The attempt gave no result. Its setting goes again, under a new number."""
-        self.abandon(flight, stage, message, instrument)
-        if self.planner.allows(flight.order.values) or flight.order.source == "approach":
-            self.planner.orders.appendleft(flight.order)
-
-    def fail(self, flight: Flight, stage: str, message: str, instrument: str = "") -> None:
-        """A fault ended the attempt. Retake it, up to a point."""
-        flight.order.failures += 1
-        if flight.order.failures <= self.experiment.shot.retries:
-            self.retake(flight, stage, message, instrument)
-            return
-        self.complete(flight, status="failed", note=message, readings=flight.readings)
-        self.abandon(flight, stage, message, instrument)
-
-    def abandon(self, flight: Flight, stage: str, message: str, instrument: str = "") -> None:
-        times = flight.started, self.turn.wall
-        number, values = flight.number, flight.order.values
-        self.record(Attempt(number, values, *times, stage, message, instrument, flight.readings))
-        self.turn.announce("attempt", message, shot=number, stage=stage, instrument=instrument)
-
-    # Health
-
-    def examine(self, shot: Shot) -> Finding | None:
-        if not self.experiment.health.watch or shot.source == "keep-warm":
-            return None
-        point, reference = self.whole_space.encode(shot.values), shot.source in _REFERENCES
-        return self.watch.update(shot.number, point, shot.values, shot.cost, reference=reference)
-
-    def reference(self) -> Values | None:
-        """Where the watch wants a shot. If steering has put that out of reach, it starts over."""
-        if self.watch.wanted is not None and not self.planner.allows(self.watch.wanted):
-            self.watch = HealthMonitor()
-        wanted: Values | None = self.watch.wanted
-        return wanted
-
-    def _respond(self, finding: Finding) -> None:
-        if self.ending:
-            return
-        if finding.kind in ("drift", "recovered"):
-            self.note(finding.kind, finding.message, alert=True, since=finding.since)
-            if finding.kind == "recovered" and self.pause and self.pause.kind == "collapse":
-                self.resume("the signal is back")
-            return
-        self.note(finding.kind, finding.message, since=finding.since)
-        self.discard(finding.since, self.memory.next_shot - 1)
-        self.hold(finding.kind, finding.message)
-
-    def discard(self, first: int, last: int) -> None:
-        if [first, last] not in (spans := self.steering.discarded):
-            message = f"the model will not learn from shots {first} to {last}"
-            self.note("discarded", message, first=first, last=last)
-            self.retrain(discarded=[*spans, [first, last]])
-
-    def retrain(self, **changes: Any) -> None:
-        """Change what the model knows or may do."""
-        self.record(replace(self.steering, epoch=self.steering.epoch + 1, **changes))
-
-    # Pausing and ending
-
-    def hold(self, kind: str, reason: str) -> None:
-        gravity = _GRAVITY.get(kind, 3)
-        if self.result or (self.pause and _GRAVITY.get(self.pause.kind, 3) >= gravity):
-            return
-        self.note("paused", reason, alert=kind != "user", cause=kind)
-        self._schedule_pause_shot(collapsed=kind == "collapse")
-
-    def resume(self, reason: str) -> None:
-        if self.pause and not self.ending:
-            self.note("resumed", reason)
-
-    def advance(self) -> None:
-        """Apply the stop rules."""
-        if self.ending or not self.connected:
-            return
-        if self.pause:
-            if self.out_of_time and self.pause.kind in ("collapse", "silence"):
-                self.end("finished", f"the time ran out during a pause: {self.pause.reason}")
-            return
-        # An external lab that asks ahead goes on into the confirmation. Others' shots all count.
-        may_begin = not self.pending or self._lab_wants_shots
-        if not self.confirmation and may_begin and (reason := self._stop_reason()):
-            self._begin_confirmation(reason)
-        if self.confirmation and not self.pending:
-            more = self.planner.orders or self.confirmation.next_source(())
-            if not more or self._budget_left() <= 0:
-                self.end("stopped" if self.stop_request else "finished", self.confirmation.reason)
-
     def _stop_reason(self) -> str:
-        planner = self.planner
-        if planner.exhausted and not planner.proposals and not planner.orders:
+        state = self.state
+        if state.stop_requested:
+            return "stopped on request"
+        if self.model.exhausted and not self.model.proposals and not state.queue:
             return "the grid is complete"
-        reserve = self._affordable(self.rules.shots or math.inf)[1]
-        rule = self.tally.stop_reason(self.rules, len(self.pending), self.elapsed, reserve)
-        return self.stop_request or rule
+        reserve = self._affordable()[1]
+        return state.stats.stop_reason(state.rules, len(state.pending), self.elapsed, reserve)
 
-    def _affordable(self, budget: float) -> tuple[int, int]:
-        if (best := self.planner.best()) is None:
+    def _affordable(self) -> tuple[int, int]:
+        """The confirmation's repeats of each setting, and its shots."""
+        state, rules = self.state, self.state.rules
+        if (best := self.model.best()) is None:
             return 0, 0
-        if self.rules.duration and (pace := self.tally.seconds_per_shot):
-            budget = min(budget, self.rules.duration / pace)
-        steps = self.planner.steps_between(best["values"], self.planner.space.start)
-        return affordable_repeats(self.rules.confirm, budget, steps)
+        budget = rules.shots or math.inf
+        if rules.duration and (pace := state.stats.seconds_per_shot):
+            budget = min(budget, rules.duration / pace)
+        steps = self.scheduler.steps_between(best.values, state.space.start)
+        return affordable_repeats(rules.confirm, budget, steps)
 
     def _begin_confirmation(self, reason: str) -> None:
-        planner = self.planner
+        state, model = self.state, self.model
         # An external lab must not be refused a shot, so it gets the model's word as it stands.
-        if not planner.model_is_current and (
+        if not model.is_current and (
             self.experiment.optimizer.wait_for_model
-            or (not self._lab_wants_shots and planner.be_patient())
+            or (not self._lab_wants_shots and model.be_patient())
         ):
             self.waiting_for = "the model"
             return
-        for order in [order for order in planner.orders if order.source != "manual"]:
-            planner.orders.remove(order)
-            planner.drop(order)
-        best = planner.within_limits(planner.best(final=True))
-        repeats = self._affordable(self.rules.shots or math.inf)[0]
-        self.note("confirming", reason, best=best, start=planner.space.start, repeats=repeats)
+        for request in state.queue:
+            model.withdraw(request)
+        best, start, repeats = (
+            model.best_values(final=True),
+            state.space.start,
+            self._affordable()[0],
+        )
+        self.record(r.ConfirmationBegun(reason, best, start, repeats))
+        self.emit_event("confirming", reason, best=best, start=start, repeats=repeats)
 
-    def end(self, kind: str, reason: str) -> None:
+    def end(self, cause: EndCause, reason: str) -> None:
         """Take no more shots. An abort overrides a gentler ending."""
-        if not self.result and (
-            not self.ending or (kind == "aborted" and self.ending.kind != kind)
-        ):
-            self.note("ending", reason, cause=kind)
+        ending = self.state.ending
+        overrides = not ending or (cause is EndCause.ABORTED and ending.cause is not cause)
+        if overrides and not self.state.result:
+            self.health.conclude()
+            self.record(r.Ending(cause, reason))
+            self.emit_event("ending", reason, cause=cause)
 
     @property
-    def best(self) -> dict[str, Any] | None:
-        best: dict[str, Any] | None = (self.result or self.conclusion())["best"]
-        return best
+    def best(self) -> Best | None:
+        return (self.state.result or self._result(None)).best
 
-    def conclusion(self) -> dict[str, Any]:
-        """The best setting as far as it is known, and the confirmation if there was one."""
-        best = self.planner.best(final=self.ending is not None)
-        summary = self.confirmation.summary() if self.confirmation else None
-        if (
-            summary
-            and (side := summary["start" if summary["verdict"] == "worse" else "best"])["repeats"]
-        ):
-            best = {key: side[key] for key in ("values", "cost", "uncertainty")} | {
-                "basis": "confirmed"
-            }
-        start = summary["start"]["values"] if summary else self.whole_space.start
-        return {"best": best, "start": start, "confirmation": summary}
-
-    def close(self, parked: dict[str, Any] | None = None) -> None:
+    def close(self, final: FinalState | None = None) -> None:
         """The apparatus is at rest: write the last word."""
-        ending = self.ending or Cause("finished", "")
-        outcome: dict[str, Any] = {
-            "cause": ending.kind,
-            "reason": ending.reason,
-            "shots": self.tally.rows,
-        }
-        self.note("ended", ending.reason, **outcome, **self.conclusion(), parked=parked)
+        self.record(result := self._result(final))
+        self.emit_event("ended", result.reason, **vars(result))
+
+    def _result(self, final: FinalState | None) -> RunResult:
+        """The result as far as it is known."""
+        state = self.state
+        best, start = self.model.best(final=state.ending is not None), state.whole_space.start
+        comparison = state.confirmation.comparison() if state.confirmation else None
+        if comparison:
+            start = comparison.start.values
+            keep_start = comparison.verdict is Verdict.WORSE and state.allows(start)
+            if (side := comparison.start if keep_start else comparison.best).repeats:
+                best = Best(side.values, side.cost, side.uncertainty, Basis.CONFIRMED)
+        ending = state.ending or r.Ending(EndCause.FINISHED, "")
+        return RunResult(
+            ending.cause, ending.reason, state.stats.rows, best, start, comparison, final
+        )

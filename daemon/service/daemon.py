@@ -1,31 +1,36 @@
 """The main loop. A turn listens, lets the state machine decide, commits, and only then acts."""
 
-import contextlib
 import logging
 import math
 import os
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import zmq
 
+from shotloop.daemon.apparatus.hardware_record import HardwareRecord
 from shotloop.daemon.bus import messages
-from shotloop.daemon.bus.access import Bus, bind_bus
+from shotloop.daemon.bus.access import Bus
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.core import platform
+from shotloop.daemon.core import ipc
+from shotloop.daemon.core.alerts import alert
+from shotloop.daemon.core.enums import PauseCause, State
 from shotloop.daemon.core.records import Event, Shot
-from shotloop.daemon.run.station import Station
+from shotloop.daemon.core.status import Status
+from shotloop.daemon.run.manager import RunManager
+from shotloop.daemon.run.outbox import Clock, Outbox
 from shotloop.daemon.run.status import status_of
-from shotloop.daemon.run.turn import Turn
-from shotloop.daemon.service.alerts import alert
-from shotloop.daemon.service.locks import lock_data_folder, lock_instruments
+from shotloop.daemon.service.apparatus_proxy import ApparatusProxy
 from shotloop.daemon.service.notify import Notifier
 from shotloop.daemon.service.requests import Requests
-from shotloop.daemon.service.storage import DataFolder, save_memory
-from shotloop.daemon.service.supervisor import Supervisor
-from shotloop.daemon.service.training import Training
+from shotloop.daemon.service.storage import NUMBERS_SKIPPED, DataFolder
+from shotloop.daemon.service.streamer_proxy import StreamerProxy
+from shotloop.daemon.service.supervisor import Role, Supervisor
+from shotloop.daemon.service.trainer_proxy import TrainerProxy
 
 logger = logging.getLogger(__name__)
 
@@ -40,80 +45,61 @@ THREAD_LIMITS = (
 )
 _LEVELS = {"shot": logging.DEBUG, "unsafe": logging.CRITICAL} | dict.fromkeys(
     [
-        *("attempt", "failed", "paused", "waiting", "drift", "no_signal"),
-        *("trainer", "streamer", "refused", "queue"),
+        *("attempt", "failed", "pausing", "paused", "waiting", "drift", "no_signal", "not_moved"),
+        *("trainer", "streamer", "refused", "queue", "unattended", "damaged", "notice"),
     ],
     logging.WARNING,
 )
 
 
-@contextlib.contextmanager
-def open_daemon(experiment: Experiment) -> Iterator["Daemon"]:
-    """Take the data folder, the instruments and the bus, and start the children."""
-    settings = experiment.daemon
-    keys = experiment.path(settings.keys) if settings.keys else None
-    with (
-        lock_data_folder(experiment.data_folder),
-        lock_instruments(experiment),
-        zmq.Context() as context,
-        bind_bus(context, settings.bus, keys=keys, allow=settings.allow) as bus,
-        contextlib.closing(Supervisor(context)) as supervisor,
-    ):
-        daemon = Daemon(experiment, bus, supervisor)
-        with platform.noting_signals(daemon.note_signal):
-            try:
-                yield daemon
-            except BaseException:
-                if daemon.station.run and not daemon.station.run.result:
-                    supervisor.close()
-                    _make_safe_unaided(experiment)
-                raise
-
-
-def _make_safe_unaided(experiment: Experiment) -> None:
-    """The main loop itself has failed in mid-run, so nothing of it can be relied on."""
-    from shotloop.daemon.apparatus.safe_state import make_safe
-
-    for why in make_safe(experiment).failures.values():
-        logger.critical("the apparatus is NOT at its safe values: %s", why)
-
-
 class Daemon:
-    def __init__(self, experiment: Experiment, bus: Bus, supervisor: Supervisor) -> None:
+    """Does the state machine's I/O: the bus, the data folder and the three children."""
+
+    def __init__(
+        self, experiment: Experiment, bus: Bus, supervisor: Supervisor, record: HardwareRecord
+    ) -> None:
         self.experiment, self.bus, self.supervisor = experiment, bus, supervisor
         self.notifier = Notifier()
-        self.turn = Turn(time.monotonic(), time.time())
-        self.storage = DataFolder(experiment)
-        self.station = Station(experiment, self.turn, self.storage.memory, self.storage)
-        self.requests = Requests(bus.commands, self.station, self.storage, self.status)
-        self.apparatus = None
-        if not experiment.shot.external:
-            self.apparatus = supervisor.add(
-                "apparatus",
-                "shotloop.daemon.apparatus",
-                greeting={"text": experiment.text, "folder": str(experiment.folder)},
-                folder=experiment.folder,
-                keep_spare=bool(experiment.instruments),
-            )
-        threads = dict.fromkeys(THREAD_LIMITS, str(experiment.optimizer.threads))
-        trainer = supervisor.add("trainer", "shotloop.daemon.trainer", environment=threads)
-        self.training = Training(trainer, self.station, self.storage)
-        one_thread = dict.fromkeys(THREAD_LIMITS, "1")
-        self.streamer = supervisor.add(
-            "streamer", "shotloop.daemon.streamer", environment=one_thread
+        self.clock = Clock(time.monotonic(), time.time())
+        self.outbox = Outbox(self.clock)
+        storage = self.storage = DataFolder(experiment)
+        manager = self.manager = RunManager(
+            experiment, self.outbox, storage.persistent, storage, energised=record.energised
         )
+        self.requests = Requests(bus.commands, manager, storage, self.status)
+        self.apparatus = None
+        if manager.controller:
+            child = supervisor.add("apparatus", _apparatus_role(experiment, record))
+            self.apparatus = ApparatusProxy(child, manager.controller)
+        child = supervisor.add(
+            "trainer", _role("trainer", ipc.FromTrainer, experiment.optimizer.threads)
+        )
+        self.trainer = TrainerProxy(child, manager, storage)
+        child = supervisor.add("streamer", _role("streamer", ipc.FromStreamer, 1))
+        self.streamer = StreamerProxy(child, manager, storage)
+        proxies: list[Any] = [self.apparatus, self.trainer, self.streamer]
+        self._proxies = {proxy.child: proxy for proxy in proxies if proxy}
         self.signalled = False
         self.sequence = 0
-        self.write_error = self.stream_error = ""
+        self.write_error = ""
         self._next_inspection = self._next_report = self._next_commit = 0.0
         self._poller = zmq.Poller()
         for socket in (supervisor.socket, bus.commands):
             self._poller.register(socket, zmq.POLLIN)
 
     def restore(self, *, resume: bool) -> None:
-        if (header := self.storage.recover()) and self.storage.journal:
+        header, damage = self.storage.recover()
+        self.manager.tick(time.monotonic(), time.time())
+        if header and self.storage.journal:
             records = self.storage.journal.records(traces=False)
-            self.station.restore(header, records, resume=resume)
+            self.manager.restore(header, records, resume=resume, damage=damage)
+        else:
+            self.manager.follow_queue(False)
+            if damage:
+                self.outbox.announce("damaged", damage, alert=True)
+        if damage:
+            self.storage.persistent.next_shot += NUMBERS_SKIPPED
+            self.outbox.save_persistent = True
 
     def run_until(self, done: Callable[[], bool]) -> None:
         self._act()
@@ -124,174 +110,164 @@ class Daemon:
     def shut_down(self, *, make_safe: bool = True) -> None:
         """Make the apparatus safe and close the log, however long the ramps take."""
         self.notifier.stopping()
-        self.station.shut_down(make_safe=make_safe)
-        self.run_until(lambda: self.station.at_rest and self.log_is_settled)
+        self.manager.shut_down(make_safe=make_safe)
+        self.run_until(lambda: self.manager.at_rest and self.log_is_settled)
 
     @property
     def log_is_settled(self) -> bool:
         """The log is closed, or cannot be: the journal then waits for the next daemon."""
-        return self.station.log_is_closed or self._cannot_write
+        return self.manager.log_is_closed or self._cannot_write
 
     @property
     def _cannot_write(self) -> bool:
-        return bool(self.write_error) or self.streamer.failing
+        return bool(self.write_error) or self.streamer.child.failing
 
     @property
     def has_finished(self) -> bool:
         """No run is going on or due, and the last one's log is as closed as it can be."""
-        run = self.station.run
-        return self.station.state == "idle" or bool(self._cannot_write and run and run.result)
+        run = self.manager.run
+        stuck = self._cannot_write and run and run.state.result
+        return self.manager.state is State.IDLE or bool(stuck)
 
     def note_signal(self) -> None:
         """A second Ctrl-C changes nothing: the safe ramp is never cut short."""
         self.signalled = True
 
-    def status(self) -> dict[str, Any]:
-        children = self.supervisor.children
-        return status_of(self.station) | {
-            "trainer": self.training.status(),
-            "processes": {"daemon": os.getpid()} | {role: c.pid for role, c in children.items()},
-            "storage_error": self.write_error or self.stream_error or None,
-            "sequence": self.sequence,
-        }
+    def status(self) -> Status:
+        status, children = status_of(self.manager), self.supervisor.children
+        status.trainer, status.sequence = self.trainer.status(), self.sequence
+        status.processes = {"daemon": os.getpid()} | {k: v.pid for k, v in children.items()}
+        status.storage_error = self.write_error or self.streamer.error or None
+        return status
 
     def _listen(self) -> None:
-        turn = self.turn
-        wait = min(turn.wake, self._next_inspection) - time.monotonic()
+        clock = self.clock
+        wait = min(clock.wake, self._next_inspection) - time.monotonic()
         ready = dict(self._poller.poll(max(0, math.ceil(1000 * wait))))
-        turn.now, turn.wall, turn.wake = time.monotonic(), time.time(), math.inf
-        for role, message in self.supervisor.receive() if self.supervisor.socket in ready else ():
-            if role == "trainer":
-                self.training.hear(message)
-            elif role == "apparatus" and self.station.operator:
-                self.station.operator.hear(message)
-            elif message["kind"] == "failed":
-                self.stream_error = f"cannot write the log: {message['message']}"
-            else:
-                self.stream_error = ""
-                if message["kind"] == "sealed":
-                    self.streamer.trust()
-                self.storage.hear(message)
+        clock.wake = math.inf
+        self.manager.tick(time.monotonic(), time.time())
+        if self.supervisor.socket in ready:
+            for child, message in self.supervisor.receive():
+                self._proxies[child].handle(message)
         if self.bus.commands in ready:
             self.requests.take()
-        if turn.now >= self._next_inspection:
-            self._next_inspection = turn.now + INSPECT_EVERY
+        if clock.now >= self._next_inspection:
+            self._next_inspection = clock.now + INSPECT_EVERY
             self._inspect()
 
     def _inspect(self) -> None:
-        now, station = self.turn.now, self.station
+        now, manager = self.clock.now, self.manager
         self.notifier.beat(now)
-        self.training.inspect()
-        if self.apparatus and station.operator and (why := self.apparatus.inspect(now)):
-            station.operator.jobs.lost(f"the apparatus process {why}")
-        if why := self.streamer.inspect(now):
-            self.storage.streamer_lost()
-            if self.streamer.failing and not self.stream_error:
-                self.stream_error = f"the streamer {why}, again and again"
-            self.turn.announce(
-                "streamer", self.stream_error or f"the streamer {why}; restarting it"
-            )
+        for proxy in self._proxies.values():
+            proxy.inspect()
         if now >= self._next_report:
-            self._next_report = now + REPORT_EVERY
-            run = station.active
-            self.notifier.status(
-                f"{station.state}, {run.tally.rows} shots" if run else station.state
-            )
-            if station.stopping:
+            self._next_report, run = now + REPORT_EVERY, manager.active
+            shots = f", {run.state.stats.rows} shots" if run else ""
+            self.notifier.status(f"{manager.state}{shots}")
+            if manager.stopping:
                 self.notifier.extend(10 * REPORT_EVERY)
-            if run and not run.wants_safe and (shortage := self.storage.shortage()):
-                run.hold("storage", shortage)
+            if run and self._journal_is_in_place and (shortage := self.storage.shortage()):
+                run.pause(PauseCause.STORAGE, shortage)
 
     def _act(self) -> None:
-        turn, station, storage = self.turn, self.station, self.storage
-        station.advance()
+        self.manager.advance()
         news = self._commit()
+        if self.write_error:
+            self._hold_fire()
         if self.apparatus:
-            if turn.restart_apparatus:
-                self.apparatus.replace()
-            for message in turn.to_apparatus:
-                self.apparatus.send(message)
-                if message["kind"] == "interrupt":
-                    self.apparatus.interrupt()
-        turn.restart_apparatus = False
-        turn.to_apparatus.clear()
+            self.apparatus.instruct()
         if not self.write_error:
-            self.training.instruct(news=news)
-            self._stream()
+            self.trainer.instruct(news=news)
+            try:
+                self.streamer.instruct()
+            except OSError as error:
+                logger.error("cannot update the data folder: %s", error)
         self.requests.answer(self.write_error)
         self._publish()
-        if turn.save_memory:
-            turn.save_memory = False
-            with self._reporting_errors():
-                save_memory(storage.folder, storage.memory)
 
     def _commit(self) -> bool:
-        """Whether anything was committed. What cannot be is kept, and holds back the next shot."""
-        turn = self.turn
-        if not turn.records or (self.write_error and turn.now < self._next_commit):
-            if self.write_error:
-                self._hold_fire()
+        """Whether any record was committed. What cannot be is kept, and tried again."""
+        outbox, storage = self.outbox, self.storage
+        if self.write_error and self.clock.now < self._next_commit:
             return False
+        news = bool(outbox.records)
         try:
-            self.storage.commit(turn.records)
+            if not self._journal_is_in_place:
+                self._put_journal_back()
+            if outbox.records:
+                storage.commit(outbox.records)
+                outbox.records.clear()
+            if outbox.save_persistent:
+                storage.save()
+                outbox.save_persistent = False
         except OSError as error:
-            self.write_error, self._next_commit = str(error), turn.now + RETRY_COMMIT_EVERY
-            self._hold_fire()
+            self.write_error, self._next_commit = str(error), self.clock.now + RETRY_COMMIT_EVERY
             return False
         self.write_error = ""
-        turn.records.clear()
-        return True
+        return news
+
+    @property
+    def _journal_is_in_place(self) -> bool:
+        return self.storage.journal is None or self.storage.journal.is_in_place
+
+    def _put_journal_back(self) -> None:
+        # They have the deleted files open, and closing those would delete the new ones by name.
+        self.trainer.restart()
+        self.streamer.restart()
+        self.storage.put_back()
+        message = "the run's journal was deleted, and has been written again with nothing lost"
+        run = self.manager.active
+        (run.emit_event if run else self.outbox.announce)("damaged", message, alert=True)
 
     def _hold_fire(self) -> None:
-        station = self.station
-        if station.active:
-            station.active.hold("storage", self.write_error)
-        if station.operator:
-            station.operator.jobs.recall("fire", "its setting could not be committed")
-
-    def _stream(self) -> None:
-        station, storage, run = self.station, self.storage, self.station.run
-        if run is None or self.turn.records:
-            return
-        seal = run.result is not None or station.at_rest
-        if self.streamer.process and (order := storage.next_order(seal=seal)):
-            self.streamer.send(order)
-        # The journal stays for as long as a late tell may need it.
-        if run.result and storage.sealed and (station.stopping or not run.overdue):
-            with self._reporting_errors():
-                storage.retire()
+        manager = self.manager
+        if manager.active:
+            manager.active.pause(PauseCause.STORAGE, self.write_error)
+        if manager.controller:
+            manager.controller.recall_shot("its setting could not be committed")
 
     def _publish(self) -> None:
-        turn = self.turn
+        outbox, experiment = self.outbox, self.experiment
         # A result is not told to anyone before it is on the disk.
-        held = [event for event in turn.events if event.kind == "shot"] if self.write_error else []
-        for event in turn.events:
+        held = [event for event in outbox.events if event.kind == "shot" and self.write_error]
+        for event in outbox.events:
             if not held or event.kind != "shot":
                 self.sequence += 1
                 self.bus.events.send(messages.encode(_published(event, self.sequence)))
-                logger.log(
-                    _LEVELS.get(event.kind, logging.INFO), "%s: %s", event.kind, event.message
-                )
-        turn.events = held
-        while turn.alerts:
-            alert(self.experiment, turn.alerts.pop(0))
+                level = _LEVELS.get(event.kind, logging.INFO)
+                logger.log(level, "%s: %s", event.kind, event.message)
+        outbox.events = held
+        for event in outbox.alerts if experiment.daemon.alert else ():
+            kind = event.data.get("cause", event.kind)
+            told = experiment.daemon.alert, experiment.folder, experiment.name, kind, event.message
+            # Not a daemon thread: the alert of a failure must get out even as the daemon exits.
+            threading.Thread(target=alert, args=told).start()
+        outbox.alerts.clear()
 
-    @contextlib.contextmanager
-    def _reporting_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            logger.error("cannot update the data folder: %s", error)
+
+def _role(name: str, says: Any, threads: int) -> Role:
+    limits = dict.fromkeys(THREAD_LIMITS, str(threads))
+    return Role(f"shotloop.daemon.{name}", says, environment=limits)
+
+
+def _apparatus_role(experiment: Experiment, record: HardwareRecord) -> Role:
+    return Role(
+        "shotloop.daemon.apparatus",
+        ipc.FromApparatus,
+        arguments=[str(record.path)],
+        greeting=ipc.Configure(experiment.text, str(experiment.folder)),
+        folder=experiment.folder,
+        # It runs in another folder, where a relative path would mean other locks.
+        environment={"SHOTLOOP_LOCKS": str(record.path.parent)},
+        keeps_spare=bool(experiment.instruments),
+        may_be_suspended_for=0.3 if experiment.instruments else 5.0,
+    )
 
 
 def _published(event: Event, sequence: int) -> dict[str, Any]:
     data = event.data
     if isinstance(shot := data.get("shot"), Shot):
         small = {k: v for k, v in shot.readings.items() if not isinstance(v, np.ndarray)}
-        data = data | {"shot": vars(shot) | {"readings": small}}
-    return {
-        "sequence": sequence,
-        "event": event.kind,
-        "time": event.time,
-        "message": event.message,
-    } | data
+        data = data | {"shot": replace(shot, readings=small)}
+    known = {"sequence": sequence, "event": event.kind, "time": event.time}
+    return known | {"message": event.message} | data

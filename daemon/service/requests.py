@@ -9,8 +9,9 @@ import zmq
 
 from shotloop.daemon.bus import messages
 from shotloop.daemon.core.errors import InputError, Refused
+from shotloop.daemon.core.status import Status
 from shotloop.daemon.run.commands import Commands
-from shotloop.daemon.run.station import Station
+from shotloop.daemon.run.manager import RunManager
 from shotloop.daemon.service.storage import DataFolder
 
 logger = logging.getLogger(__name__)
@@ -22,6 +23,8 @@ START_PATIENCE = 1.5
 # More would take long enough to delay a shot.
 VALUES_PER_REPLY = 30_000
 _WHILE_STOPPING = ("status", "best", "shots", "ask", "abort", "stop")
+# These promise nothing that is stored, or must work at all costs. The status shows the error.
+_DESPITE_THE_DISK = ("status", "best", "shots", "pause", "stop", "abort")
 
 
 @dataclass
@@ -35,15 +38,17 @@ class _Reply:
 
 
 class Requests:
+    """The bus's command socket, and the replies that are waiting for a commit."""
+
     def __init__(
         self,
         socket: zmq.Socket[bytes],
-        station: Station,
+        manager: RunManager,
         storage: DataFolder,
-        status: Callable[[], dict[str, Any]],
+        status: Callable[[], Status],
     ) -> None:
-        self.socket, self.station, self.storage, self.status = socket, station, storage, status
-        self.commands = Commands(station)
+        self.socket, self.manager, self.storage, self.status = socket, manager, storage, status
+        self.commands = Commands(manager)
         self._replies: list[_Reply] = []
 
     def take(self) -> None:
@@ -53,7 +58,7 @@ class Requests:
             frames = self.socket.recv_multipart()
             # A REQ socket puts an empty frame before its message; a DEALER need not.
             body = frames.index(b"", 1, -1) + 1 if b"" in frames[1:-1] else 1
-            reply = _Reply(frames[:body], self.station.turn.now)
+            reply = _Reply(frames[:body], self.manager.outbox.clock.now)
             try:
                 self._carry_out(frames[body:], reply)
             except Refused as refusal:
@@ -67,7 +72,7 @@ class Requests:
     def answer(self, write_error: str) -> None:
         replies, self._replies = self._replies, []
         for reply in replies:
-            if write_error and reply.command in ("ask", "tell", "resume"):
+            if write_error and not reply.refusal and reply.command not in _DESPITE_THE_DISK:
                 reply.refusal = Refused("storage", f"{write_error}; make room, then try again")
             if reply.refusal:
                 data = messages.failure(reply.identifier, reply.refusal)
@@ -83,22 +88,23 @@ class Requests:
         request = messages.decode(frames)
         reply.identifier = request.get("id")
         reply.command, command = messages.parse(request)
-        if self.station.stopping and reply.command not in _WHILE_STOPPING:
+        if self.manager.stopping and reply.command not in _WHILE_STOPPING:
             raise Refused("stopping", "the daemon is stopping; send this again once it is back")
         if isinstance(command, messages.Shots):
             try:
-                affordable = max(1, VALUES_PER_REPLY // self.station.experiment.space.dim)
+                affordable = max(1, VALUES_PER_REPLY // self.manager.experiment.space.dim)
                 rows = self.storage.shots(command.first, min(command.limit, affordable))
             except InputError as error:
                 raise Refused("storage", str(error)) from None
-            reply.result = {"shots": list(map(vars, rows)), "next": command.first + len(rows)}
+            reply.result = {"shots": rows, "next": command.first + len(rows)}
+        elif isinstance(command, messages.Ask):
+            reply.result = self.commands.ask(command, reply.identifier)
         else:
             reply.result = getattr(self.commands, reply.command)(command)
 
     def _still_starting(self, since: float) -> bool:
-        run = self.station.active
-        if run is None or self.station.turn.reached(since + START_PATIENCE):
+        run = self.manager.active
+        if run is None or self.manager.outbox.clock.reached(since + START_PATIENCE):
             return False
-        planner = run.planner
-        under_way = run.pause or planner.has_begun or (planner.model["rows"] >= 0)
+        under_way = run.cause or run.state.last_number is not None or run.model.has_spoken
         return not (under_way and self.storage.log_exists)

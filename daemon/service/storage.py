@@ -1,119 +1,150 @@
-"""The daemon's side of the data folder: its memory, the journal, and the streamer's orders."""
+"""The daemon's side of the data folder: memory.json, the journal, and the streamer's orders."""
 
-import json
 import re
 import shutil
 import sqlite3
 import time
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+
+import msgspec
 
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.parameters import describe
+from shotloop.daemon.core import ipc
+from shotloop.daemon.core.codec import plain
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.files import write_durably
-from shotloop.daemon.core.link import Message
 from shotloop.daemon.core.platform import sync_folder
 from shotloop.daemon.core.records import Header, Record, Shot
 from shotloop.daemon.log.journal import SUFFIX, Journal
-from shotloop.daemon.run.turn import Memory
+from shotloop.daemon.run.persistent import PersistentState
 
 MEMORY_FILE = "memory.json"
 SPARE_BYTES = 16_000_000
+# A damaged journal may have lost numbers that were given out, so this many are passed over.
+NUMBERS_SKIPPED = 1000
 
 
-def load_memory(folder: Path) -> Memory:
+def load_persistent(folder: Path) -> PersistentState:
     path = folder / MEMORY_FILE
     try:
-        return Memory(**json.loads(path.read_bytes())) if path.exists() else Memory()
-    except (ValueError, TypeError) as error:
+        return msgspec.json.decode(
+            path.read_bytes() if path.exists() else b"{}", type=PersistentState
+        )
+    except msgspec.DecodeError as error:
         raise InputError(f"{path} is damaged ({error}); mend it or move it away") from None
 
 
-def save_memory(folder: Path, memory: Memory) -> None:
-    write_durably(folder / MEMORY_FILE, json.dumps(asdict(memory), indent=1).encode())
+def save_persistent(folder: Path, persistent: PersistentState) -> None:
+    text = msgspec.json.format(msgspec.json.encode(plain(persistent)), indent=1)
+    write_durably(folder / MEMORY_FILE, text)
 
 
 class DataFolder:
+    """The files of the present run. Its methods raise OSError when the disk fails them."""
+
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.folder = experiment, experiment.data_folder.resolve()
-        self.memory = load_memory(self.folder)
+        self.persistent = load_persistent(self.folder)
         self.journal: Journal | None = None
-        self.log: Path | None = None
+        latest = self.persistent.latest
+        self.log = self.folder / latest.log if latest else None
         self.log_exists = False
         self.sealed = True
-        self._order: Message | None = None
+        self._order: ipc.Stream | None = None
 
-    def recover(self) -> Header | None:
-        """Open the journal that an earlier daemon left, if there is one with anything in it."""
-        for path in sorted(self.folder.glob(f"*{SUFFIX}"), key=lambda p: -p.stat().st_mtime):
-            try:
-                journal = Journal(path, create=True)
+    def recover(self) -> tuple[Header | None, str]:
+        """Open the journal that an earlier daemon left. Returns its header, and any damage."""
+        paths = sorted(self.folder.glob(f"*{SUFFIX}"), key=lambda path: -path.stat().st_mtime)
+        if self.log and self.persistent.latest and self.persistent.latest.is_open:
+            paths.append(self.log.with_suffix(SUFFIX))
+        notes = []
+        for path in dict.fromkeys(paths):
+            from shotloop.daemon.log.recovery import recover
+
+            with _as_os_error(f"cannot read the journal {path}"):
+                journal, damage = recover(path)
                 header = journal.latest(Header)
-            except sqlite3.Error as error:
-                raise OSError(f"cannot read the journal {path}: {error}") from None
             if header:
                 self._adopt(journal)
-                return header
+                mended = (
+                    f"{path.name} was mended from the log, as {damage}; its last shots may be lost"
+                )
+                return header, mended if damage else ""
             journal.delete()
-        return None
+            notes += [f"nothing of {path.stem} could be recovered, as {damage}"] * bool(damage)
+        if self.persistent.latest:
+            self.persistent.latest.is_open = False
+        return None, "; ".join(notes)
 
-    def begin(self, name: str) -> None:
+    def begin(self, name: str) -> Path:
+        self.folder.mkdir(parents=True, exist_ok=True)
         self.retire()
         stem = re.sub(r"[^\w-]+", "_", name)[:50] + time.strftime("_%Y-%m-%d_%H-%M-%S")
         stems = (stem + f"_{count}" * (count > 1) for count in range(1, 10**6))
         free = next(stem for stem in stems if not any(self.folder.glob(f"{stem}.*")))
-        try:
+        with _as_os_error(f"cannot make a journal in {self.folder}"):
             journal = Journal(self.folder / f"{free}{SUFFIX}", create=True)
-        except sqlite3.Error as error:
-            raise OSError(str(error)) from None
         sync_folder(self.folder)
-        self._adopt(journal)
+        return self._adopt(journal)
 
     def commit(self, records: Sequence[Record]) -> None:
         assert self.journal is not None
         self.sealed = False
-        try:
+        with _as_os_error(f"cannot write to {self.journal.path}"):
             self.journal.commit(records)
-        except sqlite3.Error as error:
-            raise OSError(f"cannot write to {self.journal.path}: {error}") from None
 
-    def next_order(self, *, seal: bool) -> Message | None:
+    def save(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        save_persistent(self.folder, self.persistent)
+
+    def put_back(self) -> None:
+        """Write a deleted journal again, from the connection that still has it open."""
+        from shotloop.daemon.log.recovery import rewrite
+
+        old = self.journal
+        assert old is not None
+        self.save()
+        with _as_os_error(f"cannot put back {old.path}, which was deleted"):
+            self._adopt(rewrite(old.path, old.records(), old))
+
+    def next_order(self, *, seal: bool) -> ipc.Stream | None:
         """What the streamer should be told now, if it has not been already."""
-        if self.journal is None or self.sealed:
+        if self.journal is None or self.sealed or (self._order and self._order.seal >= seal):
             return None
-        kind = "seal" if seal else "follow"
-        if self._order and self._order["kind"] in (kind, "seal"):
-            return None
-        self._order = {"kind": kind, "journal": str(self.journal.path), "log": str(self.log)}
+        self._order = ipc.Stream(str(self.journal.path), str(self.log), seal)
         return self._order
 
     def streamer_lost(self) -> None:
         self._order = None
 
-    def hear(self, message: Message) -> None:
-        if self.journal and message["log"] == str(self.log):
+    def handle(self, message: ipc.Opened | ipc.Sealed) -> None:
+        if self.journal and message.log == str(self.log):
             self.log_exists = True
-            if message["kind"] == "sealed":
-                self._order, self.sealed = None, message["written"] == self.journal.last_id
+            if isinstance(message, ipc.Sealed):
+                self._order, self.sealed = None, message.written == self.journal.last_id
 
     def retire(self) -> None:
         """Delete a journal whose log is sealed. Its shot numbers must be remembered first."""
         if self.journal:
             assert self.sealed
-            save_memory(self.folder, self.memory)
+            if self.persistent.latest:
+                self.persistent.latest.is_open = False
+            self.save()
             journal, self.journal = self.journal, None
             journal.delete()
 
     def shortage(self) -> str:
         """Why the run should pause now, while there is still room to finish its log."""
-        # The streamer may have to write the whole log again beside the old one.
-        needed = SPARE_BYTES + (self.journal.size if self.journal else 0) * 3 // 2
         try:
+            # The streamer may have to write the whole log again beside the old one.
+            with _as_os_error("its journal cannot be read"):
+                needed = SPARE_BYTES + (self.journal.size if self.journal else 0) * 3 // 2
             free = shutil.disk_usage(self.folder).free
         except OSError as error:
-            return f"the data folder {self.folder} is out of reach: {error.strerror}"
+            return f"the data folder {self.folder} is out of reach: {error.strerror or error}"
         if free >= needed:
             return ""
         return f"the disk has {free / 1e6:.0f} MB free, and the log needs {needed / 1e6:.0f} MB"
@@ -137,9 +168,19 @@ class DataFolder:
     def warm_start_log(self, path: Path) -> str:
         from shotloop.daemon.trainer.warm_start import check_warm_start
 
-        check_warm_start(path, describe(self.experiment.parameters))
+        objective = self.experiment.objective.model_dump(exclude_none=True)
+        check_warm_start(path, describe(self.experiment.parameters), objective)
         return str(path.resolve())
 
-    def _adopt(self, journal: Journal) -> None:
+    def _adopt(self, journal: Journal) -> Path:
         self.journal, self.log = journal, journal.path.with_suffix(".h5")
         self.sealed, self.log_exists, self._order = False, False, None
+        return self.log
+
+
+@contextmanager
+def _as_os_error(what: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise OSError(f"{what}: {error}") from None

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import tomlkit
 
-from shotloop.daemon.apparatus.instruments import InstrumentFault
-from shotloop.daemon.apparatus.instruments import Rig as Instruments
+from shotloop.daemon.apparatus.faults import JobError
+from shotloop.daemon.apparatus.instruments import InstrumentSet
+from shotloop.daemon.apparatus.setup import setup_of
 from shotloop.daemon.bus.ports import free_bus
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import InterlockSpec, split_reference
@@ -36,13 +37,14 @@ _TRACE_POINTS = 200
 
 
 @contextmanager
-def rehearse(real: Experiment, announce: Callable[[str], object]) -> Iterator[Experiment]:
+def dry_run(
+    real: Experiment, announce: Callable[[str], object], *, own_function: bool = False
+) -> Iterator[Experiment]:
+    """The experiment on stand-ins. Its shot function is replaced, unless `own_function` is set."""
     table = real.model_dump(exclude_unset=True, exclude_none=True, exclude={"simulation"})
     table["name"] = f"{real.name[:90]}-rehearsal"
     table["daemon"] = {"data": str(real.data_folder / "rehearsal"), "bus": free_bus()}
-    shot_replaced = real.shot.kind != "instruments" and not (
-        real.shot.function and real.instruments
-    )
+    shot_replaced = real.shot.kind != "instruments" and not (real.shot.function and own_function)
     if shot_replaced:
         _replace_shot(table, real)
 
@@ -50,7 +52,7 @@ def rehearse(real: Experiment, announce: Callable[[str], object]) -> Iterator[Ex
     stand_ins = StandIns(Peak(knobs, rising=real.objective.minimize is None))
     for name, spec in real.instruments.items():
         declared = table["instruments"][name]
-        for key in ("backend", "attributes", "identify", "errors"):
+        for key in ("backend", "model", "attributes", "identify", "errors"):
             declared.pop(key, None)
         if model := MODELS.get(spec.driver.lower()):
             stand_ins.add(name, model())
@@ -68,7 +70,7 @@ def rehearse(real: Experiment, announce: Callable[[str], object]) -> Iterator[Ex
 
 
 def _replace_shot(table: Table, real: Experiment) -> None:
-    """A program, a sequencer or a function with no instruments moves hardware by itself."""
+    """A program, a sequencer or a function may move hardware by itself."""
     bounds = {name: _bounds(spec) for name, spec in real.parameters.items() if not spec.choices}
     script = Path(table["daemon"]["data"]) / "stand_in.py"
     script.parent.mkdir(parents=True, exist_ok=True)
@@ -149,10 +151,13 @@ def _windows(experiment: Experiment, prefix: str) -> list[list[float]]:
 
 def _set_as_found(experiment: Experiment) -> None:
     """Leave each knob at a working point, as the last person at the bench would have."""
-    instruments = Instruments(experiment)
+    instruments = InstrumentSet(experiment)
     # What a stand-in refuses here it will refuse in the run, which reports it properly.
-    with closing(instruments), suppress(InstrumentFault):
-        instruments.for_each(instruments.prepare)
+    with closing(instruments), suppress(JobError):
+        for name in experiment.instruments:
+            instruments.open(name)
+            for reference, value in setup_of(experiment, name).items():
+                instruments.set(reference, value)
         for name, spec in experiment.parameters.items():
             if spec.sets and spec.kind != "waveform":
                 instruments.set(spec.sets, experiment.space.start[name])

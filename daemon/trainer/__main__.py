@@ -1,29 +1,42 @@
 """Follows one run's journal at a time, and keeps proposals waiting at the daemon."""
 
+import sys
+import traceback
 from pathlib import Path
 
-from shotloop.daemon.core import platform
-from shotloop.daemon.core.link import Link
-from shotloop.daemon.trainer.learner import Learner
+from shotloop.daemon.core import ipc, platform
+from shotloop.daemon.core.link import Link, Parent
+from shotloop.daemon.trainer.trainer import Trainer
+
+
+def serve(link: Link[ipc.ToTrainer]) -> None:
+    trainer: Trainer | None = None
+    while True:
+        order: ipc.ToTrainer | None = link.receive()
+        while order is not None:
+            if isinstance(order, ipc.Train | ipc.Stop) and trainer:
+                trainer.close()
+                trainer = None
+            if isinstance(order, ipc.Train) and Path(order.journal).exists():
+                trainer = Trainer(link.send, order)
+            elif isinstance(order, ipc.Withdraw) and trainer:
+                trainer.withdraw(order.proposal)
+            order = link.poll(0)
+        if trainer:
+            trainer.work()
 
 
 def main() -> None:
-    link = Link()
+    link: Link[ipc.ToTrainer] = Link(Parent(), ipc.ToTrainer)
     platform.lower_priority(10)
-    learner: Learner | None = None
-    while True:
-        order = link.receive()
-        while order is not None:
-            if order["kind"] in ("follow", "rest") and learner:
-                learner.close()
-                learner = None
-            if order["kind"] == "follow" and Path(order["journal"]).exists():
-                learner = Learner(link, Path(order["journal"]), order["wait_for_model"])
-            elif order["kind"] == "drop" and learner:
-                learner.drop(order["proposal"])
-            order = link.receive(0)
-        if learner:
-            learner.work()
+    try:
+        serve(link)
+    except Exception as error:
+        link.send(ipc.Crashed(f"{type(error).__name__}: {error}"))
+        traceback.print_exc()
+        # The message needs a moment to leave.
+        link.poll(0.1)
+        sys.exit(1)
 
 
 if __name__ == "__main__":

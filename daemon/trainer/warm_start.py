@@ -1,44 +1,62 @@
-"""The shots of an earlier log, as this run's parameters describe them."""
+"""The shots of an earlier log, as this run's parameters and objective describe them."""
 
-import math
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from shotloop.daemon.config.experiment import ObjectiveSpec
 from shotloop.daemon.config.parameters import space_from
+from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError
-from shotloop.daemon.core.records import Header, Values
+from shotloop.daemon.core.observation import Observation
+from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.log.reader import Log, open_log
+from shotloop.daemon.objective.evaluate import evaluate
+from shotloop.daemon.objective.outcome import Outcome
+
+Parameters = Mapping[str, Mapping[str, Any]]
 
 
-def check_warm_start(path: Path, parameters: Mapping[str, Mapping[str, Any]]) -> None:
+def check_warm_start(path: Path, parameters: Parameters, objective: dict[str, str]) -> None:
     """Raise InputError if nothing could be learned from the log."""
     with open_log(path) as log:
         _shared_names(log, parameters)
+        _needs_new_costs(log, objective)
 
 
-def earlier_shots(
-    path: Path, header: Header
-) -> tuple[list[tuple[Values, float, float | None]], int]:
-    """The (values, cost, uncertainty) that lie within this run's limits, and the log's length.
+def earlier_observations(path: Path, header: Header) -> tuple[list[Observation], str]:
+    """Those that lie within this run's limits, and an account of them for the user.
 
     A parameter that the log lacks is taken to have stood at its start.
     """
-    space = space_from(header.parameters, header.constraints)
-    shots = []
+    space, objective = (
+        space_from(header.parameters, header.constraints),
+        ObjectiveSpec(**header.objective),
+    )
+    observations = []
     with open_log(path) as log:
         names = _shared_names(log, header.parameters)
-        costs, uncertainties = log.cost.tolist(), log.shots["uncertainty"].tolist()
-        for old, cost, stated, informative in zip(
-            log.settings(), costs, uncertainties, log.informative, strict=True
-        ):
-            values = space.start | {name: old[name] for name in names}
+        recompute = _needs_new_costs(log, header.objective)
+        for shot, informative in zip(log.rows(), log.informative, strict=True):
+            values = space.start | {name: shot.values[name] for name in names}
             if informative and not space.violations(values):
-                shots.append((space.snap(values), cost, None if math.isnan(stated) else stated))
-        return shots, len(log)
+                costed = _with_new_cost(shot, objective) if recompute else shot
+                if costed:
+                    observations.append(
+                        Observation.of(replace(costed, values=space.snap(values)), path.stem)
+                    )
+        account = [f"learned from {len(observations)} of the {len(log)} shots in {path.name}"]
+        if recompute:
+            account.append(f"their costs were worked out again from {objective.reading}")
+        if assumed := [name for name in header.parameters if name not in names]:
+            account.append(f"it lacks {', '.join(assumed)}, assumed to have been at the start")
+        if dropped := [name for name in log.header.parameters if name not in names]:
+            account.append(f"its {', '.join(dropped)} was dropped")
+    return observations, "; ".join(account)
 
 
-def _shared_names(log: Log, parameters: Mapping[str, Mapping[str, Any]]) -> list[str]:
+def _shared_names(log: Log, parameters: Parameters) -> list[str]:
     old = log.header.parameters
     if not (names := [name for name in parameters if name in old]):
         raise InputError(f"{log.path.name} has none of these parameters, but {', '.join(old)}")
@@ -47,3 +65,32 @@ def _shared_names(log: Log, parameters: Mapping[str, Mapping[str, Any]]) -> list
         if then and now and then != now:
             raise InputError(f"{log.path.name} has {name} in {then}, but this experiment in {now}")
     return names
+
+
+def _needs_new_costs(log: Log, objective: dict[str, str]) -> bool:
+    """Raises InputError if its costs mean something else, and cannot be worked out again."""
+    old, reading = log.header.objective, ObjectiveSpec(**objective).reading
+    if old == objective:
+        return False
+    if reading and reading in log.readings:
+        return True
+    # An imported table, or a lab that tells a bare cost, does not say what the cost was.
+    if not old or (log.header.origin and not objective):
+        return False
+    was, now = (", ".join(f"{k} = {v!r}" for k, v in each.items()) for each in (old, objective))
+    raise InputError(
+        f"{log.path.name} has the objective {was}, but this experiment "
+        f"{now or 'the cost that its shots give'}, which the log has no reading for"
+    )
+
+
+def _with_new_cost(shot: Shot, objective: ObjectiveSpec) -> Shot | None:
+    """None for a good shot that lacks the reading. A bad one stays bad."""
+    if shot.status is not ShotStatus.OK:
+        return shot
+    try:
+        result = evaluate(Outcome(readings=shot.readings), objective)
+    except ValueError:
+        return None
+    is_ok = result.status is ShotStatus.OK
+    return replace(shot, cost=result.cost, uncertainty=result.uncertainty) if is_ok else None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shotloop.daemon.core import formatting
-from shotloop.daemon.core.records import PAUSE_SOURCES
+from shotloop.daemon.core.enums import PAUSE_SOURCES
 from shotloop.daemon.views.amounts import amount, count, span
 from shotloop.daemon.views.markup import Html, bar, card, join, tag, tile
 from shotloop.daemon.views.shots import Objective, Shots

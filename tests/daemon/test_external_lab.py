@@ -87,7 +87,8 @@ def test_a_run_from_start_to_a_finished_log(lab):
     client.start(from_previous=True)
     first = client.ask()
     assert first["shot"] == 30
-    assert refusal(client.tell, 29, told[29]) == "unknown_shot"
+    assert not client.tell(29, told[29])["counted"], "a repeat is known after the next run starts"
+    assert refusal(client.tell, 29, 123.0) == "conflict"
     client.stop()
     lab.until(state="idle")
     assert client.tell(30, 0.25)["counted"], "a late tell is kept"

@@ -72,7 +72,7 @@ def bench():
 
 
 def write(lab, bench, shot=PLAIN_SHOT, **files):
-    return lab.write(EXPERIMENT.format(**bench.addresses) + shot, **files)
+    return lab.write(EXPERIMENT.format(**bench.addresses) + shot, "safe_timeout = 0", **files)
 
 
 def is_safe(bench):
@@ -259,7 +259,7 @@ quantities.lock = {{ get = 'GET? "lock"', set = 'SET "lock",{{value}}' }}
 heat = {{ sets = "rig.heat", min = 0, max = 400, safe = 0 }}
 lock = {{ sets = "rig.lock", min = 0, max = 1, safe = 0, max_slew = 100 }}
 """
-    assert lab.write(text).cli("safe", lab.config).returncode == 1
+    assert lab.write(text, "safe_timeout = 0").cli("safe", lab.config).returncode == 1
     assert bench.instruments["sensors"].state == {"heat": 0, "lock": 0}
 
 

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from shotloop.daemon.apparatus.actuators import Knobs
-from shotloop.daemon.apparatus.instruments import Rig
-from shotloop.daemon.apparatus.user_code import load_function
+from shotloop.daemon.apparatus.actuators import Actuators
+from shotloop.daemon.apparatus.bring_up import BringUp
+from shotloop.daemon.apparatus.instruments import InstrumentSet
 from shotloop.daemon.config.load import load_experiment
+from shotloop.daemon.objective.user_functions import load_function
 from shotloop.daemon.simulation.example_files import Example
 from shotloop.simulators import SIMULATORS, Bench, load_simulator
 
@@ -37,23 +38,22 @@ def test_the_instruments_deliver_exactly_what_the_plain_function_does(tmp_path, 
     with Bench(example.simulator) as bench:
         example.write(tmp_path / "experiment.toml", bench.addresses)
         experiment = load_experiment(tmp_path / "experiment.toml")
-        rig = Rig(experiment)
-        knobs = Knobs(rig)
-        rig.for_each(rig.prepare)
+        rig = InstrumentSet(experiment)
+        knobs = Actuators(rig)
+        bring_up = BringUp(knobs)
+        bring_up.prepare(experiment.space.start, lambda seconds: None)
         for index in range(15):
             values = {}
             for knob in twin.parameters:
                 step = random.normal(0, 0.04 * (knob.max - knob.min) * bool(index), knob.knots)
                 values[knob.name] = np.clip(np.add(knob.start, step), knob.min, knob.max).tolist()
             knobs.move(values, lambda seconds: None)
-            rig.arm()
-            rig.trigger()
+            rig.arm_for_readings()
+            for trigger in experiment.shot.triggers:
+                rig.do(trigger)
             rig.read_into(readings := {})
-            for instrument, driver in rig.drivers.items():
-                for key, value in experiment.instruments[instrument].setup.items():
-                    if driver.quantities[key].readable:
-                        assert driver.agrees(key, value, driver.get(key)), key
-                driver.synchronise()
+            bring_up.verify()
+            rig.synchronise(rig.drivers)
             for reading, expected in twin(values).items():
                 assert np.array_equal(readings[reading], expected)
             if function := experiment.objective.function:

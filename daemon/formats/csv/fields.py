@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
+from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.records import Shot
 from shotloop.daemon.formats.csv.table import Column, Table
@@ -54,7 +55,7 @@ def fill_fields(fields: dict[str, Sequence[Any]], shots: list[Shot]) -> None:
                 shot.cost = math.nan
     for shot in shots:
         if shot.status != "ok" or not math.isfinite(shot.cost):
-            shot.status = "failed" if shot.status == "failed" else "bad"
+            shot.status = ShotStatus.FAILED if shot.status == "failed" else ShotStatus.BAD
             shot.cost = shot.uncertainty = math.nan
 
 

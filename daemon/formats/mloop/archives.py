@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shotloop.daemon.config.parameters import ParameterSpec
+from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.records import MAX_READINGS, Shot
 from shotloop.daemon.formats.imported_run import MAX_BYTES, ImportedRun, read_bytes, spanning
@@ -154,7 +155,7 @@ def _past_run(
             number, dict(zip(names, setting, strict=True)), source=str(sources[number])[:100]
         )
         if bad[number]:
-            shot.status = "bad"
+            shot.status = ShotStatus.BAD
         else:
             shot.cost, shot.uncertainty = float(costs[number]), float(stated[number])
         if isinstance(extras[number], dict):

@@ -8,7 +8,7 @@ from lab import eventually
 from scipy.io import loadmat, savemat
 
 from shotloop.daemon.apparatus import exchange
-from shotloop.daemon.apparatus.job_context import Interrupted
+from shotloop.daemon.apparatus.faults import Interrupted
 from shotloop.daemon.config.load import parse_experiment
 from shotloop.daemon.core.errors import NotReady
 from shotloop.daemon.objective.outcome import ShotFault

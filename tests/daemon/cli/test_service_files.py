@@ -60,7 +60,8 @@ def test_the_drop_in_follows_the_experiment(tmp_path, capsys):
     settings = drop_in(tmp_path)
     assert settings["ExecStart"].endswith(f"/shotloop serve {config}")
     assert settings["ExecStopPost"].endswith(f"/shotloop safe {config}")
-    assert settings["ReadWritePaths"] == f"{config.parent / 'logs'} {tmp_path / 'images'}"
+    assert settings["ReadWritePaths"] == f"-{config.parent / 'logs'} -{tmp_path / 'images'}"
+    assert settings["RequiresMountsFor"] == f"{config.parent / 'logs'} {tmp_path / 'images'}"
     assert settings["User"] == "ada"
     assert int(settings["TimeoutStopSec"]) > 2.5 / 0.01
     assert "sudo systemctl enable --now shotloop@mot.service" in capsys.readouterr().out
@@ -74,7 +75,7 @@ def test_the_service_is_not_given_the_folder_of_the_experiment_file(tmp_path):
 def test_exchange_files_can_be_written(tmp_path):
     text = "[parameters.x]\nmin = 0\nmax = 1\n[shot.files]\ninput = 'swap/in.txt'"
     config = write(tmp_path, text=text)
-    assert str(config.parent / "swap") in drop_in(tmp_path)["ReadWritePaths"].split()
+    assert f"-{config.parent / 'swap'}" in drop_in(tmp_path)["ReadWritePaths"].split()
 
 
 def test_a_folder_that_the_service_cannot_enter_is_pointed_out(tmp_path, capsys):
@@ -106,7 +107,7 @@ def test_systemd_reads_the_paths_as_they_are(tmp_path, folder):
     result = analyze(tmp_path, "verify", "--recursive-errors=no", level="debug")
     assert result.returncode == 0, result.stdout
     assert f"WorkingDirectory: {config.parent}\n" in result.stdout
-    assert f"ReadWritePaths: /run/lock/shotloop {config.parent / 'logs'}\n" in result.stdout
+    assert f"ReadWritePaths: -/run/lock/shotloop -{config.parent / 'logs'}\n" in result.stdout
     [serve] = re.findall(r"Command Line: \S+ serve (.*)", result.stdout)
     assert serve.strip('"') == str(config)
 

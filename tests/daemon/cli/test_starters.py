@@ -7,11 +7,11 @@ import jsonschema
 import pytest
 
 from shotloop.daemon.apparatus.shell import shell_acquire
-from shotloop.daemon.apparatus.user_code import load_function
 from shotloop.daemon.cli.json_schemas import json_schema
 from shotloop.daemon.cli.starters import Kind, Schema, init
 from shotloop.daemon.config.load import load_experiment, parse_experiment
 from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.objective.user_functions import load_function
 
 ROOT = Path(__file__).parents[3]
 

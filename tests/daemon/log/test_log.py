@@ -16,7 +16,7 @@ from shotloop.daemon.log.journal import Journal
 from shotloop.daemon.log.layout import Layout
 from shotloop.daemon.log.reader import LogError
 from shotloop.daemon.log.writer import LogWriter, write_log
-from shotloop.daemon.streamer.__main__ import Stream
+from shotloop.daemon.streamer.stream import LogStream
 
 HEADER = Header(
     "µ-trap",
@@ -71,7 +71,7 @@ def test_readings_that_appear_grow_or_change_kind_are_all_streamed(tmp_path_fact
     folder = tmp_path_factory.mktemp("stream")
     journal = Journal(folder / "a.journal", create=True)
     journal.commit([HEADER])
-    stream = Stream(journal.path, folder / "a.h5")
+    stream = LogStream(journal.path, folder / "a.h5")
     for number, row in enumerate(rows):
         journal.commit([shot(number, **row)])
         stream.catch_up()
@@ -91,7 +91,7 @@ def test_a_live_log_is_read_from_another_process(tmp_path, monkeypatch, as_on_wi
     monkeypatch.setattr(platform, "RENAMES_OPEN_FILES", not as_on_windows)
     journal = Journal(tmp_path / "a.journal", create=True)
     journal.commit([HEADER, shot(0)])
-    stream = Stream(journal.path, tmp_path / "a.h5")
+    stream = LogStream(journal.path, tmp_path / "a.h5")
     journal.commit([shot(1)])
     stream.catch_up()
     read = "import sys; from shotloop.daemon import open_log; print(open_log(sys.argv[1]).cost)"

@@ -2,18 +2,20 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from shotloop.daemon.core.records import Shot
+from shotloop.daemon.core.enums import ShotStatus
+from shotloop.daemon.core.records import ConfirmationBegun, Shot
 from shotloop.daemon.run.confirmation import BEST, START, Confirmation, affordable_repeats
 
 
 def confirm(best, start):
-    confirmation = Confirmation("", {"x": 1}, {"x": 0}, len(best))
+    confirmation = Confirmation(ConfirmationBegun("", {"x": 1}, {"x": 0}, len(best)), 0)
     costs, order = {BEST: list(best), START: list(start)}, []
     while source := confirmation.next_source([]):
         cost = costs[source].pop()
         order.append(source)
-        confirmation.see(Shot(0, {}, cost, status="bad" if np.isnan(cost) else "ok", source=source))
-    return confirmation.summary(), order
+        status = ShotStatus.BAD if np.isnan(cost) else ShotStatus.OK
+        confirmation.add(Shot(0, {}, cost, status=status, source=source))
+    return confirmation.comparison(), order
 
 
 def test_the_verdict_is_that_of_welchs_test():
@@ -25,7 +27,7 @@ def test_the_verdict_is_that_of_welchs_test():
         test = stats.ttest_ind(best, start, equal_var=False)
         if not 0.045 < test.pvalue < 0.055:
             expected = "better" if test.statistic < 0 else "worse"
-            verdicts.add(verdict := confirm(best, start)[0]["verdict"])
+            verdicts.add(verdict := confirm(best, start)[0].verdict)
             assert verdict == (expected if test.pvalue < 0.05 else "within_noise")
     assert len(verdicts) == 3
 
@@ -41,7 +43,7 @@ def test_the_verdict_is_that_of_welchs_test():
     ],
 )
 def test_noiseless_and_bad_repeats(best, start, verdict):
-    assert confirm(best, start)[0]["verdict"] == verdict
+    assert confirm(best, start)[0].verdict == verdict
 
 
 def test_the_order_cancels_a_steady_drift():

@@ -6,6 +6,7 @@ import pytest
 from state_machine import Driven
 
 from shotloop.daemon.config.load import parse_experiment
+from shotloop.daemon.core.ipc import Failure
 
 KNOB = "[parameters.x]\nmin = 0\nmax = 1\nstart = 0.2\n%s\n[shot]\n%s"
 
@@ -27,7 +28,7 @@ def take(machine, cost, x=None):
 def test_the_shot_that_hits_the_target_is_confirmed_though_the_model_has_not_seen_it():
     machine = driven(target_cost=0.1)
     take(machine, 0.5)
-    machine.trainer_says("best", rows=1, best={"values": {"x": 0.2}, "cost": 0.5, "uncertainty": 1})
+    machine.estimate(0.5, x=0.2)
     take(machine, 0.01, x=0.9)
     assert machine.command("ask")["values"] == {"x": 0.9}
 
@@ -38,7 +39,7 @@ def test_a_run_that_has_only_had_bad_shots_alerts_once_and_goes_on(first, alerts
     take(machine, first)
     for _ in range(25):
         take(machine, None)
-    assert [event.kind for event in machine.turn.alerts] == alerts
+    assert [event.kind for event in machine.outbox.alerts] == alerts
     assert machine.command("ask")["values"]
 
 
@@ -48,11 +49,11 @@ def test_the_last_shot_of_the_budget_counts():
     machine.propose(x=0.2)
     machine.propose(x=0.9)
     machine.finish_job(cost=0.5)
-    machine.trainer_says("best", rows=1, best={"values": {"x": 0.2}, "cost": 0.5, "uncertainty": 1})
+    machine.estimate(0.5, x=0.2)
     machine.finish_job(cost=-100.0)
-    assert machine.station.active, "the model is given a moment"
+    assert machine.manager.active, "the model is given a moment"
     machine.wait(10)
-    assert machine.station.run.result["best"]["values"] == {"x": 0.9}
+    assert machine.state.result.best.values == {"x": 0.9}
 
 
 def test_a_lost_last_shot_is_given_out_again():
@@ -83,7 +84,7 @@ def test_a_queue_that_was_cut_short_does_not_follow_another_run():
     take(machine, 1.0)
     for _ in range(4):
         machine.wait(10)
-    assert (machine.station.state, len(machine.memory.queue)) == ("idle", 1)
+    assert (machine.manager.state, len(machine.persistent.queue)) == ("idle", 1)
 
 
 def test_time_runs_out_for_an_apparatus_that_is_never_ready():
@@ -92,11 +93,11 @@ def test_time_runs_out_for_an_apparatus_that_is_never_ready():
     for _ in range(30):
         machine.wait(5)
         if machine.job:
-            machine.answer(kind="not_ready", stage="shot", message="no lock", instrument="")
-    assert "no lock" in machine.station.run.result["reason"]
+            machine.fail_job(Failure.NOT_READY, "shot", "no lock")
+    assert "no lock" in machine.state.result.reason
 
 
 def test_a_cost_that_stands_for_infinity_is_a_bad_shot():
     machine = driven()
     take(machine, 1.7e308)
-    assert machine.station.run.tally.statuses == {"bad": 1}
+    assert machine.state.stats.statuses == {"bad": 1}

@@ -4,15 +4,20 @@ import contextlib
 import math
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from state_machine import Driven
 
 from shotloop.daemon.config.load import parse_experiment
+from shotloop.daemon.core import ipc
 from shotloop.daemon.core.errors import Refused
-from shotloop.daemon.core.records import Attempt, Setting, Shot
+from shotloop.daemon.core.records import Attempt, Paused, Shot, ShotIssued
+from shotloop.daemon.run.state import RunState
+
+EXAMPLES = settings().max_examples * 3 // 5
 
 COMMON = """
 constraints = ["x + y <= 1.5"]
@@ -72,7 +77,7 @@ class Audited(Driven):
 
     def __init__(self, experiment):
         super().__init__(experiment)
-        self.issued, self.fired, self.safe = set(), set(), True
+        self.issued, self.fired, self.safe, self.paused_at = set(), set(), True, 0
 
     def of(self, kind, number=None):
         found = [record for record in self.folder.journal if isinstance(record, kind)]
@@ -80,39 +85,43 @@ class Audited(Driven):
 
     def act(self):
         super().act()
-        if self.station.operator and self.station.state == "idle" and not self.job:
-            assert self.safe or self.station.operator.parked is None
+        status, controller = self.status, self.manager.controller
+        if controller and status.state == "idle" and not self.job:
+            assert self.safe or status.apparatus.state in ("live", "unsafe")
+        assert self.safe or status.apparatus.state != "safe"
+        if status.state == "paused" and isinstance(self.job, ipc.Fire):
+            assert self.job.number >= self.paused_at or status.cause != "user"
 
     def commit(self, record):
-        if isinstance(record, Setting):
-            good = [shot for shot in self.of(Shot) if shot.status == "ok" and self.station.operator]
-            assert self.experiment.space.violations(record.values) == []
-            for earlier in self.of(Setting)[-1:] + good[-1:]:
-                assert self.experiment.space.violations(record.values, earlier.values) == []
-            assert record.source == "approach" or self.station.run.planner.allows(record.values)
+        if isinstance(record, ShotIssued):
+            values, space = record.request.values, self.experiment.space
+            good = [shot.values for shot in self.of(Shot) if shot.status == "ok"]
+            sent = [earlier.request.values for earlier in self.of(ShotIssued)]
+            assert space.violations(values) == []
+            for earlier in sent[-1:] + (good[-1:] if self.manager.controller else []):
+                assert space.violations(values, earlier) == []
+            assert record.request.source == "approach" or self.state.allows(values)
             assert record.number not in self.issued
             self.issued.add(record.number)
         if isinstance(record, Shot):
-            assert [r.values for r in self.of(Setting, record.number)] == [record.values]
+            assert [r.request.values for r in self.of(ShotIssued, record.number)] == [record.values]
             assert not self.of(Shot, record.number)
+        if isinstance(record, Paused) and record.settled:
+            self.paused_at = max(self.issued, default=-1) + 1
         super().commit(record)
 
     def begin_job(self, job):
         super().begin_job(job)
-        if job["kind"] in ("fire", "move"):
+        if isinstance(job, ipc.Fire | ipc.Move):
             self.safe = False
-            assert not (self.station.active and self.station.active.wants_safe)
-        if job["kind"] == "fire":
-            number = job["arguments"]["number"]
-            assert self.of(Setting, number), "a shot was fired before it was committed"
-            assert number not in self.fired
-            self.fired.add(number)
+            assert not (self.manager.active and self.manager.active.wants_safe)
+        if isinstance(job, ipc.Fire):
+            assert job.number not in self.fired
+            self.fired.add(job.number)
 
-    def answer(self, **message):
-        if self.job["kind"] == "park":
-            # One that fails is reported as unsafe, which is all that can be done.
-            self.safe = self.job["arguments"]["safe"]
-        super().answer(**message)
+    def answer(self, message):
+        self.safe |= isinstance(message, ipc.SafeReport) and not message.failures
+        super().answer(message)
 
 
 class Machine(RuleBasedStateMachine):
@@ -137,15 +146,27 @@ class Machine(RuleBasedStateMachine):
         self.lab.propose(x=x, y=y)
 
     @precondition(lambda self: self.lab.job)
-    @rule(kind=st.sampled_from(["fault", "halt", "wait", "not_ready"]))
-    def spoil(self, kind):
-        kind = kind if self.lab.job["kind"] in ("fire", "check", "move") else "fault"
-        self.lab.answer(kind=kind, stage="read", message="spoilt", instrument="supply")
+    @rule(failure=st.sampled_from(ipc.Failure), moved=st.booleans())
+    def spoil(self, failure, moved):
+        if isinstance(self.lab.job, ipc.MakeSafe):
+            self.lab.answer(ipc.SafeReport(failures={"supply": "no answer"}))
+        elif failure not in ("wait", "not_ready") or isinstance(self.lab.job, ipc.Fire):
+            self.lab.fail_job(failure, instrument="supply", moved=moved)
+
+    @precondition(lambda self: self.lab.manager.controller)
+    @rule(failure=st.sampled_from([None, ipc.Failure.HALT, ipc.Failure.UNATTENDED]))
+    def lose_the_process_or_hear_its_guard(self, failure):
+        if failure:
+            self.lab.manager.controller.handle(ipc.WentSafe(failure, "the guard says so"))
+        else:
+            self.lab.job = None
+            self.lab.manager.controller.process_lost("it was killed")
+        self.lab.act()
 
     @rule(count=st.integers(1, 12))
     def work(self, count):
         for _ in range(count):
-            if self.lab.station.desk:
+            if self.lab.manager.session:
                 self.ask()
                 self.tell(-1, retake=False)
             elif self.lab.job:
@@ -153,7 +174,7 @@ class Machine(RuleBasedStateMachine):
             else:
                 self.lab.wait(4)
 
-    @precondition(lambda self: self.lab.station.desk)
+    @precondition(lambda self: self.lab.manager.session)
     @rule()
     def ask(self):
         if (shot := self.lab.command("ask")["shot"]) is not None:
@@ -172,30 +193,48 @@ class Machine(RuleBasedStateMachine):
 
     @rule(resume=st.booleans())
     def restart(self, resume):
-        halted, rows = self.lab.station.state == "halted", self.lab.station.run.tally.rows
+        halted, rows = self.lab.manager.state == "halted", self.lab.state.stats.rows
         self.lab.restart(resume)
-        assert self.lab.station.run.tally.rows == rows
-        assert self.lab.station.state == "halted" or not halted
+        assert self.lab.state.stats.rows == rows
+        assert self.lab.manager.state == "halted" or not halted
+
+    @invariant()
+    def the_journal_alone_gives_the_state(self):
+        restored = RunState(self.lab.folder.journal[0])
+        for record in self.lab.folder.journal:
+            restored.apply(record)
+        assert described(restored) == described(self.lab.state)
 
     def teardown(self):
         """From wherever it has got to, the run can finish, and every shot is accounted for."""
         if (lab := self.lab) is None:
             return
-        station, lab.memory.queue = lab.station, []
+        manager, lab.persistent.queue = lab.manager, []
         for _ in range(400):
-            if station.state == "idle":
+            if manager.state == "idle":
                 break
             self.command({"command": "resume"})
-            if station.desk:
-                lab.wait(200 if station.run.pending else 1)
+            if manager.session:
+                lab.wait(200 if lab.state.pending else 1)
             self.work(1)
-        assert station.state == "idle"
-        for setting in lab.of(Setting):
-            assert lab.of(Shot, setting.number) or lab.of(Attempt, setting.number)
-        if station.operator:
-            assert station.run.tally.spent <= (station.run.rules.shots or math.inf)
-            assert station.run.result["parked"]
+        assert manager.state == "idle"
+        for issued in lab.of(ShotIssued):
+            assert lab.of(Shot, issued.number) or lab.of(Attempt, issued.number)
+        if manager.controller:
+            assert lab.state.stats.spent <= (lab.state.rules.shots or math.inf)
+            assert lab.state.result.parked
+
+
+def described(state):
+    """Everything that a state holds, as text, in which NaN equals itself."""
+    parts = [state, state.stats, state.confirmation or state.stats]
+    hidden = ("space", "whole_space", "stats", "confirmation")
+    return [repr(plain_data(v)) for part in parts for k, v in vars(part).items() if k not in hidden]
+
+
+def plain_data(value):
+    return msgspec.to_builtins(value, enc_hook=lambda other: list(other), order="deterministic")
 
 
 TestMachine = Machine.TestCase
-TestMachine.settings = settings(max_examples=60, stateful_step_count=30)
+TestMachine.settings = settings(max_examples=EXAMPLES, stateful_step_count=30)

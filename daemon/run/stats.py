@@ -1,39 +1,74 @@
 """Running totals of a run's shots, in constant memory, and the stop rules that read them."""
 
-import math
+import bisect
 from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 from shotloop.daemon.config.experiment import StopSpec
-from shotloop.daemon.core.records import PAUSE_SOURCES, Attempt, Shot
+from shotloop.daemon.core.enums import PAUSE_SOURCES, ShotStatus, Source
+from shotloop.daemon.core.records import Attempt, Shot
+
+# So many of the lowest shots, and of the record lows, are kept to succeed one that is discarded.
+RUNNERS_UP = 200
 
 
-class Tally:
+class Ranked(NamedTuple):
+    cost: float
+    row: int
+    shot: Shot
+
+
+class RunStats:
+    """Counts, pace and the lowest shot."""
+
     def __init__(self) -> None:
         self.rows = 0
         self.spent = 0
         """Shots that count against the budget."""
-        self.statuses: Counter[str] = Counter()
+        self.statuses: Counter[ShotStatus] = Counter()
         self.fallbacks = 0
         self.faults: Counter[str] = Counter()
         self.last_fault: dict[str, str] = {}
-        self.lowest: Shot | None = None
+        self.lowest: Ranked | None = None
         self.since_lowest = 0
         self.failed_in_a_row = 0
         self._finishes: deque[float] = deque(maxlen=50)
+        self._lowest_few: list[Ranked] = []
+        self._record_lows: deque[Ranked] = deque(maxlen=RUNNERS_UP)
 
-    def count(self, shot: Shot, *, teaches: bool) -> None:
+    def count(self, shot: Shot, finished: float, *, trains: bool) -> None:
+        """`finished` is in seconds of the run."""
         self.rows += 1
         self.statuses[shot.status] += 1
-        self.failed_in_a_row = self.failed_in_a_row + 1 if shot.status == "failed" else 0
+        self.failed_in_a_row = self.failed_in_a_row + 1 if shot.status is ShotStatus.FAILED else 0
         if shot.source in PAUSE_SOURCES:
             return
         self.spent += 1
         self.since_lowest += 1
-        self.fallbacks += shot.source == "fallback"
-        self._finishes.append(shot.finished)
-        if teaches and shot.cost < (self.lowest.cost if self.lowest else math.inf):
-            self.lowest = Shot(shot.number, shot.values, shot.cost, shot.uncertainty)
-            self.since_lowest = 0
+        self.fallbacks += shot.source == Source.FALLBACK
+        self._finishes.append(finished)
+        if trains and shot.status is ShotStatus.OK:
+            self._rank(shot)
+
+    def _rank(self, shot: Shot) -> None:
+        few = self._lowest_few
+        is_lowest = self.lowest is None or shot.cost < self.lowest.cost
+        if is_lowest or len(few) < RUNNERS_UP or shot.cost < few[-1].cost:
+            ranked = Ranked(shot.cost, self.rows - 1, replace(shot, readings={}))
+            bisect.insort(few, ranked)
+            del few[RUNNERS_UP:]
+            if is_lowest:
+                self.lowest, self.since_lowest = ranked, 0
+                self._record_lows.append(ranked)
+
+    def choose_lowest(self, is_eligible: Callable[[Shot], bool]) -> None:
+        """Steering has changed which shots may be the answer."""
+        kept = sorted([*self._lowest_few, *self._record_lows], key=lambda ranked: ranked[:2])
+        lowest = next((ranked for ranked in kept if is_eligible(ranked.shot)), None)
+        if lowest is not self.lowest:
+            self.lowest, self.since_lowest = lowest, 0
 
     def count_attempt(self, attempt: Attempt) -> None:
         if attempt.instrument:
@@ -41,7 +76,7 @@ class Tally:
             self.last_fault[attempt.instrument] = attempt.message
 
     def restart(self) -> None:
-        """After a pause, neither the pace nor the failures before it say anything."""
+        """Forget the pace and the failures from before a pause."""
         self._finishes.clear()
         self.failed_in_a_row = 0
 

@@ -1,0 +1,69 @@
+"""What a later process needs to make an experiment's hardware safe, whatever became of the rest."""
+
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.config.load import parse_experiment
+from shotloop.daemon.core import platform
+from shotloop.daemon.core.locks import lock_path, make_shared
+
+
+class _Stored(msgspec.Struct):
+    text: str
+    folder: bytes
+    energised: bool
+
+
+class HardwareRecord:
+    """The experiment file as it was last served, and whether its hardware may have been left on.
+
+    It lies among the instruments' locks, where neither an edit nor a lost data folder reaches it.
+    No method raises OSError, since going safe must not depend on it.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    def of(cls, file: Path) -> "HardwareRecord":
+        return cls(lock_path(f"{platform.account()} {file.resolve()}").with_suffix(".json"))
+
+    @property
+    def energised(self) -> bool:
+        return bool((stored := self._read()) and stored.energised)
+
+    def is_of(self, experiment: Experiment) -> bool:
+        return bool((stored := self._read()) and stored.text == experiment.text)
+
+    def experiment(self) -> Experiment | None:
+        """Raises InputError if its drivers can no longer be loaded."""
+        if (stored := self._read()) is None:
+            return None
+        folder, source = Path(os.fsdecode(stored.folder)), "the experiment file as last served"
+        return parse_experiment(stored.text, folder, source, hardware_only=True)
+
+    def store(self, experiment: Experiment) -> None:
+        self._write(_Stored(experiment.text, os.fsencode(experiment.folder), self.energised))
+
+    def mark(self, *, energised: bool) -> None:
+        if (stored := self._read()) and stored.energised != energised:
+            self._write(msgspec.structs.replace(stored, energised=energised))
+
+    def _read(self) -> _Stored | None:
+        with suppress(OSError, msgspec.DecodeError), self.path.open("rb") as file:
+            # Every account can write in that folder, and an experiment file names code to run.
+            if os.fstat(file.fileno()).st_uid == platform.account():
+                return msgspec.json.decode(file.read(), type=_Stored)
+        return None
+
+    def _write(self, stored: _Stored) -> None:
+        with suppress(OSError):
+            make_shared(self.path.parent)
+            with tempfile.NamedTemporaryFile(dir=self.path.parent, delete=False) as draft:
+                draft.write(msgspec.json.encode(stored))
+            Path(draft.name).replace(self.path)

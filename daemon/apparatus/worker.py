@@ -1,0 +1,241 @@
+"""The jobs that the daemon gives the apparatus. `_fire` is the way of one shot."""
+
+import time
+import traceback
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from shotloop.daemon.apparatus.actuators import Actuators
+from shotloop.daemon.apparatus.bring_up import BringUp
+from shotloop.daemon.apparatus.faults import InstrumentFault, Interrupted, JobError
+from shotloop.daemon.apparatus.guard import Guard
+from shotloop.daemon.apparatus.hardware_record import HardwareRecord
+from shotloop.daemon.apparatus.instruments import InstrumentSet
+from shotloop.daemon.apparatus.interlocks import check_interlocks
+from shotloop.daemon.apparatus.job_context import JobContext
+from shotloop.daemon.apparatus.kinds import load_acquire
+from shotloop.daemon.apparatus.setup import check_ranges
+from shotloop.daemon.apparatus.user_instruments import Instruments
+from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.core import ipc
+from shotloop.daemon.core.enums import ShotStatus
+from shotloop.daemon.core.errors import BadShot, NotReady
+from shotloop.daemon.core.ipc import Failure
+from shotloop.daemon.core.records import ShotResult, Values
+from shotloop.daemon.objective.evaluate import evaluate, result_of
+from shotloop.daemon.objective.outcome import Acquire, Outcome, ShotFault, storable
+from shotloop.daemon.objective.user_functions import describe, load_function
+
+# A user's file may import something as slow as TensorFlow, from a network drive.
+LOADING_ALLOWANCE = 300.0
+
+
+class Apparatus:
+    """Does one job at a time on the main thread, and says how it ended."""
+
+    def __init__(self, experiment: Experiment, context: JobContext, record: HardwareRecord) -> None:
+        self.experiment, self.context = experiment, context
+        self.instruments = InstrumentSet(experiment)
+        self.actuators = Actuators(self.instruments)
+        self.guard = Guard(self.actuators, context, record)
+        self.bring_up = BringUp(self.actuators, self.guard.energise)
+        self.actuators.before_write = self.bring_up.require_ready
+        self._acquire: Acquire | None = None
+        self._cost: Callable[..., Any] | None = None
+        self._outcome = Outcome()
+        self._read_from: set[str] = set()
+        self._moved = False
+        self._waiting_at: Values | None = None
+
+    def perform(self, job: ipc.Job) -> ipc.JobEnd:
+        context = self.context
+        context.job, context.stage = job.job, type(job).__name__.lower()
+        self._outcome, self._moved = Outcome(), False
+        self.guard.take_charge()
+        try:
+            if isinstance(job, ipc.MakeSafe):
+                with context.patiently("park") as wait:
+                    return self.guard.make_safe(job, wait)
+            return context.interruptibly(partial(self._work, job))
+        except (Exception, Interrupted) as error:
+            return self._failed(error)
+        finally:
+            self.instruments.awaiting_trigger.clear()
+
+    def _work(self, job: ipc.Connect | ipc.Fire | ipc.Move) -> ipc.JobEnd:
+        if self.guard.cause:
+            raise Interrupted
+        try:
+            match job:
+                case ipc.Connect():
+                    return self._connect(job)
+                case ipc.Fire():
+                    return self._fire(job)
+                case ipc.Move():
+                    return self._move(job)
+        except JobError as error:
+            if error.failure is Failure.DISTURBED:
+                # A knob that moved because its instrument was reset calls for the safe values.
+                self.bring_up.verify()
+            raise
+
+    def _failed(self, error: BaseException) -> ipc.JobFailed:
+        failure, message, instrument = Failure.FAULT, str(error), ""
+        if isinstance(error, JobError):
+            failure, instrument = error.failure, error.instrument
+        elif isinstance(error, Interrupted):
+            failure, message = Failure.INTERRUPTED, "the shot was interrupted"
+        elif isinstance(error, NotReady):
+            failure = Failure.NOT_READY
+        elif not isinstance(error, ShotFault | ValueError):
+            traceback.print_exc()
+            message = describe(error)
+        if failure is Failure.HALT:
+            self.guard.go_safe(failure, message)
+        if cause := self.guard.cause:
+            failure, message = cause.failure, cause.message
+        readings, fatal = storable(self._outcome.readings)[0], _is_out_of_memory(error)
+        stage = self.context.stage
+        return ipc.JobFailed(failure, stage, message, instrument, readings, self._moved, fatal)
+
+    def _connect(self, job: ipc.Connect) -> ipc.Identified:
+        self._load()
+        instruments, actuators = self.instruments, self.actuators
+        starts, at_safe = {}, []
+        with self.context.allowing("connect", self.experiment.io_allowance):
+            instruments.start_afresh(job.identities)
+            actuators.forget(actuators.specs)
+            instruments.for_each(instruments.open)
+            instruments.for_each(partial(check_ranges, instruments))
+            for name, spec in actuators.specs.items():
+                if spec.start is None:
+                    present = actuators.read(name)
+                    starts[name] = actuators.as_start(name, present)
+                    if spec.safe is not None and actuators.is_at(name, spec.safe, present):
+                        at_safe.append(name)
+        return ipc.Identified(dict(instruments.identities), starts, at_safe)
+
+    def _move(self, job: ipc.Move) -> ipc.Arrived:
+        actuators = self.actuators
+        if not job.until_ready:
+            # A person asked for this setting, wherever the knobs have been put meanwhile.
+            actuators.forget(actuators.specs)
+        self._prepare(job.values, self.experiment.halting_interlocks)
+        if not job.until_ready or job.values != self._waiting_at:
+            self._set_knobs(job.values, 0)
+        if job.until_ready:
+            self._waiting_at = job.values
+            self._check_interlocks(list(self.experiment.interlocks))
+        return ipc.Arrived({actuators.references[k]: v for k, v in actuators.found.items()})
+
+    def _fire(self, job: ipc.Fire) -> ipc.Measured:
+        started, outcome, experiment = time.time(), self._outcome, self.experiment
+        # One that halts is never hidden by one that only waits.
+        interlocks = list(dict.fromkeys([*experiment.halting_interlocks, *experiment.interlocks]))
+        self._prepare(job.values, experiment.halting_interlocks if job.despite_wait else interlocks)
+        self._set_knobs(job.values, experiment.shot.settle)
+        overloads = self._take(job, outcome)
+        # A laser that lost its lock during the shot has spoilt it.
+        self._check_interlocks(interlocks)
+        self._verify(outcome)
+        outcome.note = "; ".join(filter(None, [outcome.note, *map(str, overloads)]))
+        result = self._analyse(outcome)
+        if overloads and result.status is not ShotStatus.OK and not outcome.retake:
+            self.context.stage = "read"
+            raise overloads[0]
+        if outcome.retake:
+            raise NotReady(outcome.note or "the apparatus was not ready")
+        return ipc.Measured(result, started, time.time())
+
+    def _prepare(self, values: Values, interlocks: list[str]) -> None:
+        """Set up whatever needs it, see that the rest is as it was, and read the interlocks."""
+        if self.bring_up.due:
+            self._waiting_at = None
+            with self.context.patiently("connect") as wait:
+                self.bring_up.prepare(values, wait)
+        self._check_interlocks(interlocks)
+        self.context.stage = "set"
+        self.bring_up.verify()
+        self.guard.energise()
+
+    def _set_knobs(self, values: Values, settle: float) -> None:
+        self._moved, self._waiting_at = True, None
+        with self.context.patiently("set") as wait:
+            self.actuators.move(values, wait)
+            if settle:
+                wait(settle)
+
+    def _take(self, job: ipc.Fire, outcome: Outcome) -> list[InstrumentFault]:
+        context, instruments, shot = self.context, self.instruments, self.experiment.shot
+        self._read_from = set(shot.quantities_read)
+        context.stage = "arm"
+        instruments.arm_for_readings()
+        context.stage = "trigger"
+        for reference in shot.triggers:
+            instruments.do(reference)
+        if self._acquire:
+            context.stage = "shot"
+            self._call(outcome, shot.kind, self._acquire, job.number, dict(job.values))
+        context.stage = "read"
+        overloads = instruments.read_into(outcome.readings)
+        instruments.awaiting_trigger.clear()
+        return overloads
+
+    def _verify(self, outcome: Outcome) -> None:
+        """A shot stands only if the apparatus was as the log will say."""
+        self.context.stage = "verify"
+        self.bring_up.verify()
+        self.actuators.verify()
+        self.instruments.synchronise(self._read_from)
+        for name in self.actuators.coarse:
+            outcome.readings[f"{name}.read_back"] = self.actuators.found[name]
+
+    def _analyse(self, outcome: Outcome) -> ShotResult:
+        """If no cost can be had, the readings stand and nothing is fired again."""
+        try:
+            if self._cost and not (outcome.bad or outcome.retake):
+                self.context.stage = "analysis"
+                self.context.send(ipc.ReadingsTaken(storable(outcome.readings)[0]))
+                self._call(outcome, "cost function", self._cost, dict(outcome.readings))
+            return evaluate(outcome, self.experiment.objective)
+        except (ShotFault, ValueError) as error:
+            if _is_out_of_memory(error):
+                raise
+            outcome.note = str(error)
+            return result_of(outcome, ShotStatus.FAILED)
+
+    def _call(self, outcome: Outcome, what: str, code: Callable[..., Any], *given: Any) -> None:
+        try:
+            returned = code(*given)
+        except BadShot as error:
+            outcome.bad, outcome.note = True, str(error)[:1000]
+        except NotReady as error:
+            outcome.retake, outcome.note = True, str(error)[:1000]
+        except (ShotFault, JobError):
+            raise
+        except (Exception, SystemExit) as error:
+            traceback.print_exc()
+            raise ShotFault(f"the {what} raised {describe(error)}") from error
+        else:
+            # A shot function need return nothing when the file declares the readings.
+            if returned is not None or code is self._cost or not self.experiment.shot.read:
+                outcome.absorb(returned)
+        self.context.checkpoint()
+
+    def _check_interlocks(self, names: list[str]) -> None:
+        if names:
+            with self.context.allowing("interlocks", 2 * self.experiment.io_allowance):
+                check_interlocks(self.instruments, names)
+
+    def _load(self) -> None:
+        experiment, function = self.experiment, self.experiment.objective.function
+        with self.context.allowing("load", LOADING_ALLOWANCE):
+            self._acquire = load_acquire(
+                experiment, lambda values: Instruments(self.bring_up, values, self._read_from)
+            )
+            self._cost = load_function(function, experiment.folder) if function else None
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or isinstance(error.__cause__, MemoryError)

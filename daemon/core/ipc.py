@@ -1,0 +1,234 @@
+"""Every message between the daemon and its three children."""
+
+from enum import StrEnum, auto
+from typing import Any
+
+from msgspec import Struct
+
+from shotloop.daemon.core.records import Readings, ShotRequest, ShotResult, Values
+from shotloop.daemon.core.results import Best
+
+
+class Message(Struct, tag=True):
+    pass
+
+
+class Hello(Message):
+    """A child's first message on each of its sockets."""
+
+
+class Crashed(Message):
+    """A child's last message: why it cannot go on."""
+
+    message: str
+
+
+# The apparatus does one job at a time, and ends each with one of `JobEnd`.
+
+
+class Configure(Message):
+    """The experiment file's text, and the folder that its paths start from."""
+
+    text: str
+    folder: str
+
+
+class JobMessage(Message, kw_only=True):
+    job: int = 0
+
+
+class Connect(JobMessage):
+    """Load the user's code, reach every instrument and read the knobs. This moves nothing."""
+
+    identities: dict[str, str]
+    """What the instruments must answer as, where that is known."""
+
+
+class Fire(JobMessage):
+    number: int
+    values: Values
+    despite_wait: bool = False
+    """Fire though a `wait` interlock objects, to take the rig back to a good setting."""
+
+
+class Move(JobMessage):
+    values: Values
+    until_ready: bool = False
+    """Then read the `wait` interlocks."""
+
+
+class MakeSafe(JobMessage):
+    values: Values
+    """Where the knobs with no safe value go."""
+    instruments: list[str]
+
+
+class Stage(JobMessage):
+    """The job has reached a stage, which may take this long."""
+
+    name: str
+    seconds: float
+
+
+class ReadingsTaken(JobMessage):
+    readings: Readings
+
+
+class Identified(JobMessage):
+    identities: dict[str, str]
+    starts: Values
+    """Where each knob with no `start` stands."""
+    at_safe: list[str]
+
+
+class Measured(JobMessage):
+    result: ShotResult
+    started: float
+    finished: float
+
+
+class Arrived(JobMessage):
+    read_back: dict[str, Any]
+
+
+class SafeReport(JobMessage):
+    read_back: dict[str, Any] = {}
+    """By instrument.quantity."""
+    failures: dict[str, str] = {}
+    """By instrument."""
+    before: Values = {}
+    """Knobs that were found away from their safe value, fit to be a later run's start."""
+    hung: bool = False
+    """A thread is stuck inside a driver, so the process should be replaced."""
+
+
+class Failure(StrEnum):
+    FAULT = auto()  # worth another try
+    NOT_READY = auto()  # the user's code says so
+    WAIT = auto()  # a `wait` interlock objects
+    HALT = auto()  # a halting interlock has tripped
+    DISTURBED = auto()  # somebody else moved a knob
+    CHANGED = auto()  # an instrument's set-up no longer holds
+    REPLACED = auto()  # another instrument answers at its address
+    UNATTENDED = auto()  # the daemon fell silent
+    INTERRUPTED = auto()
+
+
+class JobFailed(JobMessage):
+    failure: Failure
+    stage: str
+    message: str
+    instrument: str = ""
+    readings: Readings = {}
+    moved: bool = False
+    """The knobs had been sent to the job's setting."""
+    fatal: bool = False
+    """The process is of no further use."""
+
+
+Job = Connect | Fire | Move | MakeSafe
+JobEnd = Identified | Measured | Arrived | SafeReport | JobFailed
+
+# The apparatus's guard has a socket of its own, so that no job can keep it from listening.
+
+
+class Heartbeat(Message):
+    """The daemon's main loop is turning. The guard answers in kind."""
+
+
+class Interrupt(JobMessage):
+    pass
+
+
+class WentSafe(Message):
+    """The guard has stopped the job and begun the safe ramp, unasked."""
+
+    failure: Failure
+    message: str
+
+
+class Reconnected(Message):
+    instrument: str
+
+
+ToApparatus = Configure | Job
+ToGuard = Heartbeat | Interrupt
+FromApparatus = Stage | ReadingsTaken | JobEnd | Heartbeat | WentSafe | Reconnected
+
+# The trainer reads the shots from the journal, and ends each round of work with `Idle`.
+
+
+class Train(Message):
+    """Build an optimiser for the run in this journal."""
+
+    journal: str
+    wait_for_model: bool
+    cautious: bool
+    """The experiment has interlocks, so box-wide scouting is off unless it is asked for."""
+
+
+class Update(Message):
+    """The journal has new records."""
+
+
+class Withdraw(Message):
+    """The daemon will never fire this proposal."""
+
+    proposal: str
+
+
+class Stop(Message):
+    pass
+
+
+class TrainerMessage(Message, kw_only=True):
+    run: str = ""
+    epoch: int = 0
+
+
+class Proposed(TrainerMessage):
+    request: ShotRequest
+    more_soon: bool
+    """The next proposal needs no fit, and so is worth waiting for."""
+
+
+class Estimate(TrainerMessage):
+    best: Best | None
+    rows: int
+    """The rows of the log that the trainer has read."""
+    seen: int
+
+
+class Notice(TrainerMessage):
+    message: str
+
+
+class Idle(TrainerMessage):
+    exhausted: bool
+
+
+ToTrainer = Train | Update | Withdraw | Stop
+FromTrainer = Proposed | Estimate | Notice | Idle | Crashed
+
+# The streamer
+
+
+class Stream(Message):
+    """Follow the journal into the log; with `seal`, to its end, and close the log."""
+
+    journal: str
+    log: str
+    seal: bool
+
+
+class Opened(Message):
+    log: str
+
+
+class Sealed(Message):
+    log: str
+    written: int
+    """The id of the journal's last record that it holds."""
+
+
+FromStreamer = Opened | Sealed | Crashed

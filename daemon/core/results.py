@@ -1,0 +1,67 @@
+"""What a run comes to: its best setting, the confirmation, and how the apparatus was left."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from shotloop.daemon.core.enums import Basis, EndCause, Verdict
+
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Best:
+    """The setting to keep. None stands for a figure that is not known."""
+
+    values: Values
+    cost: float | None
+    uncertainty: float | None
+    basis: Basis
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """The confirmation's shots at one setting: their mean cost and its standard error."""
+
+    values: Values
+    cost: float | None
+    uncertainty: float | None
+    repeats: int
+    bad: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The confirmation's judgement of the best setting against the start."""
+
+    best: Repeats
+    start: Repeats
+    verdict: Verdict
+    message: str
+
+
+@dataclass(frozen=True)
+class FinalState:
+    """How the apparatus was left."""
+
+    safe: bool
+    """Safe values are declared, and every one was applied and, if it can be, read back."""
+    read_back: dict[str, Any] = field(default_factory=dict)
+    """By instrument.quantity."""
+    failures: dict[str, str] = field(default_factory=dict)
+    """By instrument."""
+    message: str = ""
+    missed: str = ""
+    """Why the knobs are not at the best setting, where the run was to leave them."""
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """The last word on a run: the `ended` event."""
+
+    cause: EndCause
+    reason: str
+    shots: int
+    best: Best | None
+    start: Values
+    confirmation: Comparison | None
+    parked: FinalState | None

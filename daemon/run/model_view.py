@@ -1,0 +1,112 @@
+"""What the trainer has said of a run. It is not journalled, as a new trainer says it again."""
+
+from collections import deque
+from dataclasses import replace
+
+from shotloop.daemon.core import ipc
+from shotloop.daemon.core.enums import Basis
+from shotloop.daemon.core.observation import known
+from shotloop.daemon.core.records import ShotRequest, Values
+from shotloop.daemon.core.results import Best
+from shotloop.daemon.run.outbox import Outbox
+from shotloop.daemon.run.state import RunState
+
+# How long a proposal that needs no model, or the last word on the best setting, is waited for.
+PATIENCE = 3.0
+
+
+class ModelView:
+    """The waiting proposals, and the best setting so far."""
+
+    def __init__(self, state: RunState, outbox: Outbox) -> None:
+        self._state, self._outbox = state, outbox
+        self.proposals: deque[ShotRequest] = deque()
+        self.exhausted = False
+        self.trainer_is_well = True
+        self.was_late = False
+        """The last shot of the search was a fallback."""
+        self.seen = 0
+        self._estimate: Best | None = None
+        self._rows: int | None = None
+        self._more_soon = True
+        self._waiting_since: float | None = None
+
+    @property
+    def has_spoken(self) -> bool:
+        return self._rows is not None
+
+    @property
+    def is_current(self) -> bool:
+        return self._rows == self._state.stats.rows
+
+    def handle(self, message: ipc.Proposed | ipc.Estimate | ipc.Idle) -> str:
+        """Returns what is wrong with the message, if anything."""
+        match message:
+            case ipc.Estimate():
+                self._estimate, self._rows, self.seen = message.best, message.rows, message.seen
+            case ipc.Idle():
+                self.exhausted = message.exhausted
+            case ipc.Proposed(request=request):
+                self._more_soon, space = message.more_soon, self._state.space
+                if broken := space.violations(request.values):
+                    self.withdraw(request)
+                    return "; ".join(broken)
+                self.proposals.append(replace(request, values=space.snap(request.values)))
+        return ""
+
+    def reset(self, *, distrust: bool = False) -> None:
+        """A new optimiser is being built. With `distrust`, the old one knew discarded shots."""
+        self.proposals.clear()
+        self.exhausted, self._rows = False, None
+        if distrust or (self._estimate and not self._state.allows(self._estimate.values)):
+            self._estimate = None
+
+    def withdraw(self, request: ShotRequest) -> None:
+        if request.proposal:
+            self._outbox.to_trainer.append(ipc.Withdraw(request.proposal))
+
+    def pop(self) -> ShotRequest:
+        self._waiting_since, self.was_late = None, False
+        return self.proposals.popleft()
+
+    def is_worth_waiting_for(self) -> bool:
+        """Whether a proposal that needs no fit is about to come."""
+        self._more_soon = self._more_soon and self.be_patient()
+        return self._more_soon
+
+    def be_patient(self) -> bool:
+        """True for a short while, for an answer that the trainer should have at once."""
+        clock = self._outbox.clock
+        if self._waiting_since is None:
+            self._waiting_since = clock.now
+        if self.trainer_is_well and not clock.reached(self._waiting_since + PATIENCE):
+            return True
+        self._waiting_since = None
+        return False
+
+    def fall_back(self) -> Values:
+        """No proposal is ready. Returns the setting near which to fire instead."""
+        self._more_soon, self.was_late = False, True
+        lowest = self._state.stats.lowest
+        # Without a model's guidance, following each new low still goes downhill.
+        if lowest and lowest.row >= (self._rows or 0):
+            return lowest.shot.values
+        return self.best_values()
+
+    def best(self, *, final: bool = False) -> Best | None:
+        """The model's estimate, unless it has missed a shot that did better.
+
+        It usually catches up within a few shots, which only a final answer cannot wait for.
+        """
+        stats, estimate, rows = self._state.stats, self._estimate, self._rows
+        if (lowest := stats.lowest) is None:
+            return estimate
+        behind = final or (rows is not None and stats.rows - rows > max(5, rows / 4))
+        missed = behind and lowest.row >= (rows or 0)
+        if estimate and not (missed and (estimate.cost is None or lowest.cost < estimate.cost)):
+            return estimate
+        return Best(lowest.shot.values, lowest.cost, known(lowest.shot.uncertainty), Basis.MEASURED)
+
+    def best_values(self, *, final: bool = False) -> Values:
+        best = self.best(final=final)
+        return self._state.within_limits(best.values if best else None)

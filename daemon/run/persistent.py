@@ -1,0 +1,40 @@
+"""What a data folder remembers from one run to the next. It is stored as memory.json."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from shotloop.daemon.core.records import Position, Values
+from shotloop.daemon.core.results import RunResult
+
+
+@dataclass(frozen=True)
+class PreviousBest:
+    log: str
+    best: Values
+
+
+@dataclass
+class LatestRun:
+    log: str
+    fingerprint: str
+    """Of its experiment file, since two experiments may share a folder."""
+    result: RunResult | None = None
+    is_open: bool = True
+    """Its journal must still exist."""
+
+
+@dataclass
+class PersistentState:
+    """The state that outlasts a run's journal. A new field needs a default."""
+
+    next_shot: int = 0
+    starts: Values = field(default_factory=dict)
+    """Where knobs stood before we made them safe."""
+    queue: list[dict[str, Any]] = field(default_factory=list)
+    follows_queue: bool = True
+    """A queue that was left behind, or cut short, waits for a person to start it."""
+    previous: PreviousBest | None = None
+    """Of the last run that found a best setting."""
+    latest: LatestRun | None = None
+    position: Position = field(default_factory=Position)
+    """Where the last run left the knobs that no instrument of ours drives."""

@@ -1,0 +1,103 @@
+"""Decides which setting comes next, within the limits."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.core.enums import PAUSE_SOURCES, Source
+from shotloop.daemon.core.records import Cancelled, Queued, Record, ShotRequest, Values
+from shotloop.daemon.run.model_view import ModelView
+from shotloop.daemon.run.state import RunState
+
+
+class ShotScheduler:
+    """Chooses a request in each phase of a run. A queued one leaves the queue when it is issued."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        state: RunState,
+        model: ModelView,
+        record: Callable[[Record], None],
+    ) -> None:
+        self._experiment, self._state, self._model, self._record = experiment, state, model, record
+        self._rng = np.random.default_rng(state.header.seed)
+        self._has_step_limits = bool(np.isfinite(state.whole_space.max_step).any())
+
+    def in_search(self, reference: Values | None) -> ShotRequest | None:
+        """A queued shot, a reference shot, a proposal or a fallback; None to await the model."""
+        state, model, shot = self._state, self._model, self._experiment.shot
+        if state.queue:
+            return state.queue[0]
+        if reference and Source.REFERENCE not in self._promised():
+            return ShotRequest(reference, Source.REFERENCE)
+        if model.proposals:
+            request = model.pop()
+        elif self._experiment.optimizer.wait_for_model or (
+            not shot.external and model.is_worth_waiting_for()
+        ):
+            return None
+        else:
+            request = self._fallback()
+        for _ in range(shot.repeats - 1 if request.source != Source.APPROACH else 0):
+            self._record(Queued(ShotRequest(request.values, Source.REPEAT)))
+        return request
+
+    def in_confirmation(self, reference: Values | None) -> ShotRequest | None:
+        state, promised = self._state, self._promised()
+        assert state.confirmation is not None
+        if state.queue:
+            return state.queue[0]
+        if reference and Source.REFERENCE not in promised:
+            return ShotRequest(reference, Source.REFERENCE)
+        source = state.confirmation.next_source(promised)
+        return ShotRequest(state.confirmation.settings[source], source) if source else None
+
+    def queued_in_pause(self) -> ShotRequest | None:
+        allowed = (Source.MANUAL, *PAUSE_SOURCES)
+        return next((request for request in self._state.queue if request.source in allowed), None)
+
+    def within_reach(self, request: ShotRequest) -> ShotRequest:
+        """The request, or a shot on the way to it if it is more than the largest step away."""
+        position = self._state.position
+        if position.sent is None or not self._has_step_limits:
+            return request
+        if position.unsure and request.values not in (position.sent, position.fired):
+            values = position.fired or position.sent
+        else:
+            values = self._state.space.toward(position.sent, request.values)
+            if values == request.values:
+                return request
+            if values == position.sent:
+                # No step leads nearer.
+                self._record(Cancelled(request))
+                self._model.withdraw(request)
+                return ShotRequest(values, Source.APPROACH)
+        if request not in self._state.queue:
+            self._record(Queued(request, first=True))
+        return ShotRequest(values, Source.APPROACH)
+
+    def steps_between(self, first: Values, second: Values) -> int:
+        if not self._has_step_limits:
+            return 1
+        space = self._state.space
+        steps = np.abs(space.vector(first) - space.vector(second)) / space.max_step
+        return max(1, math.ceil(steps.max()))
+
+    def _fallback(self) -> ShotRequest:
+        """The start, or later a small step from the best setting."""
+        state, centre = self._state, self._model.fall_back()
+        if state.position.sent is None or state.last_number is None:
+            return ShotRequest(state.space.start, Source.START)
+        values = state.space.near(centre, self._rng)
+        if self._has_step_limits:
+            values = state.space.toward(state.position.sent, values)
+            # Just after steering, the new limits may be more than a step away.
+            if not state.allows(values):
+                return ShotRequest(values, Source.APPROACH)
+        return ShotRequest(values, Source.FALLBACK)
+
+    def _promised(self) -> list[str]:
+        return [shot.request.source for shot in self._state.pending.values()]

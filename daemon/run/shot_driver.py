@@ -1,0 +1,179 @@
+"""Takes one run's shots on our own apparatus: connects, fires, backs off and waits."""
+
+import math
+from dataclasses import replace
+
+from shotloop.daemon.config.parameters import space_from
+from shotloop.daemon.core import ipc
+from shotloop.daemon.core.enums import EndCause, PauseCause, ShotStatus, Source
+from shotloop.daemon.core.ipc import Failure
+from shotloop.daemon.core.records import Cancelled, Readings, ReadingsKept, ShotRequest, ShotResult
+from shotloop.daemon.run.apparatus_states import Trigger
+from shotloop.daemon.run.jobs import Jobs
+from shotloop.daemon.run.run import Run
+from shotloop.daemon.run.state import PendingShot
+
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.05, 5.0
+CHECK_EVERY = 0.5
+ALERT_AFTER_WAITING = 300.0
+ANALYSIS_ALLOWANCE = 300.0
+# Most cost functions return before their readings are worth a commit of their own.
+KEEP_READINGS_AFTER = 0.05
+TRIPS_OF_A_BAD_SETTING = 2
+
+
+class ShotDriver:
+    """Makes the jobs of a run, and turns their ends into its records."""
+
+    def __init__(self, run: Run, jobs: Jobs) -> None:
+        self.run, self.experiment, self.clock, self._jobs = run, run.experiment, run.clock, jobs
+        self.blocked = ""
+        """Why the apparatus is not ready."""
+        self._shot: PendingShot | None = None
+        self._retreating = self._owes_retreat = self._accepts_others = False
+        self._setbacks = 0
+        self._next_try = -math.inf
+        self._keep_readings_at = self._alert_at = math.inf
+
+    def connect_job(self) -> ipc.Connect | None:
+        if not self.run.may_move_knobs or not self.clock.reached(self._next_try):
+            return None
+        return ipc.Connect({} if self._accepts_others else self.run.state.header.instruments)
+
+    def next_job(self, *, waiting: bool) -> ipc.Fire | ipc.Move | None:
+        """A shot; or while a `wait` interlock objects, a look at it from the last good setting."""
+        run, state = self.run, self.run.state
+        if self.blocked and run.out_of_time:
+            run.end(EndCause.FINISHED, f"the time ran out while waiting: {self.blocked}")
+        if self.clock.reached(self._alert_at):
+            self._alert_at = math.inf
+            message = f"still waiting after five minutes: {self.blocked}"
+            run.emit_event("waiting", message, alert=True)
+        if state.ending or not self.clock.reached(self._next_try):
+            return None
+        self._retreating = waiting and not state.pause and self._owes_retreat
+        if waiting and not state.pause:
+            rest, self._owes_retreat = state.within_limits(state.last_good), False
+            if not self._retreating:
+                return ipc.Move(rest, until_ready=True)
+            self._shot = run.issue(run.scheduler.within_reach(ShotRequest(rest, Source.RECOVERY)))
+        else:
+            self._shot = run.take()
+        shot = self._shot
+        return ipc.Fire(shot.number, shot.request.values, self._retreating) if shot else None
+
+    def resumed(self) -> None:
+        """A person has seen to it, so earlier setbacks no longer count."""
+        self._setbacks, self._next_try = 0, -math.inf
+
+    def readings_taken(self, readings: Readings) -> None:
+        if self._shot:
+            self._shot = replace(self._shot, readings=readings)
+            self._keep_readings_at = self.clock.now + KEEP_READINGS_AFTER
+            self._jobs.allow("analysis", self.experiment.shot.timeout or ANALYSIS_ALLOWANCE)
+
+    def keep_readings(self) -> None:
+        if self._shot and self.clock.reached(self._keep_readings_at):
+            self._keep_readings_at = math.inf
+            self.run.record(ReadingsKept(self._shot.number, self._shot.readings))
+
+    def job_ended(self, end: ipc.JobEnd, *, connecting: bool) -> Trigger:
+        shot, self._shot, self._keep_readings_at = self._shot, None, math.inf
+        if isinstance(end, ipc.Identified):
+            return Trigger.DONE if self._connected(end) else Trigger.FAILED
+        if not isinstance(end, ipc.JobFailed):
+            self._setbacks = 0
+            self._unblock()
+            if shot and isinstance(end, ipc.Measured):
+                self.run.complete(shot, end.result, (end.started, end.finished))
+            return Trigger.DONE
+        self._accepts_others |= end.failure is Failure.REPLACED
+        self._back_off()
+        if shot:
+            self._shot_failed(replace(shot, readings=end.readings or shot.readings), end)
+        if connecting:
+            # In mid-run an instrument that is away gets as many tries as its shots would.
+            rules, in_mid_run = self.experiment.shot, self.run.state.last_number is not None
+            tries = (rules.retries + 1) * (rules.max_failures if in_mid_run else 1)
+            if end.failure is Failure.FAULT and self._setbacks >= tries:
+                self.run.pause(PauseCause.FAILURE, end.message)
+            return Trigger.FAILED
+        if end.failure in (Failure.WAIT, Failure.NOT_READY):
+            self._block(end.message)
+        if end.failure is not Failure.WAIT:
+            return Trigger.FAILED
+        if not self.run.state.pause:
+            self._next_try = self.clock.now + (0 if shot else CHECK_EVERY)
+        return Trigger.BLOCKED
+
+    def _connected(self, found: ipc.Identified) -> bool:
+        run, state = self.run, self.run.state
+        parameters = state.header.parameters
+        if not state.connected:
+            remembered = run.persistent.starts
+            starts = found.starts | {k: remembered[k] for k in found.at_safe if k in remembered}
+            parameters = {
+                k: ({"start": starts[k]} if k in starts else {}) | v for k, v in parameters.items()
+            }
+            try:
+                state.settings.narrow(space_from(parameters, state.header.constraints))
+            except ValueError as error:
+                advice = "give `start` in the experiment file, or move the knob and resume"
+                why = f"cannot start from the present setting: {error}; {advice}"
+                run.pause(PauseCause.FAILURE, why)
+                return False
+            remembered |= {k: v for k, v in starts.items() if k in self.experiment.safe_values}
+            run.outbox.save_persistent = True
+        header = replace(state.header, parameters=parameters, instruments=found.identities)
+        if header != state.header:
+            run.record(header)
+        self._accepts_others, self._setbacks = False, 0
+        run.connect("the apparatus is ready")
+        return True
+
+    def _shot_failed(self, shot: PendingShot, end: ipc.JobFailed) -> None:
+        run, request, failure = self.run, shot.request, end.failure
+        if end.stage == "analysis" and failure is not Failure.NOT_READY:
+            why = f"the cost function did not finish: {end.message}"
+            run.complete_as_failed(shot, why, shot.readings)
+            return
+        if failure is Failure.WAIT and end.moved and not self._retreating:
+            # Only a shot can take back a knob that no instrument of ours drives.
+            self._owes_retreat = not all(p.sets for p in self.experiment.parameters.values())
+            request = replace(request, trips=request.trips + 1)
+            if request.trips >= TRIPS_OF_A_BAD_SETTING:
+                self._complete_as_bad(shot, end.message)
+                return
+        # Exchange files carry no shot number, so a late answer would pass for the retake's.
+        files = failure is Failure.FAULT and self.experiment.shot.files
+        if self._retreating:
+            pass
+        elif failure is not Failure.FAULT or files:
+            run.retake(request)
+        elif not run.retry(request):
+            run.complete_as_failed(shot, end.message, shot.readings)
+        run.abandon(shot, end.stage, end.message, end.instrument)
+        if files:
+            run.pause(PauseCause.FAILURE, end.message)
+
+    def _complete_as_bad(self, shot: PendingShot, why: str) -> None:
+        run, note = self.run, f"it tripped twice: {why}"
+        for request in [each for each in run.state.queue if each.values == shot.request.values]:
+            run.record(Cancelled(request))
+        run.complete(shot, ShotResult(ShotStatus.BAD, note=note, readings=shot.readings))
+
+    def _back_off(self) -> None:
+        delay = FIRST_BACKOFF * 2 ** min(self._setbacks, 20)
+        self._next_try = self.clock.now + min(delay, LONGEST_BACKOFF)
+        self._setbacks += 1
+
+    def _block(self, why: str) -> None:
+        if not self.blocked:
+            self.run.emit_event("waiting", why)
+            self._alert_at = self.clock.now + ALERT_AFTER_WAITING
+        self.blocked = why
+
+    def _unblock(self) -> None:
+        if self.blocked:
+            self.blocked, self._alert_at = "", math.inf
+            self.run.emit_event("ready", "the apparatus is ready again")

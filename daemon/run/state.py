@@ -1,0 +1,180 @@
+"""A run as its records tell it. Live or restored from the journal, `apply` alone changes it."""
+
+from collections import OrderedDict, deque
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from shotloop.daemon.config.experiment import StopSpec
+from shotloop.daemon.config.parameters import space_from
+from shotloop.daemon.core import records as r
+from shotloop.daemon.core.enums import ShotStatus, Source
+from shotloop.daemon.core.observation import is_training_data, known
+from shotloop.daemon.core.records import Position, Readings, Record, Shot, ShotRequest, Values
+from shotloop.daemon.core.results import RunResult
+from shotloop.daemon.run.confirmation import Confirmation
+from shotloop.daemon.run.stats import RunStats
+
+REMEMBERED_SHOTS = 10_000
+# The stage of an attempt whose result may still come.
+EXPIRED = "expired"
+
+_CHANGES_OF_STATE = ("started", "pausing", "paused", "resumed", "ending", "ended")
+
+
+@dataclass(frozen=True)
+class PendingShot:
+    """A shot that has been issued and has no result yet."""
+
+    number: int
+    request: ShotRequest
+    started: float
+    """Unix seconds."""
+    issued: float
+    """Seconds of the run."""
+    ask_id: Any = None
+    readings: Readings = field(default_factory=dict)
+
+
+class Told(NamedTuple):
+    """What became of a shot. One that was retaken has no status."""
+
+    status: ShotStatus | None
+    cost: float | None
+
+
+class RunState:
+    """All of a run that a restart must bring back."""
+
+    def __init__(self, header: r.Header) -> None:
+        self.header = header
+        self.whole_space = self.space = space_from(header.parameters, header.constraints)
+        """The file's limits, and those narrowed by steering."""
+        self.settings, self.rules = r.RunSettings("", {}, {}), StopSpec()
+        self.stats = RunStats()
+        self.queue: deque[ShotRequest] = deque()
+        """Retakes, repeats and manual shots. They go before any proposal."""
+        self.pending: dict[int, PendingShot] = {}
+        self.overdue: OrderedDict[int, PendingShot] = OrderedDict()
+        """Shots that we gave up waiting for. A late result is still kept."""
+        self.told: OrderedDict[int, Told] = OrderedDict()
+        self.last_number: int | None = None
+        self.position = Position()
+        self.last_good: Values | None = None
+        self.reading_names: set[str] = set()
+        self.connected = self.stop_requested = False
+        self.confirmation: Confirmation | None = None
+        self.pause: r.Paused | None = None
+        self.ending: r.Ending | None = None
+        self.result: RunResult | None = None
+        self.since = header.created
+        self.last_shot: float | None = None
+        self._clock_jumps = 0.0
+
+    def seconds_at(self, wall: float) -> float:
+        """The run's own time, which setting the computer's clock does not change."""
+        return wall - self.header.created - self._clock_jumps
+
+    def allows(self, values: Values) -> bool:
+        return not self.space.violations(values)
+
+    def within_limits(self, values: Values | None) -> Values:
+        """A setting as the limits now allow it, or the start for none."""
+        if values is None:
+            return self.space.start
+        return values if self.allows(values) else self.space.nearest(values)
+
+    def trains(self, shot: Shot) -> bool:
+        return is_training_data(shot, self.settings.discarded)
+
+    def apply(self, record: Record) -> None:
+        match record:
+            case r.ShotIssued(number, request, started, ask_id):
+                issued = self.seconds_at(started)
+                self.pending[number] = PendingShot(number, request, started, issued, ask_id)
+                self.position = Position(request.values, self.position.fired)
+                self.last_number = max(self.last_number or 0, number)
+                self._unqueue(request)
+            case Shot():
+                self._apply_shot(record)
+            case r.Attempt():
+                self._apply_attempt(record)
+            case r.Event(time, kind):
+                self.since = time if kind in _CHANGES_OF_STATE else self.since
+            case r.Queued(request, first):
+                self.queue.appendleft(request) if first else self.queue.append(request)
+            case r.Cancelled(request):
+                self._unqueue(request)
+            case r.ReadingsKept(number, readings):
+                self.pending[number] = replace(self.pending[number], readings=readings)
+            case Position():
+                self.position = record
+            case r.Header():
+                self.header = record
+                self.whole_space = space_from(record.parameters, record.constraints)
+                self.space = self.settings.narrow(self.whole_space)
+            case r.RunSettings():
+                self._apply_settings(record)
+            case r.Connected():
+                self.connected = True
+            case r.Paused():
+                self.pause = record
+            case r.Resumed():
+                self.pause = None
+                self.stats.restart()
+            case r.StopRequested():
+                self.stop_requested = True
+            case r.ConfirmationBegun():
+                self.confirmation = Confirmation(record, self.last_number or 0)
+                self.queue = deque(item for item in self.queue if item.source == Source.MANUAL)
+            case r.ConfirmationDropped():
+                self.confirmation = None
+            case r.ClockJumped(seconds):
+                self._clock_jumps += seconds
+            case r.Ending():
+                self.ending = record
+            case RunResult():
+                self.result = record
+
+    def _apply_shot(self, shot: Shot) -> None:
+        self._settle(shot.number, Told(shot.status, known(shot.cost)))
+        if shot.status is not ShotStatus.FAILED:
+            self.position = Position(self.position.sent, shot.values)
+        if shot.status is ShotStatus.OK:
+            self.last_good = shot.values
+        self.last_shot = shot.finished
+        self.reading_names.update(shot.readings)
+        self.stats.count(shot, self.seconds_at(shot.finished), trains=self.trains(shot))
+        if self.confirmation and self.trains(shot):
+            self.confirmation.add(shot)
+
+    def _apply_attempt(self, attempt: r.Attempt) -> None:
+        if attempt.stage == EXPIRED:
+            _remember(self.overdue, attempt.number, self.pending.pop(attempt.number))
+        else:
+            # A failed shot's last attempt is logged after its row.
+            self._settle(attempt.number, self.told.get(attempt.number, Told(None, None)))
+            self.stats.count_attempt(attempt)
+
+    def _settle(self, number: int, told: Told) -> None:
+        self.pending.pop(number, None)
+        self.overdue.pop(number, None)
+        self.position = Position(self.position.sent, self.position.fired, not self.pending)
+        _remember(self.told, number, told)
+
+    def _apply_settings(self, settings: r.RunSettings) -> None:
+        self.settings, self.rules = settings, StopSpec(**settings.stop)
+        self.space = settings.narrow(self.whole_space)
+        self.queue = deque(request for request in self.queue if self.allows(request.values))
+        self.stats.choose_lowest(lambda shot: self.trains(shot) and self.allows(shot.values))
+        if self.confirmation:
+            self.confirmation.restrict(self.trains, self.allows)
+
+    def _unqueue(self, request: ShotRequest) -> None:
+        if request in self.queue:
+            self.queue.remove(request)
+
+
+def _remember(recent: OrderedDict[int, Any], number: int, value: object) -> None:
+    recent[number] = value
+    if len(recent) > REMEMBERED_SHOTS:
+        recent.popitem(last=False)

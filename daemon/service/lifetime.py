@@ -1,0 +1,76 @@
+"""Opens a daemon, and sees that the hardware is safe if an earlier one or this one fails."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+
+import zmq
+
+from shotloop.daemon.apparatus.hardware_record import HardwareRecord
+from shotloop.daemon.bus.access import bind_bus
+from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.core import platform
+from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.locks import InUse, lock_data_folder, lock_instruments
+from shotloop.daemon.service.daemon import Daemon
+from shotloop.daemon.service.supervisor import Supervisor
+
+logger = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def open_daemon(experiment: Experiment) -> Iterator[Daemon]:
+    """Take the data folder, the instruments and the bus, and start the children."""
+    settings = experiment.daemon
+    keys = experiment.path(settings.keys) if settings.keys else None
+    record = HardwareRecord.of(experiment.file or experiment.data_folder)
+    platform.raise_descriptor_limit()
+    orphans = []
+    try:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(lock_data_folder(experiment.data_folder))
+            if not record.is_of(experiment):
+                # The file has been edited, and may no longer name what was left on.
+                _make_safe_if_left_on(record)
+            stack.enter_context(lock_instruments(experiment.addresses))
+            if experiment.instruments:
+                record.store(experiment)
+            context = stack.enter_context(zmq.Context())
+            bus = stack.enter_context(
+                bind_bus(context, settings.bus, keys=keys, allow=settings.allow)
+            )
+            supervisor = stack.enter_context(contextlib.closing(Supervisor(context)))
+            daemon = Daemon(experiment, bus, supervisor, record)
+            stack.enter_context(platform.noting_signals(daemon.note_signal))
+            try:
+                yield daemon
+            except BaseException:
+                # Nothing of the main loop can be relied on, so the apparatus is left to itself.
+                orphans = daemon.apparatus.child.abandon() if daemon.apparatus else []
+                raise
+            if (controller := daemon.manager.controller) and not controller.whereabouts.failures:
+                # It is safe, or was left at its best setting on purpose.
+                record.mark(energised=False)
+    except BaseException:
+        with platform.noting_signals(lambda: None):
+            for orphan in orphans:
+                orphan.wait()
+            _make_safe_if_left_on(record)
+        raise
+
+
+def _make_safe_if_left_on(record: HardwareRecord) -> None:
+    if not record.energised:
+        return
+    from shotloop.daemon.apparatus.safe_state import make_safe_unaided
+
+    try:
+        experiment = record.experiment()
+        assert experiment is not None
+        failures = make_safe_unaided(experiment, record, lambda _: record.energised).failures
+    except InUse:
+        return
+    except InputError as error:
+        failures = {"": str(error)}
+    for why in failures.values():
+        logger.critical("the apparatus is NOT known to be at its safe values: %s", why)

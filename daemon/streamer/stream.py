@@ -1,0 +1,68 @@
+"""Keeps a log level with its journal."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from shotloop.daemon.core.records import Header
+from shotloop.daemon.log.journal import Journal
+from shotloop.daemon.log.layout import TABLES, Layout
+from shotloop.daemon.log.reader import LogError, open_log
+from shotloop.daemon.log.writer import LogWriter
+
+_LOGGED = [table.record for table in TABLES]
+
+
+class LogStream:
+    """Writes a journal's log afresh, and then appends what is committed."""
+
+    def __init__(self, journal: Path, log: Path) -> None:
+        self.journal, self.path = Journal(journal), log
+        self.written = logged = 0
+        with suppress(LogError), open_log(log) as earlier:
+            logged = len(earlier)
+        self._writer = self._rebuild(None, logged)
+
+    def catch_up(self) -> None:
+        before = self.written
+        if not self._writer.is_in_place:
+            self._writer = self._rebuild(self._writer, self._writer.shots)
+        for last, records in self.journal.batches(self.written, kinds=(Header, *_LOGGED)):
+            new_header = any(isinstance(record, Header) for record in records)
+            if new_header or self._writer.layout.fit(records):
+                self._writer = self._rebuild(self._writer, self._writer.shots)
+                break
+            self._writer.append(records)
+            self.written = last
+        if self.written != before:
+            self.journal.checkpoint()
+
+    def seal(self) -> None:
+        """Close the log, and prove that the journal is no longer needed for what it holds."""
+        self.catch_up()
+        while self.written < self.journal.last_id:
+            self.catch_up()
+        self._writer.close()
+        self._writer.verify()
+        self.journal.close()
+
+    def _rebuild(self, old: LogWriter | None, logged: int) -> LogWriter:
+        """SWMR can add no dataset, and a crashed file is not to be trusted: write a new one.
+
+        It takes the place of one with `logged` shots only if it has as many.
+        """
+        self.written = self.journal.last_id
+        header = self.journal.latest(Header)
+        if header is None:
+            raise OSError(f"{self.journal.path} has lost its header")
+        layout = Layout(header)
+        for _, records in self.journal.batches(end=self.written, kinds=_LOGGED):
+            layout.fit(records)
+        writer = LogWriter(self.path, layout)
+        for _, records in self.journal.batches(end=self.written, kinds=_LOGGED):
+            writer.append(records)
+        if writer.shots < logged:
+            raise OSError(f"the journal has lost shots that {self.path} holds; restart the daemon")
+        if old is not None:
+            old.close()
+        writer.publish(live=True)
+        return writer

@@ -1,0 +1,146 @@
+"""Teaches an optimiser one run's shots, and proposes ahead of them."""
+
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+
+from shotloop.daemon.config.parameters import space_from
+from shotloop.daemon.core import ipc
+from shotloop.daemon.core.enums import Basis, Source
+from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.observation import Observation, is_training_data, known
+from shotloop.daemon.core.records import (
+    Attempt,
+    Header,
+    Record,
+    RunSettings,
+    Shot,
+    ShotIssued,
+    ShotRequest,
+)
+from shotloop.daemon.core.results import Best
+from shotloop.daemon.log.journal import Journal
+from shotloop.optimizer import Optimizer, Proposal
+
+MOST_AHEAD = 16
+MODEL_FREE_AHEAD = 256
+
+
+class Trainer:
+    """An optimiser that follows a journal. A new one is built whenever the run is steered."""
+
+    def __init__(self, send: Callable[[ipc.Message], None], order: ipc.Train) -> None:
+        self._link, self._wait_for_model = send, order.wait_for_model
+        self._journal = Journal(Path(order.journal))
+        header, settings = self._journal.latest(Header), self._journal.latest(RunSettings)
+        assert header is not None and settings is not None
+        self._settings, self._run = settings, self._journal.path.stem
+        space = settings.narrow(space_from(header.parameters, header.constraints))
+        caution = {"scouting": False} if order.cautious and settings.strategy == "auto" else {}
+        options = caution | settings.options
+        self._optimizer = Optimizer(space, settings.strategy, header.seed, options=options)
+        self._read = 0
+        self._rows = self._seen = 0
+        self._reported: int | None = None
+        self._open: dict[str, Proposal] = {}
+        self._waiting: set[str] = set()
+        self._in_flight: dict[int, str | None] = {}
+        self._taken = self._burst = self._last_burst = 0
+        for path in settings.warm_start:
+            self._warm_start(Path(path), header)
+        self._catch_up()
+        self._taken = 0
+
+    def work(self) -> None:
+        """Bring the model up to date, top up the daemon's proposals, and report the best."""
+        self._catch_up()
+        if not (self._wait_for_model and self._in_flight):
+            self._propose()
+            self._report_best()
+        self._send(ipc.Idle(self._optimizer.exhausted))
+
+    def withdraw(self, name: str) -> None:
+        """The daemon will never fire this proposal."""
+        self._waiting.discard(name)
+        if proposal := self._open.pop(name, None):
+            self._optimizer.withdraw(proposal)
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _propose(self) -> None:
+        # Shots may come faster than fits, or in bursts. Then one fit must serve several.
+        ahead = min(MOST_AHEAD, max(1, self._taken, self._last_burst))
+        self._taken = 0
+        optimizer = self._optimizer
+        while not optimizer.exhausted and self._wants_proposal(ahead):
+            proposal, name = optimizer.ask(), secrets.token_hex(6)
+            self._open[name] = proposal
+            self._waiting.add(name)
+            request = ShotRequest(proposal.values, proposal.source, self._seen, name)
+            # After a grid's last point, word that it is complete comes soon too.
+            self._send(ipc.Proposed(request, optimizer.model_free or optimizer.exhausted))
+
+    def _wants_proposal(self, ahead: int) -> bool:
+        if self._wait_for_model:
+            return not self._open
+        return len(self._waiting) < (MODEL_FREE_AHEAD if self._optimizer.model_free else ahead)
+
+    def _report_best(self) -> None:
+        if self._reported != self._rows:
+            self._reported, best = self._rows, None
+            if found := self._optimizer.best():
+                best = Best(found.values, known(found.cost), known(found.uncertainty), Basis.MODEL)
+            self._send(ipc.Estimate(best, self._rows, self._seen))
+
+    def _send(self, message: ipc.TrainerMessage) -> None:
+        message.run, message.epoch = self._run, self._settings.epoch
+        self._link(message)
+
+    def _catch_up(self) -> None:
+        kinds = (ShotIssued, Attempt, Shot)
+        for last, records in self._journal.batches(self._read, kinds=kinds, traces=False):
+            self._read = last
+            for record in records:
+                self._follow(record)
+
+    def _follow(self, record: Record) -> None:
+        match record:
+            case ShotIssued(number, request):
+                name = self._in_flight[number] = request.proposal
+                self._waiting.discard(name or "")
+                if name or request.source == Source.FALLBACK:
+                    self._taken += 1
+                    self._burst += 1
+                if name not in self._open and not self._waiting:
+                    self._optimizer.moved_to(request.values)
+            case Attempt():
+                self._in_flight.pop(record.number, None)
+            case Shot():
+                self._rows += 1
+                self._last_burst, self._burst = self._burst or self._last_burst, 0
+                name = self._in_flight.pop(record.number, None) or ""
+                if is_training_data(record, self._settings.discarded):
+                    self._learn(Observation.of(record, self._run), self._open.pop(name, None))
+                else:
+                    self.withdraw(name)
+
+    def _learn(self, seen: Observation, proposal: Proposal | None = None) -> None:
+        self._seen += 1
+        # A run that waits for the model must repeat exactly, which clock times would not.
+        time = None if self._wait_for_model else seen.time
+        if proposal:
+            self._optimizer.tell(proposal, seen.cost, seen.uncertainty, time=time)
+        else:
+            self._optimizer.observe(seen.values, seen.cost, seen.uncertainty, time=time)
+
+    def _warm_start(self, path: Path, header: Header) -> None:
+        from shotloop.daemon.trainer.warm_start import earlier_observations
+
+        try:
+            observations, account = earlier_observations(path, header)
+        except InputError as error:
+            observations, account = [], f"no warm start: {error}"
+        for observation in observations:
+            self._learn(observation)
+        self._send(ipc.Notice(account))
