@@ -1,117 +1,93 @@
-"""A long run against faulty instruments, with processes killed at random moments.
+"""A long run on faulty instruments, with mishaps and kills at random moments.
 
-python benchmarks/fault_campaign.py [--shots 10000] [--faults 0.05] [--kills 200] [--seed 0]
+python benchmarks/fault_campaign.py [--shots 10000] [--faults 0.05] [--kills 200] [--mishaps 200]
 
 The log is then held against what the daemon acknowledged and against the simulator's own record.
-The seed fixes the faults and the kills, but not the timing. Exits 1 if anything was wrong.
+The seed fixes what happens, but not the timing. Exits 1 if anything was wrong.
 """
 
 import argparse
-import bisect
 import contextlib
 import itertools
 import os
 import random
 import signal
+import statistics
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from served_daemon import ServedDaemon
+import campaign_checks as checks
+from campaign_bench import HIGH, LOW, MIRRORS, SENSOR, SUPPLIES, fibre_experiment, knobs_of
+from served_daemon import ServedDaemon, eventually
 
 from shotloop.daemon import open_log
 from shotloop.simulators import Bench, Faults, load_simulator
 
-LOW, HIGH, START, SAFE = 6.0, 18.0, 12.0, 0.0  # volts
-MAX_STEP, MAX_SLEW = 2.0, 400.0
-MAX_SUM = 28.0  # of the first mirror's two voltages
-RESOLUTION = 1e-3
-MIRRORS = {
-    "mirror1_x": "rigol.ch1.voltage",
-    "mirror1_y": "rigol.ch2.voltage",
-    "mirror2_x": "keysight.ch2.voltage",
-    "mirror2_y": "keysight.ch3.voltage",
-}
-DRIVERS = {"rigol": "rigol-dp800", "keysight": "keysight-e36300", "meter": "thorlabs-pm100"}
-MESSAGES_PER_SHOT = 16
-VICTIMS = ("daemon", "daemon", "apparatus", "trainer", "streamer")
-
-
-def fibre_experiment(bench, *, timeout, max_slew=MAX_SLEW):
-    """The fibre bench's mirrors, with every kind of limit and an interlock that never trips."""
-    instruments = (
-        f'[instruments.{name}]\ndriver = "{driver}"\naddress = "{bench.addresses[name]}"\n'
-        f"timeout = {timeout}\n"
-        for name, driver in DRIVERS.items()
-    )
-    parameters = (
-        f'[parameters.{name}]\nsets = "{knob}"\nmin = {LOW}\nmax = {HIGH}\nstart = {START}\n'
-        f"safe = {SAFE}\nmax_step = {MAX_STEP}\nmax_slew = {max_slew}\n"
-        for name, knob in MIRRORS.items()
-    )
-    return f"""
-constraints = ["mirror1_x + mirror1_y <= {MAX_SUM}"]
-{"".join(instruments)}
-{"".join(parameters)}
-[optimizer]
-strategy = "de"
-[shot]
-read = {{ power = "meter.power" }}
-[objective]
-maximize = "power"
-[interlocks.piezo]
-read = "rigol.ch1.measured_current"
-max = 0.1
-"""
+MESSAGES_PER_SHOT = 45
+KILLS = ("daemon", "apparatus", "suspend", "daemon", "trainer", "streamer")
+MISHAPS = ("power_cycle", "hand", "interlock", "outage", "impair", "interlock", "delete", "damage")
+# Seconds within which every knob must be at its safe value.
+DEADLINES = {"interlock": 1.0, "death": 2.0, "suspension": 2.0}
 
 
 @dataclass
 class Tally:
     acknowledged: dict = field(default_factory=dict)
     kills: Counter = field(default_factory=Counter)
+    mishaps: Counter = field(default_factory=Counter)
     pauses: Counter = field(default_factory=Counter)
     faults: Counter = field(default_factory=Counter)
     statuses: Counter = field(default_factory=Counter)
+    moments: dict = field(default_factory=lambda: defaultdict(list))
+    """By kind, each time from which some supplies had to go safe."""
+    delays: dict = field(default_factory=dict)
     attempts: int = 0
+    overtaken: int = 0
     problems: list = field(default_factory=list)
 
 
 class Campaign:
     """Plays the saboteur, the service manager, and the person who resumes a paused run."""
 
-    def __init__(self, daemon, seed):
-        self.daemon, self.random, self.tally = daemon, random.Random(seed), Tally()
+    def __init__(self, daemon, bench, seed):
+        self.daemon, self.bench, self.client = daemon, bench, daemon.client
+        self.random, self.tally = random.Random(seed), Tally()
         self.events = daemon.client.subscribe()
         self.caught_up = 0
 
-    def run(self, shots, kills, seed):
-        self.daemon.client.start(shots=shots, seed=seed)
-        # The last kills leave time for the rest, should the run be quick.
-        moments = sorted(self.random.uniform(0, 0.95 * shots) for _ in range(kills))
-        while self.tally.kills.total() < kills:
-            moment = moments[self.tally.kills.total()]
-            self.tend(lambda status, moment=moment: status["shots"] >= moment)
-            self.strike(spare_kills=kills - self.tally.kills.total() - 1)
+    def run(self, shots, kills, mishaps, seed):
+        self.client.start(shots=shots, seed=seed)
+        strikes = [(self.kill, kind) for kind in itertools.islice(itertools.cycle(KILLS), kills)]
+        strikes += [(self.mishap, k) for k in itertools.islice(itertools.cycle(MISHAPS), mishaps)]
+        self.random.shuffle(strikes)
+        # The last ones leave time for the rest, should the run be quick.
+        moments = sorted(self.random.uniform(2, 0.9 * shots) for _ in strikes)
+        for moment, (strike, kind) in zip(moments, strikes, strict=True):
+            goal = max(moment, self.client.status()["shots"] + 1)
+            self.tend(lambda status, goal=goal: status["shots"] >= goal)
+            time.sleep(self.random.uniform(0, 0.03))
+            strike(kind)
         status = self.tend(lambda status: False)
         self.events.close()
         return status
 
     def tend(self, due):
         while True:
-            status = self.daemon.client.status()
+            status = self.client.status()
             self.listen()
             if status["state"] in ("paused", "halted"):
                 self.tally.pauses[status["cause"]] += 1
-                self.daemon.client.resume()
-            if status["state"] == "idle" or due(status):
+                self.client.resume()
+            elif status["state"] == "idle" or due(status):
                 return status
             time.sleep(0.01)
 
     def listen(self):
         """Both the events and the answers to `shots` are acknowledgements."""
-        answer = self.daemon.client.shots(self.caught_up)
+        answer = self.client.shots(self.caught_up)
         self.caught_up = answer["next"]
         events = iter(lambda: self.events.next(0), None)
         for shot in [*answer["shots"], *(e["shot"] for e in events if e["event"] == "shot")]:
@@ -119,105 +95,144 @@ class Campaign:
             if self.tally.acknowledged.setdefault(shot["number"], told) != told:
                 self.tally.problems.append(f"shot {shot['number']} was told in two ways")
 
-    def strike(self, spare_kills):
-        time.sleep(self.random.uniform(0, 0.03))
-        victim, also_safe, again = self.random.choice(VICTIMS), *self.random.choices((0, 1), k=2)
-        if victim != "daemon":
-            status = self.daemon.until(lambda status: status["processes"][victim])
+    def expect_safe(self, kind, supplies=SUPPLIES):
+        self.tally.moments[kind].append((time.time(), supplies))
+
+    def kill(self, victim):
+        self.tally.kills[victim] += 1
+        daemon = self.daemon
+        if victim == "suspend":
+            daemon.daemon.send_signal(signal.SIGSTOP)
+            self.expect_safe("suspension")
+            time.sleep(2.5)
+            daemon.daemon.send_signal(signal.SIGCONT)
+        elif victim == "daemon":
+            self.expect_safe("death")
+            daemon.kill()
+            if self.random.random() < 0.3:
+                daemon.cli("safe", daemon.config)
+            if self.random.random() < 0.3:
+                daemon.spawn("--resume")
+                time.sleep(self.random.uniform(0.3, 1.5))
+                daemon.kill()
+            daemon.spawn("--resume")
+        else:
+            pid = daemon.until(lambda status: status["processes"][victim])["processes"][victim]
             with contextlib.suppress(ProcessLookupError):
-                os.kill(status["processes"][victim], signal.SIGKILL)
-                self.tally.kills[victim] += 1
-            self.daemon.until(lambda now: now["processes"][victim] != status["processes"][victim])
-            return
+                os.kill(pid, signal.SIGKILL)
+            daemon.until(lambda status: status["processes"][victim] != pid)
+
+    def mishap(self, kind):
+        self.tally.mishaps[kind] += 1
+        getattr(self, kind)()
+
+    def a_knob(self):
+        return self.random.choice(list(MIRRORS.values())).split(".", 1)
+
+    def power_cycle(self):
+        supply = self.random.choice(SUPPLIES)
+        defaults = dict.fromkeys(knobs_of(supply), HIGH + 6)
+        self.bench.power_cycle(supply, defaults, seconds=self.random.choice((0, 0.3)))
+        time.sleep(0.3)
+
+    def hand(self):
+        supply, knob = self.a_knob()
+        with self.bench.lock:
+            far = LOW - 3 if self.bench.true_value(supply, knob) > 10 else HIGH
+            self.bench.turn(supply, knob, far)
+        time.sleep(0.3)
+
+    def outage(self):
+        name, seconds = self.random.choice([*SUPPLIES, "meter"]), self.random.uniform(1, 3)
+        self.bench.outage(name, seconds, silent=self.random.random() < 0.5)
+        time.sleep(seconds)
+
+    def impair(self):
+        """One knob is slow, rounds or clamps for the next few shots."""
+        supply, knob = self.a_knob()
+        clamp = self.bench.true_value(supply, knob) + 0.1
+        kinds = ({"speed": 100.0}, {"step": 0.01, "decimals": 2}, {"limits": (0, clamp)})
+        self.bench.impair(supply, knob, **self.random.choice(kinds))
+        goal = self.client.status()["shots"] + 10
+        self.tend(lambda status: status["shots"] >= goal)
+        self.bench.impair(supply, knob)
+
+    def interlock(self):
+        """Sometimes while the daemon is suspended, or the other supply is silent."""
+        also, daemon = self.random.choice(("", "suspended", "outage")), self.daemon.daemon
+        if also == "suspended":
+            daemon.send_signal(signal.SIGSTOP)
+        elif also == "outage":
+            self.bench.outage("keysight", 1.5, silent=True)
+        self.bench.hold(*SENSOR, 1.0)
+        self.expect_safe("interlock", ["rigol"] if also == "outage" else SUPPLIES)
+        time.sleep(1.6 if also else 0)
+        daemon.send_signal(signal.SIGCONT)
+        self.daemon.until(lambda status: status["parked"] or status["state"] == "idle")
+        self.bench.hold(*SENSOR, None)
+
+    def files(self, pattern):
+        return list((self.daemon.folder / "data").glob(pattern))
+
+    def delete(self):
+        for file in self.files(self.random.choice(("*.journal*", "*.h5", "*.*"))):
+            file.unlink(missing_ok=True)
+
+    def damage(self):
+        """To the journal of a daemon that is dead. Shots that were in no other file would go."""
+        self.client.pause()
+        status = self.daemon.until(lambda status: status["state"] not in ("running", "pausing"))
+
+        def log_is_level():
+            with contextlib.suppress(ValueError), open_log(status["log"]) as log:
+                return len(log) >= status["shots"]
+
+        eventually(log_is_level)
         self.daemon.kill()
-        self.tally.kills["daemon"] += 1
-        if also_safe:
-            self.daemon.cli("safe", self.daemon.config)
-        if again and spare_kills:
-            self.daemon.spawn("--resume")
-            time.sleep(self.random.uniform(0.3, 1.5))
-            self.daemon.kill()
-            self.tally.kills["daemon, while it restarted"] += 1
+        for file in self.files("*.journal") + self.files("*-wal"):
+            data, how = bytearray(file.read_bytes()), self.random.choice(("flip", "cut", "delete"))
+            at = self.random.randrange(max(1, len(data)))
+            data[at:] = (
+                b""
+                if how == "cut"
+                else bytes(byte ^ 1 for byte in data[at : at + 1]) + data[at + 1 :]
+            )
+            file.unlink() if how == "delete" else file.write_bytes(data)
         self.daemon.spawn("--resume")
 
 
-def lost_shots(acknowledged, rows):
-    logged = {row.number: (row.values, row.cost if row.status == "ok" else None) for row in rows}
-    if len(logged) != len(rows):
-        yield "a shot number was used twice"
-    for number, told in acknowledged.items():
-        if logged.get(number) != told:
-            yield f"shot {number} was acknowledged as {told}, but logged as {logged.get(number)}"
+def note_queries(instrument):
+    """Have the bench record when a setting is read back, too."""
+    report = instrument.report
+
+    def noting(name, reply):
+        instrument.note("asked", name, None)
+        return report(name, reply)
+
+    instrument.report = noting
 
 
-def misattributed_shots(rows, record):
-    """Each good row must be a shot that the bench fired in that time, at that setting."""
-    fired = [event for event in record if event.kind == "shot"]
-    times = [event.time for event in fired]
-    for row in (row for row in rows if row.status == "ok"):
-        during = fired[bisect.bisect(times, row.started) : bisect.bisect(times, row.finished)]
-        if not any(
-            shot.value["readings"]["power"] == row.readings["power"] == -row.cost
-            and all(abs(shot.value["values"][k] - row.values[k]) <= RESOLUTION for k in MIRRORS)
-            for shot in during
-        ):
-            yield f"shot {row.number} is not what the bench fired: {row} against {during}"
-
-
-def crossed_by_shots(record):
-    previous, hung = None, False
-    for event in record:
-        if event.kind == "fault" and event.instrument == "meter":
-            hung = event.quantity == "hang" and event.value.startswith(("MEAS", "READ"))
-        if event.kind != "shot":
-            continue
-        # A meter that hung reads whenever it wakes, which may be in the middle of a safe ramp.
-        if hung:
-            previous, hung = None, False
-            continue
-        values, where = event.value["values"], f"the bench's shot {event.value['index']}"
-        if values["mirror1_x"] + values["mirror1_y"] > MAX_SUM + RESOLUTION:
-            yield f"{where} broke the constraint: {values}"
-        for name in MIRRORS:
-            if not LOW <= values[name] <= HIGH:
-                yield f"{where} had {name} at {values[name]}"
-            if previous and abs(values[name] - previous[name]) > MAX_STEP + RESOLUTION:
-                yield f"{where} stepped {name} from {previous[name]} to {values[name]}"
-        previous = values
-
-
-def crossed_by_writes(record):
-    for name, knob in MIRRORS.items():
-        writes = [
-            (event.time, event.value)
-            for event in record
-            if event.kind == "set" and f"{event.instrument}.{event.quantity}" == knob
-        ]
-        for (then, old), (now, new) in itertools.pairwise([(0.0, START), *writes]):
-            if not SAFE <= new <= HIGH:
-                yield f"{name} was set to {new}"
-            if abs(new - old) > min(MAX_STEP, MAX_SLEW * (now - then)) + RESOLUTION:
-                yield f"{name} went from {old} to {new} in {now - then:.4f} s"
-        if (last := writes[-1][1] if writes else START) != SAFE:
-            yield f"{name} was left at {last}"
-
-
-def campaign(folder, *, shots, faults, kills, seed, timeout=0.2):
+def campaign(folder, *, shots, faults, kills, mishaps, seed, timeout=0.2):
     """Returns the tally, the log's rows and the bench's record."""
     sabotage = Faults(rate=faults / MESSAGES_PER_SHOT, delay=1.5 * timeout, seed=seed)
-    with Bench(load_simulator("fibre", seed), faults=sabotage) as bench:
+    with Bench(load_simulator("fibre", seed), faults=sabotage, serial=["keysight"]) as bench:
+        for supply in SUPPLIES:
+            note_queries(bench.instruments[supply])
         with ServedDaemon(folder, fibre_experiment(bench, timeout=timeout)) as daemon:
-            driver = Campaign(daemon, seed)
-            status = driver.run(shots, kills, seed)
+            driver = Campaign(daemon, bench, seed)
+            status = driver.run(shots, kills, mishaps, seed)
         tally, record = driver.tally, bench.record()
     with open_log(status["log"]) as log:
         rows, tally.attempts = log.rows(), len(log.attempts)
     tally.faults.update(event.quantity for event in record if event.kind == "fault")
-    tally.statuses.update(row.status for row in rows)
-    tally.problems += lost_shots(tally.acknowledged, rows)
-    tally.problems += misattributed_shots(rows, record)
-    tally.problems += crossed_by_shots(record)
-    tally.problems += crossed_by_writes(record)
+    tally.statuses.update(map(str, (row.status for row in rows)))
+    tally.overtaken = len(checks.overtaken_writes(record))
+    for kind, moments in tally.moments.items():
+        tally.delays[kind] = list(checks.seconds_to_safe(record, moments))
+    tally.problems += checks.lost_shots(tally.acknowledged, rows)
+    tally.problems += checks.misattributed_shots(rows, record)
+    tally.problems += checks.crossed_by_shots(rows)
+    tally.problems += checks.crossed_by_writes(record)
     if sum(event.kind == "shot" for event in record) > len(rows) + tally.attempts:
         tally.problems.append("the bench fired more shots than the log has rows and attempts")
     if status["cause"] != "finished":
@@ -229,7 +244,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shots", type=int, default=10_000)
     parser.add_argument("--faults", type=float, default=0.05, help="faults for each shot")
-    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=200, help="kills and suspensions")
+    parser.add_argument("--mishaps", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", help="an empty folder in which to leave the log and the output")
     options = vars(parser.parse_args())
@@ -238,9 +254,14 @@ def main():
         tally, rows, _ = campaign(options.pop("keep") or scratch, **options)
     print(f"{len(rows)} shots in {time.monotonic() - began:.0f} s: {dict(tally.statuses)}")
     print(f"{len(tally.acknowledged)} acknowledged; {tally.attempts} failed attempts")
-    for name in ("faults", "kills", "pauses"):
+    for name in ("faults", "kills", "mishaps", "pauses"):
         print(f"{getattr(tally, name).total()} {name}: {dict(getattr(tally, name))}")
-    print(f"{len(tally.problems)} shots lost or misattributed, or limits crossed")
+    print(f"{tally.overtaken} writes were on their way when a hand or a reset came")
+    for kind, delays in tally.delays.items():
+        median, worst = statistics.median(delays), max(delays)
+        print(f"safe after {kind}: {median:.2f} s, at worst {worst:.2f} s of {len(delays)}")
+        tally.problems += [f"safe {s:.2f} s after {kind}" for s in delays if s > DEADLINES[kind]]
+    print(f"{len(tally.problems)} shots lost or misattributed, limits crossed or deadlines missed")
     print("".join(f"  {problem}\n" for problem in tally.problems[:20]), end="")
     sys.exit(bool(tally.problems))
 

@@ -9,7 +9,7 @@ import tempfile
 import time
 
 import numpy as np
-from fault_campaign import fibre_experiment
+from campaign_bench import fibre_experiment
 from served_daemon import ServedDaemon, eventually
 
 from shotloop.simulators import Bench, Faults, load_simulator

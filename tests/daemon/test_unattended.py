@@ -6,7 +6,8 @@ import sys
 import uuid
 
 import pytest
-from fault_campaign import SAFE, crossed_by_writes, fibre_experiment
+from campaign_bench import SAFE, fibre_experiment
+from campaign_checks import crossed_by_writes
 from lab import eventually
 
 from shotloop.daemon.bus.client import BusError, Client
