@@ -18,8 +18,8 @@ from shotloop.drivers import Curve
 RAMP_TICK = 0.02
 POLL = 0.01
 
-# How far a read-back may lie from the value sent, as shares of the knob's range, unless its
-# quantity states a tolerance: always; if the replies' digits explain it; if the knob stops there.
+# How far a read-back may lie from the value sent, as shares of the knob's range, unless the
+# file states a tolerance: always; if the replies' digits explain it; if the knob stops there.
 FINEST_TOLERANCE, COARSEST_ROUNDING, COARSEST_GRID = 1e-4, 0.05, 0.005
 # A reading that is astray is taken again, in case it was noise.
 READS_BEFORE_BLAME = 3
@@ -122,7 +122,9 @@ class Actuators:
             if sent is None:
                 self._expected[name] = (present, present)
                 return
-            if self._is_between(name, seen, sent, present):
+            # On its way, a knob on a grid may round past what was sent.
+            on_grid = seen != sent and _distance(present, sent) <= self._grid_allowance(name, sent)
+            if on_grid or self._is_between(name, seen, sent, present):
                 self._expected[name] = (sent if self.is_at(name, sent, present) else present, sent)
                 return
         raise self._disturbed(name, sent, present)
@@ -183,7 +185,7 @@ class Actuators:
         patience = max(self.experiment.instruments[instrument].timeout, self.experiment.shot.settle)
         nearest, farthest, since = math.inf, 0.0, time.monotonic()
         while not self.is_at(name, target, present := self.read(name)):
-            distance = math.inf if isinstance(present, str) else abs(present - target)
+            distance = _distance(present, target)
             if distance < nearest - (tolerance or 0) / 10:
                 nearest, farthest, since = distance, distance, time.monotonic()
             elif time.monotonic() - since > patience:
@@ -196,12 +198,9 @@ class Actuators:
     def _stopped_short(self, name: str, target: Any, present: Any, distance: float) -> None:
         """Allow for a grid or for noise, or else raise."""
         reference = self.references[name]
-        stated = self.experiment.quantity(reference).tolerance is not None
-        if not stated and self._tolerance(name, target) is not None:
-            most = 1.001 * COARSEST_GRID * self._scale(name, target)
-            if distance <= most:
-                self.coarse[name] = min(2 * distance, most)
-                return
+        if distance <= (most := self._grid_allowance(name, target)):
+            self.coarse[name] = min(2 * distance, most)
+            return
         seen = self._expected.get(name, (present,))[0]
         if not self._is_between(name, seen, target, present):
             raise self._disturbed(name, target, present)
@@ -232,11 +231,24 @@ class Actuators:
         if quantity.kind != "number" or quantity.period or self.specs[name].kind != "number":
             return None
         scale = self._scale(name, wanted)
-        rounding = min(self.instruments.resolution(reference), COARSEST_ROUNDING * scale)
+        usual = max(FINEST_TOLERANCE * scale, 1e-3 * min(abs(wanted), scale))
         if quantity.tolerance is not None:
-            return max(quantity.tolerance, 1e-12 * abs(wanted))
-        usual = 1e-3 * min(abs(wanted), scale)
-        return float(max(FINEST_TOLERANCE * scale, usual, rounding, self.coarse.get(name, 0)))
+            usual = max(quantity.tolerance, 1e-12 * abs(wanted))
+        if self._is_strict(name):
+            return usual
+        rounding = min(self.instruments.resolution(reference), COARSEST_ROUNDING * scale)
+        return float(max(usual, rounding, self.coarse.get(name, 0)))
+
+    def _grid_allowance(self, name: str, wanted: Any) -> float:
+        if self._is_strict(name) or self._tolerance(name, wanted) is None:
+            return -1.0
+        return 1.001 * COARSEST_GRID * self._scale(name, wanted)
+
+    def _is_strict(self, name: str) -> bool:
+        """Whether the experiment file itself states the tolerance."""
+        instrument, quantity = split_reference(self.references[name])
+        declared = self.experiment.instruments[instrument].quantities.get(quantity)
+        return declared is not None and declared.tolerance is not None
 
     def _scale(self, name: str, wanted: float) -> float:
         spec = self.specs[name]
@@ -252,6 +264,10 @@ class Actuators:
     def _show(self, name: str, value: Any) -> str:
         shown = f"{value:.9g}" if isinstance(value, float) else value
         return f"{shown} {self.experiment.quantity(self.references[name]).units}".rstrip()
+
+
+def _distance(present: Any, wanted: Any) -> float:
+    return math.inf if isinstance(present, str) else float(abs(present - wanted))
 
 
 def _is_ramped(spec: ParameterSpec) -> bool:

@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 import numpy as np
+import pytest
 from lab import eventually, is_running
 
 from shotloop.daemon import open_log
@@ -172,3 +173,51 @@ def shot(values):
         assert log.shots["source"][-1] == "keep-warm"
         assert "interrupted" in log.attempts[-1].message
     assert (lab.folder / "cleaned").exists()
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_multiprocessing_works_in_a_shot_function(lab, method):
+    rig = f"""
+import multiprocessing
+def square(x):
+    return x * x
+def shot(values):
+    with multiprocessing.get_context("{method}").Pool(2) as pool:
+        return sum(pool.map(square, [values["x"], 0]))
+"""
+    text = 'shot = { function = "rig.py:shot", timeout = 30 }\nparameters.x = { min = 0, max = 1 }'
+    lab.write(text, rig=rig).serve().start(shots=12 if method == "fork" else 2)
+    with lab.log() as log:
+        assert (log.attempts, log.cost.tolist()) == ([], (log.parameters["x"] ** 2).tolist())
+
+
+def test_a_process_that_ran_out_of_memory_is_replaced(lab):
+    rig = """
+import os
+calls = []
+def shot(values):
+    calls.append(1)
+    if len(calls) > 2:
+        raise MemoryError
+    return {"cost": values["x"], "process": os.getpid()}
+"""
+    text = 'shot.function = "rig.py:shot"\nparameters.x = { min = 0, max = 1 }'
+    lab.write(text, rig=rig).serve().start(shots=5)
+    with lab.log() as log:
+        assert (set(log.shots["status"]), len(set(log.readings["process"]))) == ({"ok"}, 3)
+
+
+def test_max_step_holds_from_one_program_to_the_next(lab):
+    text = 'shot.function = "rig.py:shot"\nparameters.x = { min = 0, max = 9, max_step = 0.5 }'
+    client = lab.write(text, rig="def shot(values): return values['x']").serve("--start")
+    lab.more_shots(1)
+    client.call("freeze", name="x", value=7.0)
+    lab.more_shots(12)
+    client.stop()
+    lab.until(state="idle")
+    lab.daemon.terminate()
+    lab.daemon.wait()
+    with open_log(
+        json.loads(lab.cli("run", lab.config, "--shots", 2, "--json").stdout)["log"]
+    ) as log:
+        assert log.parameters["x"].tolist() == [6.5, 6.0]

@@ -161,3 +161,13 @@ def test_a_log_that_cannot_be_read_names_the_cause(tmp_path):
     refused("not a shotloop log")
     path.write_text("cost,x")
     refused("not an HDF5 file")
+
+
+def test_one_long_trace_takes_no_room_in_the_other_rows(tmp_path):
+    rows = [shot(n, trace=np.ones(200_000 if n == 290 else 10)) for n in range(300)]
+    rows[5].readings["once"] = np.ones(100_000)
+    write_log(tmp_path / "a.h5", HEADER, rows)
+    assert (tmp_path / "a.h5").stat().st_size < 12_000_000
+    with open_log(tmp_path / "a.h5") as log:
+        assert np.nansum(log.readings.read("trace", 289, 292), axis=1).tolist() == [10, 2e5, 10]
+        assert np.isnan(log.readings.read("once", 0, 1)).all()
