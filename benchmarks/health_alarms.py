@@ -1,9 +1,9 @@
 """False alarms, reference shots and detection delays of the health watch, on made-up runs.
 
-python benchmarks/health_alarms.py [--seeds 3] [--shots 600] [--strategies auto de] [--every 3]
+python benchmarks/health_alarms.py [--first-seed 0] [--runs 1000] [--strategies auto de]
 
-Every landscape is crossed with every kind of reading and every searcher. `--strategies` searches
-with shotloop's own optimiser instead, which takes far longer; `--every` thins the cases.
+Each run draws a landscape, a kind of reading, a searcher and a number of knobs. `--strategies`
+searches with shotloop's own optimiser instead, which takes far longer.
 """
 
 import argparse
@@ -40,6 +40,21 @@ READINGS = {
     "saturated": lambda s, rng: -np.clip(s + 0.02 * rng.normal(), 0, 0.7),
     "dropouts": lambda s, rng: -s * (rng.random() > 0.15) + 0.02 * rng.normal(),
     "bad shots": lambda s, rng: None if s < 0.1 or rng.random() < 0.1 else -s + 0.03 * rng.normal(),
+    "heavy noise": lambda s, rng: -s + 0.3 * rng.normal(),
+    "dark counts": lambda s, rng: -rng.poisson(0.3 + 30 * s),
+    "loss": lambda s, rng: 2 - s + 0.02 * rng.normal(),
+    "target": lambda s, rng: 1 - s + 0.01 * rng.normal(),
+    "errors": lambda s, rng: rng.poisson(30 * max(0.9 - s, 0)),
+}
+
+# Each gives a healthy run's gain and offset at a shot: changes that must not pause it.
+CHANGES = {
+    "steady": lambda n, at: (1, 0),
+    "slow drift": lambda n, at: (1 + 0.2 * np.sin((n + at) / 60), 0),
+    "offset drift": lambda n, at: (1, n / 1000),
+    "warm-up": lambda n, at: (1 - 0.5 * np.exp(-n / 6), 0),
+    "step up": lambda n, at: (1 if n < at else 1.5, 0),
+    "step down": lambda n, at: (1 if n < at else 0.7, 0),
 }
 
 
@@ -49,9 +64,9 @@ def random_search(start, rng):
         yield rng.random(len(start))
 
 
-def climb(start, rng, *, explore=0.0, repeats=1, restart=None):
+def climb(start, rng, *, explore=0.0, repeats=1, restart=None, step=0.1):
     """A (1+1) evolution strategy, which converges as tightly as the noise allows."""
-    best, lowest, step = start, (yield start), 0.1
+    best, lowest = start, (yield start)
     for turn in itertools.count(1):
         if restart and turn % restart == 0:
             best, lowest, step = rng.random(len(start)), np.inf, 0.1
@@ -64,6 +79,16 @@ def climb(start, rng, *, explore=0.0, repeats=1, restart=None):
             best, lowest, step = point, total / repeats, min(1.4 * step, 0.3)
         elif not wide:
             step *= 0.95
+
+
+def widen(start, rng):
+    """Steps that grow from a thousandth of the range to a third, and then a climb."""
+    best, lowest = start, (yield start)
+    for step in np.geomspace(0.001, 0.3, 30):
+        point = np.clip(rng.normal(best, step), 0, 1)
+        if (cost := (yield point)) < lowest:
+            best, lowest = point, cost
+    yield from climb(best, rng, explore=0.1)
 
 
 def scan(start, rng):
@@ -96,12 +121,17 @@ SEARCHERS = {
     "repeats": lambda start, rng: climb(start, rng, explore=0.2, repeats=6),
     "restarts": lambda start, rng: climb(start, rng, restart=150),
     "scan": scan,
+    "tiny steps": lambda start, rng: climb(start, rng, step=0.001),
+    "widening": widen,
 }
 
 
 @dataclass
 class Run:
-    """A watched run. `illness(number, signal)` changes the signal; `stuck_at` freezes the cost."""
+    """A watched run. `illness(number, signal)` changes the signal, and `stuck_at` freezes the cost.
+
+    From shot `dead_at` on, the cost is `dead(rng)` whatever the setting.
+    """
 
     landscape: str = "broad"
     reading: str = "3% noise"
@@ -109,6 +139,9 @@ class Run:
     seed: int = 0
     illness: object = None
     stuck_at: int | None = None
+    dead_at: int | None = None
+    dead: object = lambda rng: 0.02 * rng.normal()
+    change: str = "steady"
     watch: HealthMonitor = field(default_factory=HealthMonitor)
 
     def __post_init__(self):
@@ -146,7 +179,10 @@ class Run:
     def measure(self, number, point):
         if self.stuck_at is not None and number > self.stuck_at:
             return self.costs[-1]
-        signal = LANDSCAPES[self.landscape](point - self.optimum)
+        if self.dead_at is not None and number >= self.dead_at:
+            return self.dead(self.rng)
+        gain, offset = CHANGES[self.change](number, 5 + self.seed % 197)
+        signal = gain * LANDSCAPES[self.landscape](point - self.optimum) + offset
         if self.illness is not None:
             signal = self.illness(number, signal)
         return READINGS[self.reading](signal, self.rng)
@@ -155,44 +191,76 @@ class Run:
         return review(range(len(self.costs)), self.points, self.costs)
 
 
-def healthy(searchers, seeds, every, shots):
-    cases = list(itertools.product(LANDSCAPES, READINGS, searchers, range(seeds)))[::every]
-    live, reviewed, references, taken = Counter(), Counter(), 0, 0
-    for seed, (*case, _) in enumerate(cases):
-        run = Run(*case, seed=seed + seed // 24).take(shots)
-        references, taken = references + run.references, taken + len(run.costs)
-        found = {finding.kind for _, finding in run.findings}
-        in_review = {finding.kind for finding in run.review()} - {"recovered"}
+def draw(seed, *choices):
+    rng = np.random.default_rng([seed, 1])
+    return [list(options)[rng.integers(len(options))] for options in choices]
+
+
+def healthy(searchers, seeds, shots):
+    live, reviewed, shares, early = Counter(), Counter(), [], []
+    for seed in seeds:
+        *case, change = draw(seed, LANDSCAPES, READINGS, searchers, ["steady"] * 4 + [*CHANGES])
+        run = Run(*case, seed=seed, change=change).take(100)
+        early.append(run.references / len(run.costs))
+        if all(finding.kind == "drift" for _, finding in run.findings):
+            run.take(shots - 100)
+        shares.append(run.references / len(run.costs))
+        allowed = {"recovered"} if change == "steady" else {"recovered", "drift"}
+        found = {finding.kind for _, finding in run.findings} - allowed
+        in_review = {finding.kind for finding in run.review()} - allowed
         live.update(found)
         reviewed.update(in_review)
-        if found or in_review:
-            print(f"  {case}, seed {run.seed}: live {sorted(found)}, review {sorted(in_review)}")
-    print(f"{len(cases)} healthy runs of {shots} shots; {references / taken:.2%} were references")
+        if found:
+            print(f"  {case}, {change}, seed {seed}: {run.findings[-1]}")
+    print(f"{len(seeds)} healthy runs of {shots} shots")
     print(f"  runs with a false alarm: live {dict(live)}, in review {dict(reviewed)}")
+    print(
+        f"  references: {np.mean(shares):.2%} of shots, {np.percentile(shares, 99):.1%} at the "
+        f"99th percentile of runs; {np.mean(early):.2%} of the first 100"
+    )
 
 
-def sick(searchers, seeds, every, onset=200):
-    illnesses = {
-        "stuck": ("stuck", {"stuck_at": onset}),
-        "sudden loss": ("collapse", {"illness": lambda n, s: s * (n < onset)}),
-        "fade over 120 shots": (
-            "collapse",
-            {"illness": lambda n, s: s * np.clip(1 - (n - onset) / 120, 0, 1)},
-        ),
-        "40% lost": ("drift", {"illness": lambda n, s: s * (1 if n < onset else 0.6)}),
-    }
-    readings = ("noiseless", "3% noise", "20% noise", "outliers", "background")
-    cases = list(itertools.product(("broad", "rugged"), readings, searchers, range(seeds)))[::every]
-    for name, (kind, fault) in illnesses.items():
-        delays, pauses = [], 0
-        for seed, (*case, _) in enumerate(cases):
-            run = Run(*case, seed=seed + seed // 24, **fault).take(onset + 250)
-            delays += [n - onset for n, finding in run.findings if finding.kind == kind][:1]
-            pauses += any(finding.kind != "drift" for _, finding in run.findings)
+def lost(onset, *, share=1.0, over=1):
+    return {"illness": lambda n, s: s * (1 - share * np.clip((n - onset + 1) / over, 0, 1))}
+
+
+def dead(onset, level):
+    return {"dead_at": onset, "dead": lambda rng: level + 0.02 * rng.normal()}
+
+
+MAXIMISED = ("noiseless", "3% noise", "20% noise", "outliers", "background")
+MINIMISED = ("loss", "target", "errors")
+EARLY, LATE = range(2, 11), range(20, 250)
+# The readings and onsets to draw from, and the fault at an onset.
+ILLNESSES = {
+    "stuck": (MAXIMISED, LATE, lambda n: {"stuck_at": n}),
+    "stuck early": (MAXIMISED, EARLY, lambda n: {"stuck_at": n}),
+    "signal lost": (MAXIMISED, LATE, lost),
+    "signal lost early": (MAXIMISED, EARLY, lost),
+    "dead detector": (MINIMISED, LATE, lambda n: dead(n, 0)),
+    "dead detector early": (MINIMISED, EARLY, lambda n: dead(n, 0)),
+    "dead detector with an offset": (("loss",), range(2, 250), lambda n: dead(n, 0.5)),
+    "fade over 120 shots": (MAXIMISED, [200], lambda n: lost(n, over=120)),
+    "40% lost": (MAXIMISED, [200], lambda n: lost(n, share=0.4)),
+}
+
+
+def sick(searchers, seeds):
+    for name, (readings, onsets, fault) in ILLNESSES.items():
+        delays, covered, drifts = [], 0, 0
+        for seed in seeds:
+            *case, onset = draw(seed, ("broad", "rugged"), readings, searchers, onsets)
+            run = Run(*case, seed=seed, **fault(onset)).take(onset + 250)
+            drifts += any(finding.kind == "drift" for _, finding in run.findings)
+            for number, finding in run.findings:
+                if finding.kind != "drift":
+                    delays.append(number - onset)
+                    covered += finding.since <= onset
+        median, late = np.percentile(delays or [np.nan], [50, 90])
         print(
-            f"{name}: {kind} found in {len(delays)} of {len(cases)} runs, after a median of "
-            f"{np.median(delays):.0f} shots (90th percentile {np.percentile(delays, 90):.0f}); "
-            f"{pauses} paused"
+            f"{name}: {len(delays)} of {len(seeds)} runs paused, after a median of {median:.0f} "
+            f"shots (90th percentile {late:.0f}); {covered} dated from the onset or before; "
+            f"{drifts} reported a drift"
         )
 
 
@@ -215,14 +283,15 @@ def speed(shots=100_000):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--runs", type=int, default=1000, help="healthy; a fifth for each illness")
     parser.add_argument("--shots", type=int, default=600)
     parser.add_argument("--strategies", nargs="+", default=list(SEARCHERS))
-    parser.add_argument("--every", type=int, default=1)
     arguments = parser.parse_args()
     speed()
-    healthy(arguments.strategies, arguments.seeds, arguments.every, arguments.shots)
-    sick(arguments.strategies, arguments.seeds, arguments.every)
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.runs)
+    healthy(arguments.strategies, seeds, arguments.shots)
+    sick(arguments.strategies, seeds[: len(seeds) // 5])
 
 
 if __name__ == "__main__":

@@ -8,17 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from shotloop.daemon.run.health import thresholds as t
 from shotloop.daemon.run.health.finding import Sample
-
-# Shares of the signal: the gap between a good setting's cost and a poor one's.
-DRIFT_SHARE = 0.2
-COLLAPSE_SHARE = 0.7
-FLOOR_SHARE = 0.15  # poor costs that lie this close together are the no-signal floor
-# Shares of the cost itself. A run that began near its optimum has seen only a small gap.
-SMALLEST_CHANGE = 0.05
-COLLAPSE_WITHOUT_FLOOR = 0.6
-# In the unit cube. Settings this close count as neighbours, however tightly the run converged.
-SMALLEST_RADIUS = 0.02
 
 
 @dataclass(frozen=True)
@@ -27,6 +18,7 @@ class Baseline:
 
     Neighbours are chosen by position and not by cost, so one lucky shot sets no expectation.
     `poor` and `worst` are the costs that the run's poorer shots commonly, and at worst, gave.
+    `explored` says whether those shots ranged over most of the space.
     """
 
     shot: Sample
@@ -36,20 +28,31 @@ class Baseline:
     radius: float
     poor: float
     worst: float
+    explored: bool
 
     @cached_property
     def collapse(self) -> float:
         """The shortfall at which the signal counts as gone."""
         signal = self.poor - self.expected
-        floor_seen = self.worst - self.poor < FLOOR_SHARE * signal
-        share = SMALLEST_CHANGE if floor_seen else COLLAPSE_WITHOUT_FLOOR
-        return max(COLLAPSE_SHARE * signal, share * abs(self.expected), 2 * self.scatter)
+        clear = signal > max(t.BAND * self.scatter, t.SMALLEST_CHANGE * abs(self.expected))
+        if self.explored and clear and self.worst - self.poor < t.FLOOR_SHARE * signal:
+            least = 0.0  # the poor costs are the no-signal floor
+        elif self.poor < -self.expected:
+            least = t.COLLAPSE_WITHOUT_FLOOR * -self.expected
+        elif self.explored:
+            least = max(
+                t.COLLAPSE_WITHOUT_FLOOR * self.expected,
+                t.COLLAPSE_SHARE * (self.worst - self.expected),
+            )
+        else:  # a loss, which has no natural scale until poor settings have been tried
+            least = t.COLLAPSE_OF_A_LOSS * self.worst
+        return max(t.COLLAPSE_SHARE * signal, least, 2 * self.scatter)
 
     @cached_property
     def drift(self) -> float:
         """The smallest shortfall worth reporting."""
         signal = self.poor - self.expected
-        return max(DRIFT_SHARE * signal, SMALLEST_CHANGE * abs(self.expected), self.scatter)
+        return max(t.DRIFT_SHARE * signal, t.SMALLEST_CHANGE * abs(self.expected), self.scatter)
 
     def distance(self, shot: Sample) -> float:
         offset = shot.point - self.shot.point
@@ -61,7 +64,9 @@ class Baseline:
         return other.expected < self.expected + allowance
 
 
-def find_baseline(shots: Sequence[Sample], poor: float, worst: float) -> Baseline | None:
+def find_baseline(
+    shots: Sequence[Sample], poor: float, worst: float, explored: bool
+) -> Baseline | None:
     """The best neighbourhood, a quarter of these shots; None if bad shots spoil every one."""
     size = len(shots) // 4
     points = np.array([shot.point for shot in shots])
@@ -78,9 +83,9 @@ def find_baseline(shots: Sequence[Sample], poor: float, worst: float) -> Baselin
     good = members[costs[members] <= expected]
     spans = distances[good][:, members]
     central = np.argmin(spans.sum(axis=1))
-    radius = max(float(np.sort(spans[central])[size * 3 // 4]), SMALLEST_RADIUS)
+    radius = max(float(np.sort(spans[central])[size * 3 // 4]), 2 * t.SAME_SETTING)
     spread = scatter(costs[members].tolist())
-    return Baseline(shots[good[central]], expected, spread, size, radius, poor, worst)
+    return Baseline(shots[good[central]], expected, spread, size, radius, poor, worst, explored)
 
 
 def _distances(points: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -97,3 +102,8 @@ def scatter(costs: Sequence[float]) -> float:
     cut = len(ordered) // 6
     # Nearly the 16th and 84th percentiles, which lie two standard deviations apart.
     return (ordered[-1 - cut] - ordered[cut]) / 2
+
+
+def span(shots: Sequence[Sample]) -> float:
+    """The share of a knob's range that these settings cover, on average."""
+    return float(np.ptp([shot.point for shot in shots], axis=0).mean())

@@ -8,20 +8,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shotloop.daemon.run.health.baseline import Baseline
 from shotloop.daemon.run.health.collapse import CollapseCheck
 from shotloop.daemon.run.health.finding import Finding, Sample
 from shotloop.daemon.run.health.stuck import StuckCheck
+from shotloop.daemon.run.health.thresholds import BAND
 
 
 class HealthMonitor:
     """Follows a run shot by shot, and asks for reference shots when it has a suspicion.
 
-    With `alone` it asks for none, and finds what it can from the run's own shots.
+    With `offline` it asks for none, and finds what it can from the run's own shots.
     """
 
-    def __init__(self, *, alone: bool = False) -> None:
-        self._stuck = StuckCheck(alone=alone)
-        self._collapse = CollapseCheck(alone=alone)
+    def __init__(self, *, offline: bool = False) -> None:
+        self._offline = offline
+        self._stuck = StuckCheck(offline=offline)
+        self._collapse = CollapseCheck(offline=offline)
 
     @property
     def wanted(self) -> Any | None:
@@ -47,42 +50,60 @@ class HealthMonitor:
 
         A cost that is None or not finite marks a bad shot. Each finding is returned once.
         """
-        cost = float(cost) if cost is not None and math.isfinite(cost) else math.inf
-        shot = Sample(number, np.array(point, dtype=float), values, cost)
-        see_level = self._collapse.see_reference if reference else self._collapse.see
-        if self._collapse.collapsed:
-            return see_level(shot)
-        if reference and self._stuck.suspicion is not None:
-            finding = self._stuck.see_reference(shot)
+        if cost is None or not math.isfinite(cost):
+            cost = math.inf
         else:
-            finding = self._stuck.see(shot)
-        if finding is not None:
-            return self._stuck_or_gone(finding, cost)
-        return None if self._stuck.confirmed or self._stuck.suspicion else see_level(shot)
+            cost = min(max(float(cost), -1e150), 1e150)  # so that squares stay finite
+        shot = Sample(number, np.array(point, dtype=float), values, cost)
+        stuck, collapse = self._stuck, self._collapse
+        # A reference belongs to the check that asked for it.
+        for_stuck = reference and stuck.wanted is not None
+        if not collapse.collapsed:
+            if finding := stuck.update(shot, reference=for_stuck):
+                return self._classify(finding)
+            if for_stuck or stuck.confirmed:
+                return None
+        finding = collapse.update_reference(shot) if reference else collapse.update(shot)
+        if finding and (finding.kind == "recovered" or collapse.collapsed):
+            stuck.forget(finding.since)
+        return finding
 
     def acknowledge(self) -> None:
-        """A person has resumed the run, so do not raise the same alarm again at once."""
-        self._stuck.forgive()
-        if self._collapse.wanted is not None:
+        """A person has resumed the run: check a stuck reading again, and accept a collapse."""
+        plateau = self._stuck.plateau
+        if self._collapse.collapsed:
             self._collapse.forget()
+            if plateau is None or plateau.noise:
+                self._stuck = StuckCheck(offline=self._offline)
+        self._stuck.acknowledge()
 
-    def _stuck_or_gone(self, finding: Finding, cost: float) -> Finding:
-        """A count of zero at every setting is a lost signal, which may come back by itself."""
-        baseline = self._collapse.baseline
-        if baseline and self._stuck.at_floor() and cost - baseline.expected > baseline.collapse:
-            self._collapse.declare_collapse()
-            self._stuck.forgive()
-            message = f"The signal has collapsed, or its reading has failed. {finding.message}"
-            return replace(finding, kind="collapse", message=message)
-        self._collapse.drop_suspicion()
-        return finding
+    def _classify(self, finding: Finding) -> Finding:
+        """A plateau at the poor end of the costs is a lost signal, which may come back."""
+        plateau, baseline = self._stuck.plateau, self._collapse.baseline
+        assert plateau is not None
+        level, off = plateau.level, plateau.outside(plateau.before)
+        better = [shot for shot in off if shot.cost < level]
+        if plateau.noise:
+            at_floor = len(better) > 0.8 * len(off)
+        else:
+            at_floor = len(better) == len(off) and (not level or len(off) < len(plateau.before))
+        if not at_floor:
+            # The baseline may have been drawn from the stuck costs.
+            self._collapse.forget()
+            return finding
+        if baseline is None or baseline.expected > level - BAND * plateau.noise:
+            good = better[len(better) // 4]
+            baseline = Baseline(good, good.cost, plateau.noise, 1, 0.0, level, level, True)
+        self._collapse.declare_collapse(replace(baseline, poor=level, worst=level, explored=True))
+        message = f"The signal has collapsed, or its reading has failed. {finding.message}"
+        return replace(finding, kind="collapse", message=message)
 
 
 def review(
     numbers: Iterable[int], points: Iterable[ArrayLike], costs: Iterable[float | None]
 ) -> list[Finding]:
     """The findings in a finished table of shots, in order. `points` are in the unit cube."""
-    watch = HealthMonitor(alone=True)
+    watch = HealthMonitor(offline=True)
     shots = zip(numbers, points, costs, strict=True)
     findings = (watch.update(int(number), point, None, cost) for number, point, cost in shots)
     return [finding for finding in findings if finding is not None]

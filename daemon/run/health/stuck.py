@@ -1,153 +1,204 @@
 """Notices a cost that no longer responds to the setting."""
 
 import math
-from collections import Counter, deque
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
 
+from shotloop.daemon.run.health import thresholds as t
+from shotloop.daemon.run.health.baseline import span
 from shotloop.daemon.run.health.finding import Finding, Sample
-
-SHORTEST_STREAK = 5
-SHORTEST_STREAK_ALONE = 8
-LONGEST_PATIENCE = 500  # shots, on a plateau that reference shots have shown to be real
-FORGIVEN_PATIENCE = 50
-CHANCE = 1e-6  # a streak is suspect once it is this unlikely
-MEMORY = 256
-FEWEST_OTHERS = 8  # shots with other costs, without which nothing shows that the cost can vary
-REFERENCES = 3
-SPREAD = 0.1  # in the unit cube: how far apart settings must be to expect different costs
+from shotloop.daemon.run.health.plateau import Plateau, find_plateau, find_streak
 
 
-class _Streak(NamedTuple):
-    first: Sample
-    length: int
+class _Cleared(NamedTuple):
+    """A plateau that proved real, and the count of shots until which it is left alone."""
+
+    level: float
+    exact: bool
+    until: int
 
 
 class StuckCheck:
-    """Equal costs also come from a plateau, a saturated or coarse reading, or a converged run.
+    """Tells a frozen reading, a dead detector or a lost signal from a real plateau.
 
-    So a streak of them only raises a `suspicion`, which shots at settings that used to give other
-    costs settle. With `alone` there are no reference shots, and the history must rule those out.
+    A floor, a ceiling and a converged run also give level costs. So a plateau only raises a
+    `suspicion`, which reference shots settle: shots at settings that used to be off the plateau.
+    With `offline` there are none, and only equal costs that the history cannot explain are found.
     """
 
-    def __init__(self, *, alone: bool) -> None:
-        self._alone = alone
-        self._history: deque[_Streak] = deque(maxlen=MEMORY)
-        self._plateaus: Counter[float] = Counter()
-        self._first: Sample | None = None
-        self._length = 0
-        self._moves = 0
-        self._due: float = math.inf
-        self._references: list[Sample] = []
-        self.suspicion: Finding | None = None
-        self.confirmed = False
-
-    @property
-    def wanted(self) -> Sample | None:
-        return self._references[-1] if self._references else None
-
-    def at_floor(self) -> bool:
-        """Whether no earlier cost was worse than the repeated one."""
-        first = self._first
-        return first is not None and all(s.first.cost <= first.cost for s in self._history)
-
-    def forgive(self) -> None:
-        self._drop_suspicion()
-        if self._length >= SHORTEST_STREAK:
-            self._due = self._length + FORGIVEN_PATIENCE
-
-    def see(self, shot: Sample) -> Finding | None:
-        """Take a shot. A bad one neither lengthens a streak nor breaks it."""
-        first = self._first
-        if math.isinf(shot.cost):
-            return None
-        if first is None or shot.cost != first.cost:
-            self._begin_streak(shot)
-            return None
-        self._length += 1
-        self._moves += bool(np.linalg.norm(shot.point - first.point) > SPREAD)
-        if self._length == SHORTEST_STREAK:
-            self._due = self._unlikely_length(first.cost)
-        if self._length < self._due:
-            return None
-        if self._alone:
-            return self._judge_alone(first)
-        self._due = math.inf
-        self._suspect(first)
-        return None
-
-    def see_reference(self, shot: Sample) -> Finding | None:
-        """Take a reference shot, while there is a suspicion."""
-        first = self._first
-        if first is None or not self._references:
-            return None
-        if shot.cost != first.cost:
-            self._drop_suspicion()
-            if len(self._plateaus) < MEMORY:
-                self._plateaus[first.cost] += 1
-            self._due = self._length + self._patience(first.cost)
-            return None
-        earlier = self._references.pop()
-        if self._references:
-            return None
-        self.suspicion, self.confirmed = None, True
-        return self._finding(
-            first, f"even at the setting of shot {earlier.number}, which gave {earlier.cost:.6g}"
-        )
-
-    def _begin_streak(self, shot: Sample) -> None:
-        if self._first is not None:
-            self._history.append(_Streak(self._first, self._length))
-        self._first, self._length, self._moves, self._due = shot, 1, 0, math.inf
+    def __init__(self, *, offline: bool) -> None:
+        self._offline = offline
+        self._history: list[Sample] = []
+        self._cleared: deque[_Cleared] = deque(maxlen=t.FIRST_WINDOW)
+        self._count = self._streak = 0
         self._drop_suspicion()
 
     def _drop_suspicion(self) -> None:
-        self.suspicion, self.confirmed = None, False
-        self._references = []
+        self.plateau: Plateau | None = None  # suspect, or `confirmed`
+        self.confirmed = self._resumed = False
+        self._targets: list[Sample] = []
+        self._results: list[tuple[Sample, float]] = []  # each reference's earlier shot and new cost
 
-    def _others(self, cost: float) -> list[Sample]:
-        return [streak.first for streak in self._history if streak.first.cost != cost]
-
-    def _unlikely_length(self, cost: float) -> float:
-        """How long a streak must be to be suspect, given how often this cost came up before."""
-        if len(self._others(cost)) < FEWEST_OTHERS:
-            return math.inf
-        shots = sum(streak.length for streak in self._history)
-        matches = sum(streak.length for streak in self._history if streak.first.cost == cost)
-        if not matches:
-            return self._patience(cost)
-        by_chance = math.log(CHANCE) / math.log((matches + 1) / (shots + 2))
-        return max(by_chance, self._patience(cost))
-
-    def _patience(self, cost: float) -> int:
-        """Grows each time that this cost, or yet another, proves to be a plateau."""
-        growth: int = 3 ** min(self._plateaus[cost], 5) * max(1, len(self._plateaus))
-        return min(SHORTEST_STREAK * growth, LONGEST_PATIENCE)
-
-    def _suspect(self, first: Sample) -> None:
-        # Several settings, since any one of them may have given its cost by a fluke.
-        others = sorted(self._others(first.cost), key=lambda shot: -abs(shot.cost - first.cost))
-        self._references = others[:: len(others) // (2 * REFERENCES)][:REFERENCES]
-        self.suspicion = self._finding(first, "though it used to vary")
-
-    def _judge_alone(self, first: Sample) -> Finding | None:
-        if self._length < SHORTEST_STREAK_ALONE or self._moves < SHORTEST_STREAK_ALONE // 2:
+    @property
+    def wanted(self) -> Sample | None:
+        if self.plateau is None or self.confirmed:
             return None
-        self._due = math.inf
-        costs = [streak.first.cost for streak in self._history]
-        shots = sum(streak.length for streak in self._history)
-        # Floors and ceilings lie at the ends of the range, and a coarse reading repeats itself.
-        better, worse = sum(c < first.cost for c in costs), sum(c > first.cost for c in costs)
-        if not (better and worse) or len(costs) < 0.9 * shots or len(set(costs)) < 0.5 * shots:
-            return None
-        self.confirmed = True
-        return self._finding(first, "though the settings differ and it used to vary")
+        return self._targets[len(self._results) % len(self._targets)]
 
-    def _finding(self, first: Sample, contrast: str) -> Finding:
-        return Finding(
-            "stuck",
-            f"The cost has been stuck at exactly {first.cost:.10g} since shot {first.number}, "
-            f"{contrast}.",
-            first.number,
+    @property
+    def suspicion(self) -> Finding | None:
+        if self.plateau is None or self.confirmed:
+            return None
+        return _finding(self.plateau, "though it used to vary")
+
+    def acknowledge(self) -> None:
+        """Check a confirmed plateau afresh, since the fault may not have been mended."""
+        if self.confirmed and self._targets:
+            self.confirmed, self._resumed, self._results = False, True, []
+
+    def forget(self, since: int) -> None:
+        """Drop any suspicion, and the shots from this number on."""
+        self._drop_suspicion()
+        self._drop_shots(since)
+
+    def _drop_shots(self, since: int) -> None:
+        while self._history and self._history[-1].number >= since:
+            self._history.pop()
+        self._streak = 0
+
+    def update(self, shot: Sample, *, reference: bool) -> Finding | None:
+        """Take a shot. A bad one neither lengthens a plateau nor ends it."""
+        self._count += 1
+        plateau, good = self.plateau, shot.cost < math.inf
+        if plateau and good and not plateau.noise and shot.cost != plateau.level:
+            self._clear(plateau, proved=reference)
+        elif self.confirmed:
+            return None
+        elif plateau and (earlier := self._repeated(plateau, shot, reference)):
+            if self._resumed and good:
+                self._remember(shot)  # so that a later finding covers it, if this one is cleared
+            return self._settle(plateau, earlier, shot.cost)
+        if not good:
+            return None
+        self._remember(shot)
+        if self._offline:
+            return self._judge_offline() if self._streak >= t.SHORTEST_PLATEAU else None
+        if self.plateau is None:
+            self._suspect()
+        return None
+
+    def _remember(self, shot: Sample) -> None:
+        history = self._history
+        self._streak = self._streak + 1 if history and history[-1].cost == shot.cost else 1
+        history.append(shot)
+        if len(history) > t.MEMORY:
+            del history[t.WINDOW]  # the opening stays: a converged run has no others that differ
+
+    def _repeated(self, plateau: Plateau, shot: Sample, reference: bool) -> Sample | None:
+        """The earlier shot that this one tests. The confirmation's repeats serve as references."""
+        if reference or self._resumed:
+            return self.wanted
+        setting, shots = shot.point.tobytes(), () if plateau.noise else plateau.before
+        return next(
+            (s for s in shots if s.point.tobytes() == setting and s.cost != shot.cost), None
         )
+
+    def _suspect(self) -> None:
+        exact = self._streak >= t.SHORTEST_STREAK
+        if not exact and (self._count % (t.STRIDE // 2) or len(self._history) < t.SHORTEST_PLATEAU):
+            return
+        shots = self._history
+        plateau = find_streak(shots) if exact else find_plateau(shots)
+        # A plateau that reaches the gap in the history has no known start.
+        if not plateau.before or len(plateau.shots) >= t.MEMORY - t.WINDOW:
+            return
+        if exact and not span(plateau.shots):
+            return
+        if self._must_wait(plateau) or not plateau.is_significant():
+            return
+        if contrast := plateau.contrast():
+            # A recent setting goes first: it is near, and in a healthy run it clears the suspicion.
+            # The most distant follows, as the likeliest to differ whatever has drifted.
+            recent, here = plateau.outside(plateau.before[-t.WINDOW :]), shots[-1].point
+            distant = max(plateau.outside(plateau.before), key=lambda s: math.dist(s.point, here))
+            self.plateau, self._targets = plateau, [recent[len(recent) // 4], distant, *contrast]
+
+    def _times_cleared(self, plateau: Plateau) -> list[_Cleared]:
+        near = max(t.BAND * plateau.noise, 0.01 * abs(plateau.level - self._history[0].cost))
+        return [
+            cleared
+            for cleared in self._cleared
+            if cleared.exact == (not plateau.noise) and abs(cleared.level - plateau.level) <= near
+        ]
+
+    def _must_wait(self, plateau: Plateau) -> bool:
+        """Rations references: by level, and by asking more of a plateau after each false one."""
+        if any(self._count < cleared.until for cleared in self._times_cleared(plateau)):
+            return True
+        alike = [c for c in self._cleared if c.exact == (not plateau.noise)]
+        waiting = sum(self._count < cleared.until for cleared in alike)
+        return len(plateau.shots) < t.SHORTEST_STREAK * (1 + waiting)
+
+    def _clear(self, plateau: Plateau, *, proved: bool = True) -> None:
+        if proved and not self._resumed and not self.confirmed:
+            wait = min(t.SHORTEST_WAIT << len(self._times_cleared(plateau)), t.LONGEST_WAIT)
+            self._cleared.append(_Cleared(plateau.level, not plateau.noise, self._count + wait))
+        self._drop_suspicion()
+
+    def _settle(self, plateau: Plateau, earlier: Sample, cost: float) -> Finding | None:
+        """One reference that gives what it gave ends the matter, so a healthy run pays one shot."""
+        self._results.append((earlier, cost))
+        count = len(self._results)
+        strays = sum(not plateau.holds(cost) for _, cost in self._results)
+        pairs = [(old.cost, cost) for old, cost in self._results if cost < math.inf]
+        old, new = np.array(pairs).reshape(-1, 2).T - plateau.level
+        far = np.maximum(t.RESPONSE * abs(old), t.CLEAR * plateau.noise)
+        returned = (np.sign(old) * new > far).any()
+        # The new costs' slope against the old is near 1 if all is well, and 0 if they are stuck.
+        # Among the poor and good shots it is taken about their mean, which drift does not affect.
+        if not plateau.fell_to_zero and len(old) > 3:
+            old, new = old[2:] - old[2:].mean(), new[2:]
+        weight, error = old @ old, plateau.noise * math.sqrt(old @ old)
+        enough = weight >= t.EVIDENCE * plateau.blur**2 or count >= 2 * t.MOST_REFERENCES
+        responds = old @ new > t.RESPONSE * weight + (0 if enough else error)
+        if returned or strays > 1 + count // 6 or (responds and weight > t.BAND * error):
+            self._clear(plateau)
+            return None
+        fewest = t.NOISY_REFERENCES if plateau.noise else t.EXACT_REFERENCES
+        if self._resumed:
+            done = count - 2 * strays >= t.EXACT_REFERENCES + bool(plateau.noise)
+            return self._confirm(plateau, "and still is") if done else None
+        if not enough or count - strays < fewest:
+            return None
+        first = self._results[0][0]
+        return self._confirm(
+            plateau, f"even at the setting of shot {first.number}, which gave {first.cost:.6g}"
+        )
+
+    def _judge_offline(self) -> Finding | None:
+        streak = find_streak(self._history)
+        costs = [shot.cost for shot in streak.before]
+        # Floors and ceilings lie at the ends of the range, and a coarse reading repeats itself.
+        if len(costs) < t.SHORTEST_PLATEAU or not min(costs) < streak.level < max(costs):
+            return None
+        offsets = np.array([shot.point for shot in streak.shots]) - streak.shots[0].point
+        moves = np.count_nonzero(np.linalg.norm(offsets, axis=1) > t.WIDE / 3)
+        coarse = len(set(costs)) < len(costs) / 2 or np.mean(np.diff(costs) == 0) > 0.1
+        if coarse or moves < t.SHORTEST_PLATEAU // 2 or not streak.is_significant():
+            return None
+        return self._confirm(streak, "though the settings differ and it used to vary")
+
+    def _confirm(self, plateau: Plateau, contrast: str) -> Finding:
+        self.plateau, self.confirmed = plateau, True
+        self._drop_shots(plateau.since)
+        return _finding(plateau, contrast)
+
+
+def _finding(plateau: Plateau, contrast: str) -> Finding:
+    since, level, noise = plateau.since, plateau.level, plateau.noise
+    cost = f"{level:.4g} ± {noise:.2g}" if noise else f"exactly {level:.10g}"
+    return Finding(
+        "stuck", f"The cost has been stuck at {cost} since shot {since}, {contrast}.", since
+    )

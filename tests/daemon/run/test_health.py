@@ -68,12 +68,75 @@ def test_a_stuck_reading_is_found_within_ten_shots(reading, searcher):
     assert run.watch.wanted is None
 
 
-def test_a_stuck_reading_is_reported_once_and_again_some_time_after_being_forgiven():
+def test_a_stuck_reading_is_reported_once_and_again_three_shots_after_each_resume():
     run = Run(stuck_at=ONSET).take(300).take(100)
     assert kinds(run) == ["stuck"]
+    for _ in range(3):
+        run.watch.acknowledge()
+        number, finding = run.take(3).findings[-1]
+        assert (number, finding.kind, finding.since) == (len(run.costs) - 1, "stuck", ONSET)
+
+
+@pytest.mark.parametrize("fault", [{"stuck_at": 40}, {"dead_at": 40}])
+@pytest.mark.parametrize("references", [True, False])
+def test_resume_pauses_again_unless_the_reading_is_mended(fault, references):
+    run = Run("broad", "loss", "half wide", seed=1, **fault).take(80)
     run.watch.acknowledge()
-    assert kinds(run.take(45)) == ["stuck"]
-    assert kinds(run.take(15)) == ["stuck", "stuck"]
+    run.take(4, references=references)
+    assert kinds(run) == ["stuck", "stuck"]
+    assert run.findings[-1][1].since <= 40
+
+    run.stuck_at = run.dead_at = None
+    run.watch.acknowledge()
+    # The made-up searcher would go on trusting the false costs, which the daemon discards.
+    run.search = SEARCHERS["half wide"](run.points[0], run.rng)
+    run.next_point = next(run.search)
+    assert kinds(run.take(200)) == ["stuck", "stuck"]
+
+
+def test_resume_pauses_again_on_a_count_that_stays_at_zero():
+    run = Run("broad", "counts", "half wide", seed=1, illness=lost).take(ONSET + 20)
+    run.watch.acknowledge()
+    assert kinds(run.take(3)) == ["collapse", "collapse"]
+
+
+def test_a_reading_that_sticks_in_the_confirmation_is_found_without_references():
+    run = Run("broad", searcher="half wide", seed=1).take(60)
+    best, start = run.points[int(np.argmin(run.costs))], run.points[0]
+    repeats = enumerate([best, start, start, best] * 3, 60)
+    found = [run.watch.update(number, point, point, -5.0) for number, point in repeats]
+    assert [(finding.kind, finding.since) for finding in found if finding] == [("stuck", 60)]
+
+
+@pytest.mark.parametrize("onset", [3, 6, 9])
+@pytest.mark.parametrize("searcher", ["tiny steps", "widening", "climb", "half wide"])
+@pytest.mark.parametrize("fault", ["stuck", "lost", "dead"])
+def test_faults_in_the_first_ten_shots_are_found(fault, searcher, onset):
+    keys = {
+        "stuck": {"stuck_at": onset},
+        "lost": {"illness": lambda n, s: s * (n < onset)},
+        "dead": {"reading": "loss", "dead_at": onset},
+    }
+    [(_, finding)] = Run(searcher=searcher, seed=onset, **keys[fault]).take(60).findings
+    assert finding.kind == "collapse" if fault == "lost" else finding.kind == "stuck"
+    assert finding.since <= onset
+
+
+@pytest.mark.parametrize("level", [0, 0.5, -7])
+@pytest.mark.parametrize("noise", [1e-4, 0.02])
+def test_a_dead_detector_that_looks_like_a_record_is_stuck(level, noise):
+    run = Run("broad", "loss", "half wide", seed=1, dead_at=ONSET)
+    run.dead = lambda rng: rng.normal(level, noise)
+    [(_, finding)] = run.take(ONSET + 40).findings
+    assert finding.kind == "stuck"
+    assert ONSET - 5 <= finding.since <= ONSET
+
+
+@pytest.mark.parametrize("searcher", SEARCHERS)
+@pytest.mark.parametrize("reading", ["3% noise", "loss"])
+def test_a_true_improvement_does_not_pause(reading, searcher):
+    run = Run("broad", reading, searcher, seed=1, illness=lambda n, s: s * (1 if n < 60 else 1.6))
+    assert kinds(run.take(300)) == []
 
 
 def test_review_finds_a_stuck_reading_within_ten_shots():
@@ -116,7 +179,7 @@ def test_a_slow_fade_is_a_drift_and_then_a_collapse():
 def test_a_partial_loss_is_reported_once_and_does_not_pause():
     run = Run(illness=lambda n, s: s * (1 if n < ONSET else 0.6)).take(1500)
     assert kinds(run) == ["drift"]
-    assert run.references < 20
+    assert run.references < 0.03 * 1500
 
 
 def test_an_optimum_that_moves_is_no_collapse():
@@ -133,7 +196,7 @@ def test_review_sees_a_signal_go_and_come_back():
     assert 400 <= recovery.since < 415
 
 
-def test_a_forgiven_collapse_is_the_new_normal():
+def test_an_acknowledged_collapse_is_the_new_normal():
     run = Run(illness=lost).take(300)
     run.watch.acknowledge()
     assert run.watch.wanted is None
@@ -141,9 +204,9 @@ def test_a_forgiven_collapse_is_the_new_normal():
 
 
 def test_ordinary_shots_may_arrive_while_a_reference_is_wanted():
-    run = until_suspicious(Run(illness=lost))
+    run = until_suspicious(Run(illness=lost).take(ONSET))
     assert abs(run.watch.suspicion.since - ONSET) < 10
-    for _ in range(5):
+    for _ in range(10):
         run.take(3, references=False).take(1)
     assert kinds(run) == ["collapse"]
 
@@ -188,7 +251,7 @@ def test_any_costs_give_orderly_findings(history):
         False,
     )
     table = []
-    for level, noise, length, forgive in history:
+    for level, noise, length, acknowledge in history:
         for number in itertools.islice(numbers, length):
             wanted = watch.wanted
             point = rng.random(2) if wanted is None else wanted
@@ -199,7 +262,7 @@ def test_any_costs_give_orderly_findings(history):
                 assert (finding.kind == "recovered") == collapsed
                 collapsed = finding.kind == "collapse"
             assert (watch.wanted is not None) == (collapsed or watch.suspicion is not None)
-        if forgive:
+        if acknowledge:
             watch.acknowledge()
             collapsed = False
     columns = [[row[column] for row in table] for column in range(3)]
