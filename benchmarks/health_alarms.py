@@ -17,6 +17,7 @@ import numpy as np
 from shotloop.daemon.run.health import HealthMonitor, review
 
 DIMENSIONS = (2, 6, 21, 63)
+PEAKS = ((1, 0), (0.6, -0.25))
 
 # Each gives a signal between 0 and about 1, from a setting's offset from the optimum.
 LANDSCAPES = {
@@ -26,6 +27,9 @@ LANDSCAPES = {
     "rugged": lambda d: np.exp(-np.mean(d**2) / 0.1) * (0.7 + 0.3 * np.mean(np.cos(25 * d))),
     "cliff": lambda d: np.exp(-np.mean(d**2) / 0.1) * (d[0] < 0.01),
     "flat": lambda d: 0.5,
+    "terraces": lambda d: np.floor(5 * np.exp(-np.mean(d**2) / 0.05)) / 4,
+    "two peaks": lambda d: sum(h / (1 + np.mean((d - c) ** 2) / 0.02) for h, c in PEAKS) / 1.1,
+    "no signal yet": lambda d: max(1 - np.abs(d).max() / 0.08, 0),
 }
 
 # Each turns a signal into a cost.
@@ -45,6 +49,10 @@ READINGS = {
     "loss": lambda s, rng: 2 - s + 0.02 * rng.normal(),
     "target": lambda s, rng: 1 - s + 0.01 * rng.normal(),
     "errors": lambda s, rng: rng.poisson(30 * max(0.9 - s, 0)),
+    "skewed": lambda s, rng: -(0.02 + s) * rng.lognormal(0, 0.3),
+    "spikes": lambda s, rng: -s + 0.02 * rng.normal() - 2 * (rng.random() < 0.03),
+    "survival": lambda s, rng: 1 - rng.binomial(50, np.clip(0.95 * s, 0, 1)) / 50,
+    "logarithm": lambda s, rng: -np.log(max(s + 0.02 * rng.normal(), 0.01)),
 }
 
 # Each gives a healthy run's gain and offset at a shot: changes that must not pause it.
@@ -198,6 +206,7 @@ def draw(seed, *choices):
 
 def healthy(searchers, seeds, shots):
     live, reviewed, shares, early = Counter(), Counter(), [], []
+    changing = 0
     for seed in seeds:
         *case, change = draw(seed, LANDSCAPES, READINGS, searchers, ["steady"] * 4 + [*CHANGES])
         run = Run(*case, seed=seed, change=change).take(100)
@@ -208,11 +217,12 @@ def healthy(searchers, seeds, shots):
         allowed = {"recovered"} if change == "steady" else {"recovered", "drift"}
         found = {finding.kind for _, finding in run.findings} - allowed
         in_review = {finding.kind for finding in run.review()} - allowed
-        live.update(found)
+        changing += change != "steady"
+        live.update(f"{kind}, {'steady' if change == 'steady' else 'changing'}" for kind in found)
         reviewed.update(in_review)
         if found:
             print(f"  {case}, {change}, seed {seed}: {run.findings[-1]}")
-    print(f"{len(seeds)} healthy runs of {shots} shots")
+    print(f"{len(seeds)} healthy runs of {shots} shots, {changing} of them on a changing apparatus")
     print(f"  runs with a false alarm: live {dict(live)}, in review {dict(reviewed)}")
     print(
         f"  references: {np.mean(shares):.2%} of shots, {np.percentile(shares, 99):.1%} at the "
@@ -228,8 +238,9 @@ def dead(onset, level):
     return {"dead_at": onset, "dead": lambda rng: level + 0.02 * rng.normal()}
 
 
-MAXIMISED = ("noiseless", "3% noise", "20% noise", "outliers", "background")
-MINIMISED = ("loss", "target", "errors")
+PEAKED = ("broad", "rugged", "two peaks")
+MAXIMISED = ("noiseless", "3% noise", "20% noise", "outliers", "background", "skewed")
+MINIMISED = ("loss", "target", "errors", "survival")
 EARLY, LATE = range(2, 11), range(20, 250)
 # The readings and onsets to draw from, and the fault at an onset.
 ILLNESSES = {
@@ -249,7 +260,7 @@ def sick(searchers, seeds):
     for name, (readings, onsets, fault) in ILLNESSES.items():
         delays, covered, drifts = [], 0, 0
         for seed in seeds:
-            *case, onset = draw(seed, ("broad", "rugged"), readings, searchers, onsets)
+            *case, onset = draw(seed, PEAKED, readings, searchers, onsets)
             run = Run(*case, seed=seed, **fault(onset)).take(onset + 250)
             drifts += any(finding.kind == "drift" for _, finding in run.findings)
             for number, finding in run.findings:
@@ -269,9 +280,9 @@ def speed(shots=100_000):
     points, costs = rng.random((shots, 63)), rng.normal(size=shots)
     watch, seconds = HealthMonitor(), []
     for number in range(5000):
-        began = time.perf_counter()
+        began = time.thread_time()
         watch.update(number, points[number], None, costs[number])
-        seconds.append(time.perf_counter() - began)
+        seconds.append(time.thread_time() - began)
     began = time.process_time()
     review(range(shots), points, costs)
     print(

@@ -45,7 +45,7 @@ class Baseline:
                 t.COLLAPSE_SHARE * (self.worst - self.expected),
             )
         else:  # a loss, which has no natural scale until poor settings have been tried
-            least = t.COLLAPSE_OF_A_LOSS * self.worst
+            least = t.COLLAPSE_OF_A_LOSS * (self.worst or 1)  # all zeros: a count
         return max(t.COLLAPSE_SHARE * signal, least, 2 * self.scatter)
 
     @cached_property

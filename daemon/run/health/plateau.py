@@ -84,9 +84,10 @@ class Plateau:
 
     @property
     def fell_to_zero(self) -> bool:
-        early = len(self.before) < t.FIRST_WINDOW
-        clear = self.step > (t.BAND if early else t.CLEAR) * self.blur
-        return clear and abs(self.level) < t.NEAR_ZERO * self.step
+        """Whether the cost stepped to nothing. A run's opening may make up for a small step."""
+        count = len(self.before)
+        least = max(t.CLEAR * math.sqrt(2 / count), t.BAND) if count < t.FIRST_WINDOW else t.CLEAR
+        return self.step > least * self.blur and abs(self.level) < t.NEAR_ZERO * self.step
 
     def contrast(self) -> list[Sample]:
         """Poor and good shots by turns, to fire again; none if drift could explain the plateau.
@@ -96,8 +97,9 @@ class Plateau:
         """
         before, band = self.before, t.BAND * self.blur
         costs = np.array([shot.cost for shot in before])
-        if not self.noise and self.level == costs.min() and span(before) < t.WIDE:
-            return []  # a target or a ceiling, which drift can bring to all of a small region
+        better = self.level < _median(costs.tolist())
+        if better and self._is_settling():
+            return []
         for size in (t.FIRST_WINDOW, t.WINDOW):
             for window in (before[-size:], before[:size]):
                 centre = _median([shot.cost for shot in window])
@@ -113,14 +115,31 @@ class Plateau:
         if len(before) < t.FIRST_WINDOW:
             differed = np.ptp(costs) > 2 * band
         stepped, steps = self.step > 2 * band, np.diff(costs)
-        suspect = (
-            not band
-            or self.fell_to_zero
-            or (differed and not self.noise and min(-steps.min(), steps.max()) > band)
-            or (differed and stepped and span(before) > t.WIDE / 10)
-            or (stepped and span(self.shots) > max(t.WIDE, 4 * span(before)))
-        )
+        if not self.noise and (not band or (differed and min(-steps.min(), steps.max()) > band)):
+            suspect = True
+        elif differed and span(before) > t.WIDE / 10:
+            suspect = stepped or self.fell_to_zero
+        else:
+            # Only the plateau's own settings can tell, so a change for the better is given time.
+            wide = span(self.shots) > max(t.WIDE, 4 * span(before))
+            ripe = wide or not better or len(self.shots) > t.PATIENCE
+            suspect = ((self.fell_to_zero and ripe) or (stepped and wide)) and not self._responds()
         return _extremes(before[poor : poor + size] + before[good : good + size]) if suspect else []
+
+    def _is_settling(self) -> bool:
+        """Whether the cost is creeping on to a target or a ceiling. A detector dies at once."""
+        if not self.noise:
+            return self.level == min(s.cost for s in self.before) and span(self.before) < t.WIDE
+        costs, half = [shot.cost for shot in self.shots], len(self.shots) // 2
+        return bool(np.mean(costs[:half]) - np.mean(costs[half:]) > self.noise / 2)
+
+    def _responds(self) -> bool:
+        """Whether the costs stray further from the first as the settings do: a true response."""
+        first, shots = self.shots[0], self.shots[1:]
+        moves = np.array([math.dist(shot.point, first.point) for shot in shots])
+        changes = np.array([abs(shot.cost - first.cost) for shot in shots])
+        covariance = (moves - moves.mean()) @ changes / math.sqrt(len(shots))
+        return bool(covariance > 2 * moves.std() * changes.std())
 
 
 def find_streak(shots: list[Sample]) -> Plateau:
@@ -136,13 +155,15 @@ def find_plateau(shots: list[Sample]) -> Plateau:
     costs = np.array([shot.cost for shot in shots])
     start = len(shots) - t.SHORTEST_PLATEAU
     for _ in range(2):
-        latest = costs[start:].tolist()
-        level, noise = _median(latest), scatter(latest) or float(np.std(latest))
+        latest = costs[start:]
+        level, noise = _median(latest.tolist()), scatter(latest.tolist()) or math.inf
+        # The scatter of a few costs is rough, so it only picks those that give the mean and noise.
+        kept = latest[np.abs(latest - level) <= t.CLEAR * noise]
+        level, noise = float(kept.mean()), float(kept.std(ddof=1))
         # A cumulative sum, backwards: three costs in the band make up for one outside it.
         inside = np.abs(costs - level) <= t.BAND * noise
         scores = np.where(inside[::-1], 1, -3).cumsum()
         start = len(shots) - max(int(scores.argmax()) + 1, t.SHORTEST_PLATEAU)
-    level = float(np.mean(costs[start:][inside[start:]].tolist() or [level]))
     return Plateau(shots[:start], shots[start:], level, noise)
 
 

@@ -73,12 +73,12 @@ class StuckCheck:
         self._count += 1
         plateau, good = self.plateau, shot.cost < math.inf
         if plateau and good and not plateau.noise and shot.cost != plateau.level:
-            self._clear(plateau, proved=reference)
+            self._clear(plateau, t.SHORTEST_WAIT if reference else 0)
         elif self.confirmed:
             return None
         elif plateau and (earlier := self._repeated(plateau, shot, reference)):
-            if self._resumed and good:
-                self._remember(shot)  # so that a later finding covers it, if this one is cleared
+            if good:
+                self._remember(shot)  # it may be the first shot of a fault
             return self._settle(plateau, earlier, shot.cost)
         if not good:
             return None
@@ -100,10 +100,9 @@ class StuckCheck:
         """The earlier shot that this one tests. The confirmation's repeats serve as references."""
         if reference or self._resumed:
             return self.wanted
-        setting, shots = shot.point.tobytes(), () if plateau.noise else plateau.before
-        return next(
-            (s for s in shots if s.point.tobytes() == setting and s.cost != shot.cost), None
-        )
+        setting = shot.point.tobytes()
+        differed = [] if plateau.noise else plateau.outside(plateau.before)
+        return next((earlier for earlier in differed if earlier.point.tobytes() == setting), None)
 
     def _suspect(self) -> None:
         exact = self._streak >= t.SHORTEST_STREAK
@@ -114,7 +113,7 @@ class StuckCheck:
         # A plateau that reaches the gap in the history has no known start.
         if not plateau.before or len(plateau.shots) >= t.MEMORY - t.WINDOW:
             return
-        if exact and not span(plateau.shots):
+        if exact and not span(plateau.shots):  # repeats of one setting
             return
         if self._must_wait(plateau) or not plateau.is_significant():
             return
@@ -141,14 +140,14 @@ class StuckCheck:
         waiting = sum(self._count < cleared.until for cleared in alike)
         return len(plateau.shots) < t.SHORTEST_STREAK * (1 + waiting)
 
-    def _clear(self, plateau: Plateau, *, proved: bool = True) -> None:
-        if proved and not self._resumed and not self.confirmed:
-            wait = min(t.SHORTEST_WAIT << len(self._times_cleared(plateau)), t.LONGEST_WAIT)
+    def _clear(self, plateau: Plateau, wait: int) -> None:
+        if wait and not self._resumed and not self.confirmed:
+            wait = min(wait << len(self._times_cleared(plateau)), t.LONGEST_WAIT)
             self._cleared.append(_Cleared(plateau.level, not plateau.noise, self._count + wait))
         self._drop_suspicion()
 
     def _settle(self, plateau: Plateau, earlier: Sample, cost: float) -> Finding | None:
-        """One reference that gives what it gave ends the matter, so a healthy run pays one shot."""
+        """Judge by the references so far. One that gives what it gave clears the suspicion."""
         self._results.append((earlier, cost))
         count = len(self._results)
         strays = sum(not plateau.holds(cost) for _, cost in self._results)
@@ -164,7 +163,8 @@ class StuckCheck:
         enough = weight >= t.EVIDENCE * plateau.blur**2 or count >= 2 * t.MOST_REFERENCES
         responds = old @ new > t.RESPONSE * weight + (0 if enough else error)
         if returned or strays > 1 + count // 6 or (responds and weight > t.BAND * error):
-            self._clear(plateau)
+            # Noise can cause the last two, so they buy only a short wait.
+            self._clear(plateau, t.SHORTEST_WAIT if returned else t.STRIDE)
             return None
         fewest = t.NOISY_REFERENCES if plateau.noise else t.EXACT_REFERENCES
         if self._resumed:

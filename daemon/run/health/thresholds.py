@@ -9,6 +9,7 @@ CLEAR = 6.0  # standard deviations: a cost this far from the level is no part of
 CHANCE = 4e-3  # that noise made a plateau; divided by the square of the shots before it
 NEAR_ZERO = 0.1  # of the earlier cost: what a dead detector may still read
 WIDE = 0.3  # of a knob's range: settings this far apart should give different costs
+PATIENCE = 24  # shots for a fall to zero to prove real, if no settings were known to differ
 RESPONSE = 0.3  # of its old distance from the plateau: a reference that keeps this is healthy
 EVIDENCE = 100.0  # the references' squared old distances, in standard deviations, must sum to this
 EXACT_REFERENCES, NOISY_REFERENCES = 3, 8  # the fewest for a verdict
