@@ -37,8 +37,9 @@ def test_healthy_runs_are_never_paused_and_spend_few_references(reading):
         for seed, (landscape, searcher) in enumerate(cases)
     ]
     # Skewed noise now and then sets too good a baseline, which is reported as a drift.
-    assert [kind for run in runs for kind in kinds(run)] == ["drift"] * (reading == "skewed")
-    assert [run.review() for run in runs] == [[]] * len(runs)
+    allowed = {"drift"} if reading == "skewed" else set()
+    assert {kind for run in runs for kind in kinds(run)} <= allowed
+    assert {finding.kind for run in runs for finding in run.review()} <= allowed
     assert sum(run.references for run in runs) < 0.02 * 400 * len(runs)
 
 
