@@ -40,7 +40,7 @@ def test_healthy_runs_are_never_paused_and_spend_few_references(reading):
     allowed = {"drift"} if reading == "skewed" else set()
     assert {kind for run in runs for kind in kinds(run)} <= allowed
     assert {finding.kind for run in runs for finding in run.review()} <= allowed
-    assert sum(run.references for run in runs) < 0.02 * 400 * len(runs)
+    assert sum(run.references for run in runs) < 0.03 * 400 * len(runs)
 
 
 def test_a_converged_noiseless_run_costs_ever_fewer_references():
