@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from dataclasses import dataclass
 
 MAX_LENGTH = 2000
 _CONSTANT = ""  # the key of a sum's constant term; no parameter has an empty name
+# A name in backticks, or a bare one beyond ASCII: Python would turn its micro sign into a mu.
+_NAME = re.compile(r"`([^`]+)`|(\w*[^\W\x00-\x7f]\w*)")
 
 _Sum = dict[str, float]
 
@@ -22,14 +25,19 @@ class Constraint:
 
     @classmethod
     def parse(cls, text: str) -> Constraint:
-        """Read an inequality such as `t1 + 1e-3 <= t2` or `coil[3] >= 0.5 * coil[2]`."""
+        """Read an inequality such as `t1 + 1e-3 <= t2` or `coil[3] >= 0.5 * coil[2]`.
+
+        A name that is not an identifier goes in backticks.
+        """
         if not isinstance(text, str) or len(text) > MAX_LENGTH:
             raise ValueError(f"a constraint must be text of at most {MAX_LENGTH} characters")
         try:
-            terms = _excess(ast.parse(text.strip(), mode="eval").body)
+            quoted = _NAME.sub(lambda name: f"({name[1] or name[2]!r})", text.strip())
+            terms = _excess(ast.parse(quoted, mode="eval").body)
         except (SyntaxError, RecursionError, MemoryError, OverflowError):
             raise ValueError(
-                f"constraint {text!r} cannot be read; write it like 't1 + 1e-3 <= t2'"
+                f"constraint {text!r} cannot be read; write it like 't1 + 1e-3 <= t2',"
+                " with a name such as `feed rate` in backticks"
             ) from None
         except ValueError as error:
             raise ValueError(f"constraint {text!r}: {error}") from None
@@ -61,9 +69,12 @@ def _linear(node: ast.expr) -> _Sum:
     match node:
         case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
             return {_CONSTANT: float(number)}
-        case ast.Name(id=name):
+        case ast.Name(id=name) | ast.Constant(value=str() as name) if name:
             return {name: 1.0}
-        case ast.Subscript(value=ast.Name(id=name), slice=ast.Constant(value=int() as knot)):
+        case ast.Subscript(
+            value=ast.Name(id=name) | ast.Constant(value=str() as name),
+            slice=ast.Constant(value=int() as knot),
+        ):
             return {f"{name}[{knot}]": 1.0}
         case ast.UnaryOp(op=ast.UAdd() | ast.USub() as op, operand=operand):
             return _add({}, _linear(operand), _sign(op))
@@ -78,7 +89,7 @@ def _linear(node: ast.expr) -> _Sum:
                 return _add({}, _linear(left), 1 / divisor[_CONSTANT])
     raise ValueError(
         f"'{ast.unparse(node)}' is not linear; use sums of parameters (or knots, such as coil[3])"
-        " times numbers"
+        " times numbers, with a name such as `coil.x` in backticks"
     )
 
 
