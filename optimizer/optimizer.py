@@ -200,7 +200,7 @@ class Optimizer:
             uncertainty = 0.0
         if not is_number(uncertainty) or uncertainty < 0:
             raise ValueError(f"uncertainty must be a number, 0 or more, not {uncertainty!r}")
-        return self._sign * float(np.clip(cost, -_HUGE, _HUGE)), min(float(uncertainty), _HUGE)
+        return self._sign * min(max(float(cost), -_HUGE), _HUGE), min(float(uncertainty), _HUGE)
 
 
 def minimize(
