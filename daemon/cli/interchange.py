@@ -1,6 +1,7 @@
 """The commands that bring past shots in and take logs out: `import` and `export`."""
 
 import json
+import re
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from shotloop.daemon.cli.options import AsJson
+from shotloop.daemon.cli.overwriting import refuse_to_replace
 from shotloop.daemon.core import formatting
 from shotloop.daemon.core.errors import InputError
 
@@ -17,21 +19,20 @@ if TYPE_CHECKING:
 
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
+_KINDS = {".csv": "table", ".tsv": "table", ".yaml": "Xopt", ".yml": "Xopt"}
+_KINDS |= {".mat": "M-LOOP", ".pkl": "M-LOOP"}
+_ARCHIVE_KEY = re.compile(rb"(?m)^[^\w#\n]*(archive_type|num_params|out_params|all_params) *=")
+
 
 class Decimal(StrEnum):
     point = "point"
     comma = "comma"
 
 
-def refuse_to_replace(path: Path, *, force: bool, source: Path | None = None) -> None:
-    if path.exists() and source and source.exists() and path.samefile(source):
-        raise InputError(f"{path} is the file being read; choose another --out")
-    if path.exists() and not force:
-        raise InputError(f"{path} exists; choose another --out, or replace it with --force")
-
-
 def import_(
-    file: Annotated[Path, typer.Argument(help="An M-LOOP archive (.txt, .mat) or a table (.csv).")],
+    file: Annotated[
+        Path, typer.Argument(help="A table, an M-LOOP archive, or a run of Xopt or Badger (.yaml).")
+    ],
     out: Annotated[Path | None, typer.Option(help="The log; by default FILE with .h5.")] = None,
     experiment: Annotated[
         Path | None, typer.Option(help="An experiment file that names the parameters.")
@@ -40,14 +41,22 @@ def import_(
         list[str] | None,
         typer.Option("--parameter", "-p", help="A parameter's column or name; give one for each."),
     ] = None,
-    minimize: Annotated[str | None, typer.Option(help="A table's column to use as cost.")] = None,
-    maximize: Annotated[str | None, typer.Option(help="A table's column to maximise.")] = None,
+    minimize: Annotated[str | None, typer.Option(help="The column to use as cost.")] = None,
+    maximize: Annotated[str | None, typer.Option(help="The column to maximise.")] = None,
     decimal: Annotated[Decimal | None, typer.Option(help="A table's decimal mark.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="A table's, such as cp1251.")] = None,
+    columns: Annotated[
+        str | None, typer.Option(help="Headings for a table that has none, as x,y,cost.")
+    ] = None,
+    time_format: Annotated[
+        str | None, typer.Option(help='A table\'s times, such as "%d/%m/%Y %H:%M".')
+    ] = None,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Turn an M-LOOP archive or a CSV table into a log."""
+    """Turn a table, or a run of M-LOOP, Xopt or Badger, into a log."""
     out = out or file.with_suffix(".h5")
+    kind = _kind(file)
     refuse_to_replace(out, force=force, source=file)
     if minimize and maximize:
         raise InputError("give --minimize or --maximize, not both")
@@ -56,15 +65,21 @@ def import_(
     senses = {"minimize": minimize, "maximize": maximize}
     objective = {sense: column for sense, column in senses.items() if column}
     known = _described(experiment) if experiment else {}
-    if file.suffix.lower() in (".csv", ".tsv"):
+    mark = {Decimal.point: ".", Decimal.comma: ",", None: None}[decimal]
+    dialect = {"decimal": mark, "encoding": encoding, "columns": columns}
+    dialect |= {"time_format": time_format}
+    if kind == "table":
         from shotloop.daemon.formats.csv.importer import read_csv
 
-        mark = {Decimal.point: ".", Decimal.comma: ",", None: None}[decimal]
         past = read_csv(
-            file, objective=objective, parameters=parameter or (), known=known, decimal=mark
+            file, objective=objective, parameters=parameter or (), known=known, **dialect
         )
-    elif objective or decimal:
-        raise InputError(f"these options are for a .csv table, and {file} is read as an archive")
+    elif any(dialect.values()) or (objective and kind == "M-LOOP"):
+        raise InputError(f"these options are for a table, and {file} is read as a run of {kind}")
+    elif kind == "Xopt":
+        from shotloop.daemon.formats.xopt import read_dump
+
+        past = read_dump(file, objective=objective, parameters=parameter or (), known=known)
     else:
         from shotloop.daemon.formats.mloop.archives import read_archive, read_archive_for
 
@@ -72,6 +87,18 @@ def import_(
     past.save(out, file)
     summary = _summary(past, out)
     typer.echo(json.dumps(summary) if as_json else _in_words(summary))
+
+
+def _kind(file: Path) -> str:
+    """By the file's suffix. A .txt may be a table or an archive, so there its keys decide."""
+    from shotloop.daemon.formats.imported_run import read_bytes
+
+    if (suffix := file.suffix.lower()) in (".xlsx", ".xls", ".ods", ".h5", ".npy"):
+        raise InputError(f"{file} is not text; save its table as CSV, and import that")
+    if suffix in _KINDS:
+        return _KINDS[suffix]
+    # UTF-16 has a zero after each letter.
+    return "M-LOOP" if _ARCHIVE_KEY.search(read_bytes(file).replace(b"\0", b"")) else "table"
 
 
 def export(
@@ -116,6 +143,8 @@ def _summary(past: "ImportedRun", out: Path) -> dict[str, Any]:
         "log": str(out),
         "shots": len(past.shots),
         "bad": sum(shot.status == "bad" for shot in past.shots),
+        "failed": sum(shot.status == "failed" for shot in past.shots),
+        "discarded": len(past.discarded),
         "lowest_cost": lowest.cost if lowest else None,
         "lowest_shot": lowest.number if lowest else None,
         "parameters": list(past.parameters),
@@ -125,8 +154,10 @@ def _summary(past: "ImportedRun", out: Path) -> dict[str, Any]:
 
 
 def _in_words(summary: dict[str, Any]) -> str:
-    bad = f" ({summary['bad']} bad)" if summary["bad"] else ""
-    rows = [["shots", f"{summary['shots']}{bad}"]]
+    odd = ", ".join(
+        f"{summary[key]} {key}" for key in ("bad", "failed", "discarded") if summary[key]
+    )
+    rows = [["shots", f"{summary['shots']} ({odd})" if odd else str(summary["shots"])]]
     if summary["lowest_cost"] is not None:
         rows.append(["lowest cost", f"{summary['lowest_cost']} (shot {summary['lowest_shot']})"])
     rows += [[key, ", ".join(summary[key])] for key in ("parameters", "readings") if summary[key]]

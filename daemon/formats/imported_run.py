@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from shotloop.daemon.core.errors import InputError
-from shotloop.daemon.core.records import Header, Shot
+from shotloop.daemon.core.records import Event, Header, Shot
 from shotloop.daemon.log.writer import write_log
 
 MAX_BYTES = 200_000_000
@@ -15,6 +16,8 @@ MAX_BYTES = 200_000_000
 
 @dataclass
 class ImportedRun:
+    """What an importer has read, in the terms of a log."""
+
     parameters: dict[str, dict[str, Any]]
     """Each parameter's keys, as in an experiment file."""
     shots: list[Shot]
@@ -23,6 +26,8 @@ class ImportedRun:
     created: float | None = None
     objective: dict[str, str] = field(default_factory=dict)
     reading_units: dict[str, str] = field(default_factory=dict)
+    discarded: set[int] = field(default_factory=set)
+    """The numbers of the shots that no model should learn from."""
 
     def save(self, path: Path, origin: Path) -> None:
         header = Header(
@@ -33,19 +38,26 @@ class ImportedRun:
             reading_units=self.reading_units,
             origin=origin.name,
         )
+        events = []
+        for discarded, span in groupby(self.shots, lambda shot: shot.number in self.discarded):
+            if discarded:
+                numbers = [shot.number for shot in span]
+                ends = {"first": numbers[0], "last": numbers[-1]}
+                message = "the model will not learn from shots {first} to {last}".format(**ends)
+                events.append(Event(header.created, "discarded", message, ends))
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_log(path, header, self.shots)
+        write_log(path, header, [*self.shots, *events])
 
     @property
     def lowest(self) -> Shot | None:
-        good = (shot for shot in self.shots if shot.status == "ok")
+        good = (s for s in self.shots if s.status == "ok" and s.number not in self.discarded)
         return min(good, key=lambda shot: shot.cost, default=None)
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, most: int = MAX_BYTES) -> bytes:
     try:
-        if (size := path.stat().st_size) > MAX_BYTES:
-            raise InputError(f"{path} has {size} bytes, and may have {MAX_BYTES}")
+        if (size := path.stat().st_size) > most:
+            raise InputError(f"{path} has {size} bytes, and may have {most}")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -1,8 +1,10 @@
-"""Writes a log's shots as a CSV table, which `csv_import` reads back."""
+"""Writes a log's shots as a CSV table, which `importer` reads back."""
 
 import csv
 import math
 from typing import Any, TextIO
+
+import numpy as np
 
 from shotloop.daemon.log.reader import Log
 
@@ -22,10 +24,18 @@ def write_csv(log: Log, file: TextIO) -> None:
         for name in log.parameters
     )
     order = ["number", *others[:parameters], *OWN_COLUMNS, *others[parameters:]]
+    group = "parameters" if "discarded" in log.parameters else "readings"
+    headings = [f"{group}/{name}" if name == "discarded" else name for name in order]
+    table = [columns[name] for name in order]
+    discarded = np.zeros(len(log), bool)
+    for span in (event.data for event in log.events if event.kind == "discarded"):
+        discarded |= (span["first"] <= columns["number"]) & (columns["number"] <= span["last"])
+    if discarded.any():
+        headings, table = [*headings, "discarded"], [*table, discarded]
     writer = csv.writer(file)
-    writer.writerow(map(_cell, order))
+    writer.writerow(map(_cell, headings))
     for first in range(0, len(log), _ROWS_AT_ONCE):
-        block = (columns[name][first : first + _ROWS_AT_ONCE].tolist() for name in order)
+        block = (column[first : first + _ROWS_AT_ONCE].tolist() for column in table)
         writer.writerows(zip(*(map(_cell, column) for column in block), strict=True))
 
 

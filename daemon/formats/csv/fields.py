@@ -1,114 +1,122 @@
-"""The columns of a table that say something of the shot itself: its number, time, status..."""
+"""What a table says of each row itself: its number, time and status, or that it is no shot."""
 
+import contextlib
 import math
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
 from shotloop.daemon.core.errors import InputError
-from shotloop.daemon.core.records import Shot
+from shotloop.daemon.formats.csv.cells import SUMMARY, folded, is_missing
 from shotloop.daemon.formats.csv.table import Column, Table
 
 _HEADINGS = {
-    "number": ("number", "shot", "shot number", "run", "index", "iteration", "#", ""),
-    "uncertainty": ("uncertainty", "uncer"),
-    "started": ("started", "timestamp"),
-    **{name: (name,) for name in ("finished", "status", "bad", "source", "seen", "note")},
+    "number": "number|shot|shot number|run|index|iteration|(xopt|trial) index|trial|#|",
+    "uncertainty": "uncertainty|uncer",
+    "started": "started|timestamp|datetime start",
+    "finished": "finished|datetime complete",
+    "status": "status|state|trial status",
+    "failed": "xopt error",
+    **{name: name for name in ("bad", "source", "seen", "note", "discarded")},
 }
-_TRUTHS = {"true": 1.0, "yes": 1.0, "y": 1.0, "1": 1.0, "1.0": 1.0}
-_TRUTHS |= {"false": 0.0, "no": 0.0, "n": 0.0, "0": 0.0, "0.0": 0.0}
+_TRUTHS = dict.fromkeys(["true", "yes", "y", "1", "1.0"], True)
+_TRUTHS |= dict.fromkeys(["false", "no", "n", "0", "0.0"], False)
+_WORDS = {
+    "ok": "ok good complete completed done finished success succeeded",
+    "bad": "bad",
+    "failed": "failed fail error aborted abandoned cancelled canceled crashed timeout",
+    "unfinished": "running waiting pending queued planned candidate staged pruned early_stopped",
+}
+_STATUSES = {word: status for status, words in _WORDS.items() for word in words.split()}
 # Unix seconds from 1989 to 2065 lie here. LabVIEW's, a spreadsheet's and milliseconds do not.
 _UNIX_TIMES = (6e8, 3e9)
 
 
-class _Unfit(Exception):
-    """The column has a field's name, but holds something else."""
+def leave_out_summaries(table: Table, measured: Column, chosen: list[Column]) -> None:
+    """Rows such as Total and Mean. Where the word could be a shot's own text, the user is asked."""
+    first, advice = table.columns[0], "put # before a summary row, or name this --parameter"
+    labelled = list(map(SUMMARY.fullmatch, first.cells))
+    if first.cells and re.search(r"\d", first.cells[0]):
+        table.leave_out("summaries", labelled)
+    elif first not in chosen and not all(labelled):
+        table.refuse(first, labelled, advice)
+    *above, last = table.numbers(measured) or [0]
+    total = sum(filter(math.isfinite, above))
+    if len(above) > 1 and any(math.isclose(total, last * n, rel_tol=1e-3) for n in (1, len(above))):
+        for column in (column for column in table.columns if column not in chosen):
+            is_gap = column is first and all(first.cells[:-1]) and not first.cells[-1]
+            wrong = is_gap or SUMMARY.fullmatch(column.cells[-1])
+            table.refuse(column, [*[False] * len(above), wrong], advice)
 
 
-def take_fields(
-    table: Table, spare: list[Column]
-) -> tuple[dict[str, Sequence[Any]], dict[Column, str]]:
-    """Each field's values, whose column leaves `spare`; and why any other namesake stays."""
-    fields, unfit = {}, {}
-    for field, headings in _HEADINGS.items():
+def take_fields(table: Table, spare: list[Column]) -> dict[str, Sequence[Any]]:
+    """Each field's values. Its namesakes leave `spare`, even those that hold something else."""
+    fields: dict[str, Sequence[Any]] = {}
+    # The status goes first, since it says which rows are shots at all.
+    for field in sorted(_HEADINGS, key="status".__ne__):
+        alike = [c for c in spare if re.fullmatch(_HEADINGS[field], folded(c.name))]
         # Exact headings first, since an exported reading may be called Status or shot.
-        exact = (column for column in spare if column.heading == field)
-        alike = (column for column in spare if any(map(column.is_called, headings)))
-        if column := next(exact, None) or next(alike, None):
-            try:
-                fields[field] = _values(table, field, column)
-                spare.remove(column)
-            except _Unfit as why:
-                column.heading = column.heading or "row"
-                unfit[column] = str(why)
-    return fields, unfit
+        for column in sorted(alike, key=lambda column: column.heading != field):
+            words = {_STATUSES.get(cell.lower()) for cell in set(column.cells)}
+            if field == "status" and not any(words) and folded(column.name) == "state":
+                continue  # An atom's state, perhaps.
+            spare.remove(column)
+            found = (
+                "another column came first" if field in fields else _values(table, field, column)
+            )
+            if isinstance(found, str):
+                column.name = column.name or f"column {table.columns.index(column) + 1}"
+                table.notes.append(f"{column.name} is kept as a reading, as {found}")
+            else:
+                fields[field] = found
+                table.columns.remove(column)
+    return fields
 
 
-def fill_fields(fields: dict[str, Sequence[Any]], shots: list[Shot]) -> None:
-    for field, values in fields.items():
-        for shot, value in zip(shots, values, strict=True):
-            if field != "bad":
-                setattr(shot, field, value)
-            elif value == 1:
-                shot.cost = math.nan
-    for shot in shots:
-        if shot.status != "ok" or not math.isfinite(shot.cost):
-            shot.status = "failed" if shot.status == "failed" else "bad"
-            shot.cost = shot.uncertainty = math.nan
-
-
-def _values(table: Table, field: str, column: Column) -> Sequence[Any]:
+def _values(table: Table, field: str, column: Column) -> list[Any] | str:
+    """The field's values, or why the column holds something else."""
     match field:
-        case "bad":
-            return table.each(column, lambda c: _TRUTHS.get(c.lower()), "expected true or false")
+        case "bad" | "failed" | "discarded":
+            truths = [not is_missing(cell) and _TRUTHS.get(cell.lower()) for cell in column.cells]
+            if field == "bad":
+                table.refuse(column, [truth is None for truth in truths], "expected true or false")
+            return "it holds more than true and false" if None in truths else truths
         case "status":
-            statuses = [cell.lower() or "ok" for cell in column.cells]
-            wrong = [status not in ("ok", "bad", "failed") for status in statuses]
-            _require(table, column, wrong, "expected ok, bad or failed; or rename the column")
-            return statuses
+            found = [_STATUSES.get(cell.lower() or "ok") for cell in column.cells]
+            rule = "expected ok, bad, failed or running; or rename the column"
+            table.refuse(column, [status is None for status in found], rule)
+            table.leave_out("unfinished", [status == "unfinished" for status in found])
+            return [status for status in found if status != "unfinished"]
         case "uncertainty":
             stated = table.numbers(column)
-            _require(table, column, [number < 0 for number in stated], "it cannot be negative")
+            table.refuse(column, [number < 0 for number in stated], "it cannot be negative")
             return stated
         case "started" | "finished":
-            return _times(table, column)
+            form = table.settled.get("time_format")
+            times = [_time(cell, form) for cell in column.cells]
+            table.refuse(column, [form and time is None for time in times], f"expected {form}")
+            if None not in times:
+                return times
+            return "its times are not like 2025-03-31 14:05:00 or Unix seconds; see --time-format"
         case "number" | "seen":
-            return _counts(table, column, rising=field == "number")
+            with contextlib.suppress(InputError):
+                given = table.numbers(column)
+                rising = field == "seen" or all(a < b for a, b in pairwise(given))
+                if rising and all(n.is_integer() and 0 <= n < 2**53 for n in given):
+                    return list(map(int, given))
+            return "it does not count the shots"
     return table.texts(column)
 
 
-def _require(table: Table, column: Column, wrong: list[bool], rule: str) -> None:
-    if any(wrong):
-        raise table.fault(column, wrong.index(True), rule)
-
-
-def _counts(table: Table, column: Column, *, rising: bool) -> list[int]:
-    try:
-        given = table.numbers(column)
-    except InputError:
-        raise _Unfit("it holds more than numbers") from None
-    if not all(number.is_integer() and 0 <= number < 2**53 for number in given):
-        raise _Unfit("it holds more than whole numbers")
-    if rising and not all(a < b for a, b in pairwise(given)):
-        raise _Unfit("shot numbers must rise")
-    return list(map(int, given))
-
-
-def _times(table: Table, column: Column) -> list[float]:
-    """Only forms that have one meaning: 03/04/2025 has two."""
-    unfit = _Unfit("times should be like 2025-03-31 14:05:00, or in Unix seconds")
-    try:
-        times = table.numbers(column) if table.is_numeric(column) else table.each(column, _iso, "")
-    except InputError:
-        raise unfit from None
-    if any(time < _UNIX_TIMES[0] or time > _UNIX_TIMES[1] for time in times):
-        raise unfit
-    return times
-
-
-def _iso(cell: str) -> float | None:
-    try:
+def _time(cell: str, form: str | None) -> float | None:
+    """Unasked, only forms that have one meaning: 03/04/2025 has two."""
+    with contextlib.suppress(ValueError, OverflowError, re.error):
+        if form:
+            return datetime.strptime(cell, form).timestamp()
+        if re.fullmatch(r"[\d.,eE+]+", cell):
+            seconds = float(cell.replace(",", "."))
+            return seconds if _UNIX_TIMES[0] < seconds < _UNIX_TIMES[1] else None
         return datetime.fromisoformat(cell.replace("/", "-")).timestamp()
-    except (ValueError, OverflowError):
-        return None
+    return math.nan if is_missing(cell) else None

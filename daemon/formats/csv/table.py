@@ -1,208 +1,154 @@
-"""A CSV file as named columns, however it was saved: separator, title rows, decimal mark."""
+"""A CSV file as named columns, however it was saved."""
 
 import contextlib
-import csv
-import io
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice, zip_longest
 from pathlib import Path
-from typing import Any
 
 from shotloop.daemon.core.errors import InputError, suggest
 from shotloop.daemon.core.records import MAX_TEXT
-from shotloop.daemon.formats.csv.export import FORMULA_STARTS
+from shotloop.daemon.formats.columns import same_units
+from shotloop.daemon.formats.csv import cells
+from shotloop.daemon.formats.csv.layout import find_header, read_rows
 from shotloop.daemon.formats.imported_run import read_bytes
+from shotloop.daemon.formats.text import decode
 
 MAX_COLUMNS = 4000
-MAX_TITLE_ROWS = 100
-
-_SEPARATORS = ",;\t|"
-_MISSING = {"", "na", "n/a", "#n/a", "none", "null", "-", "–", "—"}
-_TYPOGRAPHY = str.maketrans("−－．（）", "--.()")
-_UNITS = re.compile(r"(.*\S)\s*(?:\(([^()]+)\)|\[([^][]*[^][\d][^][]*)\])")
-# 1,234 and 1.234 could be either a thousand or one, and prove nothing about the file.
-_PLAINLY = {
-    mark: re.compile(
-        rf"(?![+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$)[+-]?(\d*|\d{{1,3}}([{other}]\d{{3}})+)"
-        rf"[{mark}]\d+([eE][+-]?\d+)?|[+-]?\d{{1,3}}([{other}]\d{{3}}){{2,}}"
-    )
-    for mark, other in (".,", ",.")
-}
-_GROUPED = {
-    mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}\s']\d{{3}})+([{mark}]\d*)?")
-    for mark, other in (".,", ",.")
-}
-_DOUBTFUL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(eq=False)
 class Column:
+    """One column's cells, as text."""
+
     heading: str
-    cells: list[str]
+    name: str
+    units: str
+    cells: Sequence[str]
 
     @property
-    def name(self) -> str:
-        return name_and_units(self.heading)[0]
-
-    @property
-    def units(self) -> str:
-        return name_and_units(self.heading)[1]
-
-    def is_called(self, name: str) -> bool:
-        return _is_called(self.heading, name)
+    def is_numeric(self) -> bool:
+        """Whether numbers are what the column is for, though a cell may be mistyped."""
+        filled = [c for c in islice(filter(None, self.cells), 100) if not cells.is_missing(c)]
+        # Leading zeros, or more digits than a float holds, make a label.
+        labels = all(map(str.isdigit, filled)) and any(re.match(r"0.|.{16}", c) for c in filled)
+        return not labels and 2 * sum(map(cells.is_number, filled)) >= max(len(filled), 1)
 
 
 class Table:
-    def __init__(self, path: Path, key_column: str, decimal: str | None = None) -> None:
-        """The header is the first row to name `key_column`."""
-        self.path, self._decimal = path, decimal
-        try:
-            text = read_bytes(path).decode("utf-8-sig")
-            separator, skipped = self._find_header(text, key_column)
-            self._read(text, separator, skipped)
-        except UnicodeDecodeError:
-            raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
-        except csv.Error as error:
-            raise InputError(f"{path} is not a CSV table: {error}") from None
+    """The columns under the header that names `key`. `settled` has the user's options."""
 
-    def find(self, name: str) -> Column | None:
-        exact = (column for column in self.columns if column.heading == name)
-        return next(exact, None) or next((c for c in self.columns if c.is_called(name)), None)
+    def __init__(self, path: Path, key: str, settled: Mapping[str, str | None]) -> None:
+        self.path, self.settled, self.notes = path, settled, list[str]()
+        text, encoding = decode(read_bytes(path), path, settled.get("encoding"))
+        if not encoding.startswith("utf") and not settled.get("encoding"):
+            self.notes.append(f"it is not UTF-8 and was read as {encoding}; see --encoding")
+        given = f"# {settled['columns']}\n" if settled.get("columns") else ""
+        header, headings, self.separator = find_header(given + text, key, path)
+        if (width := len(headings)) > MAX_COLUMNS:
+            raise InputError(f"{path} has {width} columns, and may have {MAX_COLUMNS}")
+        rows = read_rows(text, header - bool(given), self.separator, path)
+        # Files that were joined repeat their header. If all rows begin like #12, it is a label.
+        rows = {line: row for line, row in rows.items() if row[:width] != headings}
+        marked = [line for line, row in rows.items() if cells.COMMENT.match(row[0])]
+        marked = [n for n in marked if len(marked) < len(rows) or not rows[n][0][1:].isalnum()]
+        self._note("comments", [line for line in marked if rows.pop(line)])
+        first, second, *_ = *islice(rows.values(), 2), list[str](), list[str]()
+        over_numbers = compress(first, map(cells.is_number, second))
+        named = not all(map(cells.is_missing, over_numbers)) and not any(
+            map(cells.is_number, first)
+        )
+        units = [cell.strip("[]()-") for cell in rows.pop(min(rows))] if named else []
+        self.lines, self.columns = list(rows), list[Column]()
+        shared = Counter(cells.name_and_units(heading)[0] for heading in headings)
+        padded = zip_longest(headings, units, *rows.values(), fillvalue="")
+        for heading, unit, *texts in islice(padded, width):
+            name, own = cells.name_and_units(heading := cells.unescaped(heading))
+            name, unit = (heading, unit) if shared[name] > 1 else (name, own or unit)
+            self.columns.append(Column(heading, name, unit, texts))
+        # Only text may be left off a row's end: a row that lacks a number may have slipped.
+        needed = max((i + 1 for i, c in enumerate(self.columns) if c.is_numeric), default=0)
+        for line, row in rows.items():
+            if (len(row) < needed and not cells.SUMMARY.fullmatch(row[0])) or any(row[width:]):
+                raise InputError(
+                    f"{path}, line {line}: {len(row)} cells under {width} headings; fill up a "
+                    f"short row, quote a cell that holds {self.separator!r}, or begin it with #"
+                )
+        self.columns = [column for column in self.columns if column.heading or any(column.cells)]
 
-    def require(self, name: str) -> Column:
-        if (column := self.find(name)) is None:
+    def leave_out(self, what: str, wrong: Sequence[object]) -> None:
+        if any(wrong):
+            self._note(what, list(compress(self.lines, wrong)))
+            self.lines = list(compress(self.lines, kept := [not flag for flag in wrong]))
+            for column in self.columns:
+                column.cells = list(compress(column.cells, kept))
+
+    def find(self, name: str, group: str = "") -> Column:
+        """By its exact name, or else in any case, as long as only one column fits."""
+        found = [c for c in self.columns if c.heading == f"{group}/{name}"]
+        found = found or [c for c in self.columns if name in (c.heading, c.name)]
+        found = found or [c for c in self.columns if c.name == f"params_{name}"]  # Optuna's
+        found = found or [c for c in self.columns if cells.is_called(c.heading, name)]
+        if not found:
             hint = suggest(name, [column.name for column in self.columns])
             raise InputError(f"{self.path} has no column {name!r}; {hint}")
-        return column
+        if len(found) > 1:
+            raise InputError(
+                f"{self.path}: {name!r} could be {found[0].heading!r} or {found[1].heading!r}; "
+                "rename one, or give its exact heading to --parameter, --minimize or --maximize"
+            )
+        return found[0]
 
-    def fault(self, column: Column, row: int, rule: str) -> InputError:
-        cell = repr(column.cells[row][:60]) if column.cells[row] else "empty"
-        return InputError(f"{self.path}, line {self.lines[row]}: {column.name} is {cell}; {rule}")
-
-    def is_numeric(self, column: Column) -> bool:
-        """Whether numbers are what the column is for, though a cell may be mistyped."""
-        filled = [cell for cell in islice(filter(None, column.cells), 200) if not is_missing(cell)]
-        numbers = sum(self._number(cell) is not None for cell in filled)
-        return numbers > 0 and 2 * numbers >= len(filled)
+    def refuse(self, column: Column, wrong: Sequence[object], rule: str) -> None:
+        """Raise InputError for the first row that is wrong, if any is."""
+        for line, cell in compress(zip(self.lines, column.cells, strict=True), wrong):
+            shown = repr(cell[:60]) if cell else "empty"
+            raise InputError(f"{self.path}, line {line}: {column.name} is {shown}; {rule}")
 
     def numbers(self, column: Column) -> list[float]:
-        """NaN where a cell is empty."""
-        if self.decimal == ".":
+        """NaN where a cell is empty. A unit in the cells becomes the column's."""
+        if self.decimal == "." and "_" not in "".join(column.cells):
             with contextlib.suppress(ValueError):
                 return list(map(float, column.cells))
-        return self.each(column, self._number, "expected a number")
+        found = [cells.quantity(cell, self.decimal) for cell in column.cells]
+        self.refuse(column, [not item for item in found], "expected a number")
+        pairs = list(filter(None, found))
+        unit = column.units or next((own for _, own in pairs if own), "")
+        fits = {own: same_units(own, unit) for own in {own for _, own in pairs}}
+        fits[""] = unit == column.units
+        wrong = [not fits[own] and not math.isnan(number) for number, own in pairs]
+        self.refuse(column, wrong, f"the column is in {unit}, so give every number in {unit}")
+        column.units = unit
+        return [number for number, _ in pairs]
 
     def texts(self, column: Column) -> list[str]:
-        if long := [row for row, cell in enumerate(column.cells) if len(cell) > MAX_TEXT]:
-            raise self.fault(column, long[0], f"a text may have {MAX_TEXT} characters")
-        return [_unescaped(cell) for cell in column.cells]
-
-    def each(self, column: Column, read: Callable[[str], float | None], rule: str) -> list[float]:
-        found = [math.nan if is_missing(cell) else read(cell) for cell in column.cells]
-        if None in found:
-            raise self.fault(column, found.index(None), rule)
-        return [number for number in found if number is not None]
+        long = [len(cell) > MAX_TEXT for cell in column.cells]
+        self.refuse(column, long, f"a text may have {MAX_TEXT} characters")
+        return list(map(cells.unescaped, column.cells))
 
     @cached_property
     def decimal(self) -> str:
-        """The decimal mark, which is one for the whole file."""
-        if self._decimal:
-            return self._decimal
-        if not any("," in "".join(column.cells) for column in self.columns):
-            return "."
-        point, comma = (self._first(_PLAINLY[mark]) for mark in ".,")
-        advice = "say which mark is decimal, with --decimal point or --decimal comma"
-        if point and comma:
-            raise self.fault(*comma, f"{point[0].cells[point[1]]!r} is in the file too; {advice}")
-        if not point and not comma and (doubtful := self._first(_DOUBTFUL)):
-            raise self.fault(*doubtful, advice)
-        return "," if comma else "."
+        """The file's decimal mark. 12,5 proves it, but 12,500 could be twelve thousand."""
+        proof: dict[str, tuple[Column, str]] = {}
+        given = self.settled.get("decimal")
+        for column in (column for column in self.columns if not given and column.is_numeric):
+            for cell in islice(filter(re.compile("[.,]").search, column.cells), 100):
+                marks = "".join(mark for mark in ".," if cells.quantity(cell, mark))
+                # Semicolons are the habit of countries where a point marks the thousands.
+                if marks != ".," or "," in cell or self.separator == ";":
+                    proof.setdefault(marks, (column, cell))
+        proven = proof.keys() & {".", ","}
+        if len(proven) != 1 and (doubt := proof.get(",") or proof.get(".,")):
+            other = f"{proof['.'][1]!r} is in the file too; " if proven else ""
+            advice = "say which mark is decimal, with --decimal point or --decimal comma"
+            self.refuse(doubt[0], [cell == doubt[1] for cell in doubt[0].cells], other + advice)
+        return given or min(proven, default=".")
 
-    def _first(self, pattern: re.Pattern[str]) -> tuple[Column, int] | None:
-        for column in self.columns:
-            for row, cell in enumerate(column.cells):
-                if len(cell) < 40 and pattern.fullmatch(cell):
-                    return column, row
-        return None
-
-    def _number(self, cell: str) -> float | None:
-        cell, mark = cell.translate(_TYPOGRAPHY), self.decimal
-        if _GROUPED[mark].fullmatch(cell):
-            cell = re.sub(rf"[^-+\d{mark}]", "", cell)
-        try:
-            return None if mark == "," and "." in cell else float(cell.replace(mark, "."))
-        except ValueError:
-            return None
-
-    def _find_header(self, text: str, key_column: str) -> tuple[str, int]:
-        widest: list[str] = []
-        for skipped, line in enumerate(islice(io.StringIO(text, newline=""), MAX_TITLE_ROWS)):
-            for separator in _SEPARATORS:
-                row = [cell for cell in _cells(next(_rows([line], separator), [])) if cell]
-                if len(row) > 1 and any(_is_called(cell, key_column) for cell in row):
-                    return separator, skipped
-                widest = row if len(row) > len(widest) else widest
-        raise InputError(
-            f"{self.path} has no column {key_column!r} beside its parameters; name the right one "
-            f"with --minimize or --maximize ({suggest(key_column, widest)})"
-        )
-
-    def _read(self, text: str, separator: str, skipped: int) -> None:
-        reader = _rows(islice(io.StringIO(text, newline=""), skipped, None), separator)
-        headings = _cells(next(reader))
-        if len(headings) > MAX_COLUMNS:
-            raise InputError(f"{self.path} has {len(headings)} columns, and may have {MAX_COLUMNS}")
-        rows, self.lines = [], list[int]()
-        named = 1 + max(index for index, heading in enumerate(headings) if heading)
-        for raw in reader:
-            row, line = _cells(raw), skipped + reader.line_num
-            # Files that were joined repeat their header.
-            if not any(row) or row == headings or (row[0].startswith("#") and not any(row[1:])):
-                continue
-            if any(row[len(headings) :]) or len(row) < named:
-                raise InputError(
-                    f"{self.path}, line {line}: {len(row)} cells under {len(headings)} "
-                    f"headings; fill up a short row, and quote a cell that holds {separator!r}"
-                )
-            rows.append((row + [""] * len(headings))[: len(headings)])
-            self.lines.append(line)
-        cells = list(zip(*rows, strict=True)) or [()] * len(headings)
-        headings[0] = headings[0].lstrip("# ") or headings[0]  # numpy's savetxt puts it there
-        columns = (Column(_unescaped(h), list(c)) for h, c in zip(headings, cells, strict=True))
-        self.columns = [column for column in columns if column.heading or any(column.cells)]
-
-
-def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING
-
-
-def name_and_units(heading: str) -> tuple[str, str]:
-    """From a heading such as "detuning (MHz)". In "coil[3]", the 3 is a knot and no unit."""
-    match = _UNITS.fullmatch(heading.translate(_TYPOGRAPHY)) if len(heading) < 200 else None
-    return (match[1], match[2] or match[3]) if match else (heading, "")
-
-
-def _is_called(heading: str, name: str) -> bool:
-    heading = _unescaped(heading).lstrip("# ")
-    return _folded(name) in (_folded(heading), _folded(name_and_units(heading)[0]))
-
-
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", name.casefold()).strip()
-
-
-def _rows(lines: Iterable[str], separator: str) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _cells(row: list[str]) -> list[str]:
-    return list(map(str.strip, row))
-
-
-def _unescaped(cell: str) -> str:
-    escaped = cell.startswith("'") and cell[1:].lstrip(" ").startswith(FORMULA_STARTS)
-    return cell[1:] if escaped else cell
+    def _note(self, what: str, lines: list[int]) -> None:
+        if lines:
+            more = f" and {len(lines) - 10} more" if len(lines) > 10 else ""
+            self.notes.append(f"left out as {what}: line {', '.join(map(str, lines[:10]))}{more}")

@@ -17,6 +17,7 @@ from shotloop.daemon.formats.imported_run import MAX_BYTES, ImportedRun, read_by
 from shotloop.daemon.formats.mloop.matlab import parse_mat
 from shotloop.daemon.formats.mloop.names import parameter_names
 from shotloop.daemon.formats.mloop.syntax import TextError, parse
+from shotloop.daemon.formats.text import decode
 from shotloop.daemon.objective.outcome import storable
 
 MAX_PUNCTUATION = 2_000_000
@@ -74,7 +75,7 @@ def read_archive_for(path: Path, described: dict[str, dict[str, Any]]) -> Import
 
 def _why_none(entries: Entries) -> str:
     if "archive_type" not in entries:
-        return "it is not an M-LOOP archive, and a table of shots should be named .csv"
+        return "it is not an M-LOOP archive"
     if entries["archive_type"] == "controller":
         return "it was cut short before its costs; try the run's learner archive"
     return "this learner kept none; import the run's controller archive"
@@ -89,7 +90,7 @@ def _entries(path: Path) -> tuple[Entries, list[str]]:
     data = read_bytes(path)
     if path.suffix.lower() == ".mat":
         return parse_mat(data, str(path), MAX_BYTES), []
-    text = data.decode("utf-8-sig", errors="replace")
+    text, _ = decode(data, path)
     try:
         return parse(text, path.name, max_punctuation=MAX_PUNCTUATION), []
     except TextError as error:
@@ -111,7 +112,7 @@ def _salvage(text: str, source: str, first_error: TextError) -> tuple[Entries, l
         except TextError as error:
             notes.append(f"{key} could not be read ({error})")
     if not met:
-        raise InputError(f"{first_error}; is it an M-LOOP archive? A table should be named .csv")
+        raise InputError(f"{first_error}; is it an M-LOOP archive?")
     return entries, notes
 
 

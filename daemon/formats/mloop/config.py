@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from shotloop.daemon.config.load import ExperimentError, read_text
+from shotloop.daemon.config.load import MAX_FILE_BYTES, ExperimentError
 from shotloop.daemon.core.errors import InputError, suggest
+from shotloop.daemon.formats.imported_run import read_bytes
 from shotloop.daemon.formats.mloop.syntax import parse
+from shotloop.daemon.formats.text import decode
 
 TRAINING_KEYS = ("training_filename", "gp_training_filename", "nn_training_filename")
 
@@ -40,7 +42,8 @@ class Config:
         self.mistakes: list[tuple[str, str]] = []
         self._entries: dict[str, Any] = {}
         self._taken: set[str] = set()
-        if not (entries := parse(read_text(path), self.source)):
+        text, _ = decode(read_bytes(path, MAX_FILE_BYTES), path)
+        if not (entries := parse(text, self.source)):
             raise InputError(f"{path} is empty; it needs at least num_params and the boundaries")
         for key, value in entries.items():
             if key.lower() not in KEYS:
@@ -70,7 +73,10 @@ class Config:
 
     def text(self, key: str, default: str = "") -> str:
         value = self.take(key)
-        return value if self._fits(key, isinstance(value, str), "a text in quotes") else default
+        if not self._fits(key, isinstance(value, str), "a text in quotes"):
+            return default
+        rule = "free of escapes (write a path with / or as r'C:\\data')"
+        return value if self._fits(key, value.isprintable(), rule) else default
 
     def word(self, key: str, *words: str) -> str:
         """One of the words; the first is the default."""

@@ -23,6 +23,10 @@ _LEXEME = re.compile(
     r"|(?P<numbers>\[[-+\deE, ]*+\.[-+\d.eE, ]*+\])"
     r"|(?P<comment>#.*)|;|\.\.\."
 )
+# A text that begins with a drive or ends with an extension, and has only single backslashes.
+_WINDOWS_PATH = re.compile(
+    r"""(?!.*\\[\\'"]).(?:[A-Za-z]:\\.*|(?!.*\\[xuU][0-9a-f]{2})\S*\.[A-Za-z]\w{0,3}.)"""
+)
 _HINTS = {
     "unicodeescape": "a backslash in a text starts an escape; write paths with / or as r'C:\\data'",
     "positional argument follows": "expected key = value; write decimals with a point, as 1.5",
@@ -66,6 +70,9 @@ def _tidy(line: str, number: int, lists: deque[list[float]]) -> str:
             with contextlib.suppress(ValueError):
                 lists.append([float(item) for item in match[0][1:-1].split(",")])
                 return " ... "
+        prefixed = line[match.start() - 1 : match.start()].isalpha()
+        if match.lastgroup == "text" and not prefixed and _WINDOWS_PATH.fullmatch(match[0]):
+            return "r" + match[0]
         if match.lastgroup in ("numbers", None) and "..." in match[0]:
             raise NotAllowed(number, "values were left out at the '...'")
         return "" if match.lastgroup == "comment" else "," if match[0] == ";" else match[0]

@@ -104,7 +104,7 @@ def test_columns_become_the_experiments_waveform(tmp_path):
         ("a.pkl", b"", "could run code"),
         ("a.mat", b"MATLAB 7.3 MAT-file", "-v7"),
         ("a.mat", b"nonsense" * 50, "not a whole .mat"),
-        ("a.txt", b"x,cost\n1,2\n", "named .csv"),
+        ("a.txt", b"x,cost\n1,2\n", "is it an M-LOOP archive"),
         ("a.txt", b"archive_type='random_learner'", "controller archive"),
         ("a.txt", b"num_params=2\nout_params=[[1,2]]\nin_costs=[1,2]", "lacks a finite setting"),
     ],

@@ -1,0 +1,23 @@
+"""The checks that keep a command from replacing a file unasked."""
+
+from pathlib import Path
+
+from shotloop.daemon.core.errors import InputError
+
+
+def refuse_to_replace(path: Path, *, force: bool, source: Path) -> None:
+    if path.exists() and source.exists() and path.samefile(source):
+        raise InputError(f"{path} is the file being read; choose another --out")
+    if path.exists() and not force:
+        raise InputError(f"{path} exists; choose another --out, or replace it with --force")
+
+
+def refuse_unless_report(path: Path) -> None:
+    """A report can be made again, so only an earlier one may be replaced. Its title tells."""
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(4096)
+        if head and not (
+            head.startswith(b"<!doctype html>") and b"shotloop report</title>" in head
+        ):
+            raise InputError(f"{path} exists and is not an earlier report; choose another --out")
