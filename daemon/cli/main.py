@@ -1,5 +1,6 @@
 """The `shotloop` program: every command, and how errors end it."""
 
+import io
 import sys
 
 import typer
@@ -57,6 +58,9 @@ for command in (
 
 
 def main() -> None:
+    # On Windows, redirected output is in a code page that has no Γ.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (InputError, BusError, Refused, OSError) as error:

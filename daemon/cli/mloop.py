@@ -49,7 +49,8 @@ def mloop(
     for note in translation.notes:
         typer.echo(formatting.plain(note), err=True)
     if print_file:
-        typer.echo(translation.text, nl=False)
+        # TOML is UTF-8, whatever the terminal's encoding.
+        typer.echo(translation.text.encode(), nl=False)
         return
     shot = experiment.shot
     if isinstance(shot.command, list) and (why := missing_program(shot.command)):

@@ -26,7 +26,8 @@ def value_of(text: str) -> Any:
     except ValueError:
         pass
     try:
-        return float(text)
+        # Python would read the label 1_0 as ten.
+        return text if "_" in text else float(text)
     except ValueError:
         return text
 

@@ -9,7 +9,6 @@ from shotloop.daemon.bus.client import DEFAULT_BUS
 from shotloop.daemon.cli.options import AsJson, BusAddress, KeyFile, assignments, value_of
 from shotloop.daemon.cli.verbs import Duration, Options, Shots, send
 from shotloop.daemon.core import formatting
-from shotloop.daemon.core.errors import InputError
 
 Name = Annotated[str, typer.Argument(help="A parameter.")]
 
@@ -111,12 +110,9 @@ def queue(
     as_json: AsJson = False,
 ) -> None:
     """Set the runs that follow this one."""
-    from shotloop.daemon.config.load import parse_toml, read_text
+    from shotloop.daemon.config.queue import load_queue
 
-    tables = parse_toml(read_text(file), str(file)) if file else {"runs": []}
-    if tables.keys() != {"runs"}:
-        raise InputError(f"{file} should hold [[runs]] tables alone, not {', '.join(tables)}")
-    send(bus, key, as_json, "queue", **tables)
+    send(bus, key, as_json, "queue", runs=load_queue(file) if file else [])
 
 
 COMMANDS = (shoot, go_to_best, freeze, release, set_bounds, extend, set_strategy, discard, queue)

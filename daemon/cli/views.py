@@ -8,6 +8,7 @@ import typer
 
 from shotloop.daemon.bus.client import DEFAULT_BUS, Client
 from shotloop.daemon.cli.options import BusAddress, KeyFile
+from shotloop.daemon.cli.overwriting import refuse_unless_report
 
 
 def report(
@@ -22,6 +23,7 @@ def report(
     from shotloop.daemon.views.report import Report
 
     out = out or Path(f"{log.stem}.html")
+    refuse_unless_report(out)
     Report(log).save(out)
     typer.echo(f"Report: {out}")
 

@@ -1,5 +1,6 @@
 """Reads an experiment file, and reports all of its mistakes together."""
 
+import json
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.rules import Rules
+from shotloop.daemon.config.typos import misread_values, syntax_hint
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.schema import Key, dotted, explain, models_in
 
@@ -24,21 +26,23 @@ class ExperimentError(InputError):
 
 
 def read_text(path: Path) -> str:
+    """UTF-8, or PowerShell's UTF-16. Other bytes do no harm in a comment; see `misread_values`."""
     try:
         if (size := path.stat().st_size) > MAX_FILE_BYTES:
             raise InputError(f"{path} has {size} bytes, and may have {MAX_FILE_BYTES}")
-        return path.read_text(encoding="utf-8-sig")
+        data = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_toml(text: str, source: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except ValueError as error:
-        raise InputError(f"{source} is not valid TOML: {error}") from None
+        hint = syntax_hint(text, str(error))
+        raise InputError(f"{source} is not valid TOML: {error}{hint}") from None
     except RecursionError:
         raise InputError(f"{source} is nested too deeply") from None
 
@@ -59,6 +63,7 @@ def parse_experiment(
     rule or a missing analysis file cannot leave a coil on.
     """
     data = fold_case(parse_toml(text, source), Experiment)
+    misread = misread_values(data)
 
     # What is wrong is cut out, so that the rules can still be checked on the rest.
     mistakes: list[tuple[str, str]] = []
@@ -81,6 +86,9 @@ def parse_experiment(
 
     experiment._text, experiment._folder = text, folder
     mistakes += Rules(experiment, intact).check()
+    # A misread value is the cause of whatever else is said of its key.
+    causes = dict(misread)
+    mistakes = misread + [mistake for mistake in mistakes if mistake[0] not in causes]
     if hardware_only:
         mistakes = [item for item in mistakes if item[0].startswith(("instrument", "parameter"))]
     if mistakes:

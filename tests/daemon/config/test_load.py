@@ -145,7 +145,7 @@ def test_a_file_as_people_type_and_save_it_means_the_same(tmp_path):
     ("content", "words"),
     [
         (b"name = \n", "line 1"),
-        (EXTERNAL.encode("utf-16"), "UTF-8"),
+        ((EXTERNAL + 'units = "µs"').encode("cp1252"), "parameters.x.units: .*not UTF-8"),
         (b"#" * 2_000_000, "may have 1000000"),
         (b"a = " + b"[" * 5000 + b"]" * 5000, "nested"),
         (
