@@ -1,6 +1,5 @@
 """What TOML reads without complaint, but not as it was meant, and hints for what it refuses."""
 
-import math
 import re
 from collections.abc import Iterator
 from datetime import date, time
@@ -52,15 +51,14 @@ def _rule(key: str, value: Any, *, is_script: bool) -> str:
         return f"{value} is a time of day; give a length of time in seconds, as {seconds}"
     if isinstance(value, date):
         return f"{value} is a date; give a length of time in seconds, or text in quotes"
-    if key.startswith("runs") and isinstance(value, float) and not math.isfinite(value):
-        return f"should be a finite number, not {value}; leave it out for no limit"
     if "\ufffd" in f"{key}{value}":
         return "holds a character that is not UTF-8; save the file as UTF-8"
     if not isinstance(value, str):
         return ""
     # Terminators and scripts have line breaks on purpose. A path never does.
-    is_path = _PATH.fullmatch(key) or (_COMMAND.fullmatch(key) and " -c " not in value)
-    if is_path and not is_script and re.search(r"[\b\t\n\f\r]\S", value):
+    is_command = _COMMAND.fullmatch(key) and not is_script and " -c " not in value
+    escape = r"\S[\b\t\n\f\r]\w" if is_command else r"[\b\t\n\f\r]"
+    if (is_command or _PATH.fullmatch(key)) and re.search(escape, value):
         return f"{value[:80]!r} holds a control character: {_BACKSLASH}"
     return ""
 

@@ -35,7 +35,9 @@ def read_dump(
         return _past_run(path, dump, objective, [*parameters] or [*(known or ())], known or {})
     except InputError:
         raise
-    except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
+    except AttributeError:
+        raise InputError(f"{path}: its `vocs` and `data` should hold name: value entries") from None
+    except (LookupError, TypeError, ValueError, OverflowError) as error:
         why = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
         raise InputError(f"{path} cannot be used as a run of Xopt or Badger: {why}") from None
 

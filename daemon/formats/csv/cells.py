@@ -6,9 +6,9 @@ import unicodedata
 
 from shotloop.daemon.formats.csv.export import FORMULA_STARTS
 
-COMMENT = re.compile(r"#(?!N/A|NV\b|[^\s,;]+[!?])|//|% ?\w|```")
+COMMENT = re.compile(r"#(?!N/A|NV\b|[^\s,;]+[!?])|//(?![a-zA-Z])|% ?\w|```")
 SUMMARY = re.compile(
-    r"(?i)((grand |sub)?totals?|sum(me)?|gesamt|mean|average|avg|mittelwert|moyenne)(\W.*)?"
+    r"(?i)((grand |sub)?totals?|sum(me)?|gesamt|mean|average|avg|mittelwert|moyenne)([\s:(].*)?"
     r"|(median|m(in|ax)(imum)?|std|std? ?dev|standard deviation|count|Σ)\W*"
 )
 _MISSING = re.compile(r"(?i)|n/?a|<na>|nan|none|null|[-–—]+|#n/a|#nv|#\S+[!?]|err:\d+")
@@ -22,7 +22,7 @@ _UNIT = (
 _QUANTITY = {
     mark: re.compile(
         rf"([+-]?(?:(?:[1-9]\d{{0,2}}(?:[{other}\s'’]\d{{3}})+|\d+|(?=[{mark}]\d))(?:[{mark}]\d*)?"
-        rf"(?:[eE][+-]?\d+)?|(?i:inf|infinity|nan)))({_UNIT})?"
+        rf"(?:[eE][+-]?\d+)?|(?ai:inf|infinity|nan)))({_UNIT})?"
     )
     for mark, other in (".,", ",.")
 }
@@ -37,7 +37,7 @@ def quantity(cell: str, mark: str) -> tuple[float, str] | None:
     """The number and its unit. Python's `float` would also take a label such as 1_0."""
     if is_missing(cell):
         return math.nan, ""
-    if not (match := _QUANTITY[mark].fullmatch(cell.translate(_TYPOGRAPHY))):
+    if len(cell) > 400 or not (match := _QUANTITY[mark].fullmatch(cell.translate(_TYPOGRAPHY))):
         return None
     digits = re.sub(rf"[^-+\w{mark}]", "", match[1]).replace(",", ".")
     return float(digits), (match[2] or "").strip()

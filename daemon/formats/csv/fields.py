@@ -36,9 +36,9 @@ _UNIX_TIMES = (6e8, 3e9)
 
 def leave_out_summaries(table: Table, measured: Column, chosen: list[Column]) -> None:
     """Rows such as Total and Mean. Where the word could be a shot's own text, the user is asked."""
-    first, advice = table.columns[0], "put # before a summary row, or name this --parameter"
+    first, advice = table.columns[0], "put # before a summary row, or else reword the cell"
     labelled = list(map(SUMMARY.fullmatch, first.cells))
-    if first.cells and re.search(r"\d", first.cells[0]):
+    if first.cells and re.search(r"^\W?\d" if first in chosen else r"\d", first.cells[0]):
         table.leave_out("summaries", labelled)
     elif first not in chosen and not all(labelled):
         table.refuse(first, labelled, advice)
@@ -63,9 +63,7 @@ def take_fields(table: Table, spare: list[Column]) -> dict[str, Sequence[Any]]:
             if field == "status" and not any(words) and folded(column.name) == "state":
                 continue  # An atom's state, perhaps.
             spare.remove(column)
-            found = (
-                "another column came first" if field in fields else _values(table, field, column)
-            )
+            found = "another came first" if field in fields else _values(table, field, column)
             if isinstance(found, str):
                 column.name = column.name or f"column {table.columns.index(column) + 1}"
                 table.notes.append(f"{column.name} is kept as a reading, as {found}")

@@ -39,10 +39,10 @@ def find_header(text: str, key: str, source: object) -> tuple[int, list[str], st
                 cells, width = _split(row, separator), len(headings)
                 fits = len(cells) == width or (own != " " and not any(cells[width:]))
                 if fits and sum(map(is_number, cells)) > 1:
-                    return line, headings, separator
+                    return min(n for n, same, _ in found if same == headings), headings, separator
             if row in rivals:
                 break
-    if plain := [item for item in found if item[2] != " "]:
+    if plain := [item for item in found if item[2] != " " and not is_number(item[1][0])]:
         return next(item for item in plain if item[1] == plain[-1][1])
     hint = suggest(key, re.findall(r"\b[^\W\d]\w{0,40}", "".join(lines)[:10_000]))
     raise InputError(

@@ -19,6 +19,7 @@ from shotloop.daemon.formats.imported_run import read_bytes
 from shotloop.daemon.formats.text import decode
 
 MAX_COLUMNS = 4000
+_LABEL = re.compile(r"\W\S*\w")
 
 
 @dataclass(eq=False)
@@ -55,14 +56,12 @@ class Table:
         # Files that were joined repeat their header. If all rows begin like #12, it is a label.
         rows = {line: row for line, row in rows.items() if row[:width] != headings}
         marked = [line for line, row in rows.items() if cells.COMMENT.match(row[0])]
-        marked = [n for n in marked if len(marked) < len(rows) or not rows[n][0][1:].isalnum()]
+        marked = [n for n in marked if len(marked) < len(rows) or not _LABEL.match(rows[n][0])]
         self._note("comments", [line for line in marked if rows.pop(line)])
         first, second, *_ = *islice(rows.values(), 2), list[str](), list[str]()
         over_numbers = compress(first, map(cells.is_number, second))
-        named = not all(map(cells.is_missing, over_numbers)) and not any(
-            map(cells.is_number, first)
-        )
-        units = [cell.strip("[]()-") for cell in rows.pop(min(rows))] if named else []
+        is_shot = any(map(cells.is_number, first)) or all(map(cells.is_missing, over_numbers))
+        units = [] if is_shot else [cell.strip("[]()-") for cell in rows.pop(min(rows))]
         self.lines, self.columns = list(rows), list[Column]()
         shared = Counter(cells.name_and_units(heading)[0] for heading in headings)
         padded = zip_longest(headings, units, *rows.values(), fillvalue="")
@@ -111,15 +110,16 @@ class Table:
 
     def numbers(self, column: Column) -> list[float]:
         """NaN where a cell is empty. A unit in the cells becomes the column's."""
-        if self.decimal == "." and "_" not in "".join(column.cells):
+        mark, joined = self.decimal, "".join(column.cells)
+        if "_" not in joined and (mark == "." or "." not in joined):
             with contextlib.suppress(ValueError):
-                return list(map(float, column.cells))
-        found = [cells.quantity(cell, self.decimal) for cell in column.cells]
+                plain = column.cells if mark == "." else (c.replace(",", ".") for c in column.cells)
+                return list(map(float, plain))
+        found = [cells.quantity(cell, mark) for cell in column.cells]
         self.refuse(column, [not item for item in found], "expected a number")
         pairs = list(filter(None, found))
         unit = column.units or next((own for _, own in pairs if own), "")
-        fits = {own: same_units(own, unit) for own in {own for _, own in pairs}}
-        fits[""] = unit == column.units
+        fits = {own: same_units(own, unit) for _, own in pairs if own} | {"": unit == column.units}
         wrong = [not fits[own] and not math.isnan(number) for number, own in pairs]
         self.refuse(column, wrong, f"the column is in {unit}, so give every number in {unit}")
         column.units = unit

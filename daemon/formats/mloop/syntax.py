@@ -30,6 +30,8 @@ _WINDOWS_PATH = re.compile(
 _HINTS = {
     "unicodeescape": "a backslash in a text starts an escape; write paths with / or as r'C:\\data'",
     "positional argument follows": "expected key = value; write decimals with a point, as 1.5",
+    "invalid syntax": "expected key = value, with texts in quotes and no unit after a number",
+    "U+00A0": "a no-break space cannot be read; type a plain one",
     "null bytes": "this is not UTF-8 text; save the file as UTF-8",
 }
 
@@ -110,7 +112,9 @@ def _explained(error: SyntaxError, lines: list[str]) -> NotAllowed:
     if "positional argument" in error.msg:
         # Python points at the end of the call, not at the argument.
         line = _first_stray(lines)
-    elif (parted := _unbalanced(lines)) <= min(line, len(lines)) and not hint:
+    elif (parted := _unbalanced(lines)) <= min(line, len(lines)) and (
+        not hint or "invalid syntax" in error.msg
+    ):
         line, hint = parted, "the brackets do not match"
     return NotAllowed(line, hint or re.sub(r" \(detected at line \d+\)", "", error.msg))
 

@@ -68,7 +68,6 @@ def test_a_queue_file_takes_keys_in_any_case(tmp_path):
         ("[[runs]]\nduration = 08:00:00", r"runs\[0\].duration: .*28800"),
         ("[[runs]]\n[[runs]]\noptions = { until = 2027-01-01 }", r"runs\[1\].options.until.*date"),
         ('[[runs]]\nwarm_start = ["a\\b.h5"]', "single quotes"),
-        ("[[runs]]\nduration = inf", r"runs\[0\].duration: .*finite"),
         ("[runs]\nshots = 3", "double brackets"),
         ("", "it is empty"),
     ],

@@ -43,6 +43,7 @@ def column(past, name):
         "x,cost\n1,-1\n#3,-99\n// 4,-99\n% 5,-99\n2,-2\n",
         "time,x,cost\n14:01,1,-1\n# 14:02,3,-99\n14:03,2,-2\n",
         "id,x,cost\n#1,1,-1\n# relocked\n#2,2,-2\n",
+        "image,x,cost\n//nas/a.png,1,-1\n,2,-2\n",
         "t,x,cost\n#N/A,1,-1\n#REF!,2,-2\n",
         "shot,x,cost\n1,1,-1\n2,2,-2\nTotal,3,-3\nMean:,1.5,-1.5\nMax,2,-1\n",
         "time,x,cost\n14:01,1,-1\nSubtotal,1,-1\n14:03,2,-2\nGrand total,3,-3\n",
@@ -97,6 +98,10 @@ def test_an_everyday_layout_gives_its_two_shots(read, text):
 def test_a_table_in_doubt_is_refused_with_the_cause(read, text, reason):
     with pytest.raises(InputError, match=reason):
         read(text)
+
+
+def test_bad_shots_above_a_repeated_header_are_kept(read):
+    assert column(read("x,cost\n1,\n2,\nx,cost\n3,-3\n"), "x") == [1, 2, 3]
 
 
 def test_what_is_left_out_is_noted(read):
