@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from shotloop.daemon.config.parameters import ParameterSpec, space_from
+from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.records import MAX_READINGS, Shot
 from shotloop.daemon.core.schema import checked_name
@@ -47,8 +48,11 @@ def run_of(
         shot = Shot(values=dict(zip(knobs, values, strict=True)), **own)
         shot.readings = {name: got[row] for name, got in readings.items() if got[row] is not None}
         if bad or failed or shot.status != "ok" or not math.isfinite(shot.cost):
-            shot.status = "failed" if failed or shot.status == "failed" else "bad"
+            failed = failed or shot.status == "failed"
+            shot.status = ShotStatus.FAILED if failed else ShotStatus.BAD
             shot.cost = shot.uncertainty = math.nan
+        else:
+            shot.status = ShotStatus.OK
         if discarded:
             past.discarded.add(shot.number)
         past.shots.append(shot)

@@ -72,6 +72,7 @@ def transcript(stack, peer):
             assert heard == expected
 
         driver = driver_class("device", peer(behave), timeout=PATIENT)
+        driver.model_pattern = ""
         driver.open()
         opened.set()
         stack.callback(verify)
@@ -84,8 +85,9 @@ def transcript(stack, peer):
 def simulated(stack):
     """An open driver, its simulated instrument, and the bench that serves it."""
 
-    def start(name, *, serial=False):
-        instrument = MODELS[name]()
+    def start(name, *, serial=False, model=None, worst_case=False):
+        instrument = (model or MODELS[name])()
+        instrument.worst_case = worst_case
         bench = Bench({"device": instrument}, faults=Faults(delay=0.4), serial=["device"] * serial)
         stack.enter_context(bench)
         driver = load_driver(name)("device", bench.addresses["device"], timeout=PATIENT)

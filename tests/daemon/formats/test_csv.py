@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from shotloop.daemon import open_log
 from shotloop.daemon.config.parameters import space_from
+from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.formats.csv.export import write_csv
@@ -139,7 +140,7 @@ def test_export_then_import_changes_nothing(tmp_path_factory, rows):
             number + 5,
             {"x": x, "cost": 0.5, "ramp": [float(knot) for knot in range(11)], "mode": "=a"},
             math.nan if cost is None else cost,
-            status="bad" if cost is None else "ok",
+            status=ShotStatus.BAD if cost is None else ShotStatus.OK,
             source="model",
             started=1.7e9 + number,
             note=text,
