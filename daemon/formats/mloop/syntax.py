@@ -23,9 +23,15 @@ _LEXEME = re.compile(
     r"|(?P<numbers>\[[-+\deE, ]*+\.[-+\d.eE, ]*+\])"
     r"|(?P<comment>#.*)|;|\.\.\."
 )
+# A text that begins with a drive or ends with an extension, and has only single backslashes.
+_WINDOWS_PATH = re.compile(
+    r"""(?!.*\\[\\'"]).(?:[A-Za-z]:\\.*|(?!.*\\[xuU][0-9a-f]{2})\S*\.[A-Za-z]\w{0,3}.)"""
+)
 _HINTS = {
     "unicodeescape": "a backslash in a text starts an escape; write paths with / or as r'C:\\data'",
     "positional argument follows": "expected key = value; write decimals with a point, as 1.5",
+    "invalid syntax": "expected key = value, with texts in quotes and no unit after a number",
+    "U+00A0": "a no-break space cannot be read; type a plain one",
     "null bytes": "this is not UTF-8 text; save the file as UTF-8",
 }
 
@@ -66,6 +72,9 @@ def _tidy(line: str, number: int, lists: deque[list[float]]) -> str:
             with contextlib.suppress(ValueError):
                 lists.append([float(item) for item in match[0][1:-1].split(",")])
                 return " ... "
+        prefixed = line[match.start() - 1 : match.start()].isalpha()
+        if match.lastgroup == "text" and not prefixed and _WINDOWS_PATH.fullmatch(match[0]):
+            return "r" + match[0]
         if match.lastgroup in ("numbers", None) and "..." in match[0]:
             raise NotAllowed(number, "values were left out at the '...'")
         return "" if match.lastgroup == "comment" else "," if match[0] == ";" else match[0]
@@ -103,7 +112,9 @@ def _explained(error: SyntaxError, lines: list[str]) -> NotAllowed:
     if "positional argument" in error.msg:
         # Python points at the end of the call, not at the argument.
         line = _first_stray(lines)
-    elif (parted := _unbalanced(lines)) <= min(line, len(lines)) and not hint:
+    elif (parted := _unbalanced(lines)) <= min(line, len(lines)) and (
+        not hint or "invalid syntax" in error.msg
+    ):
         line, hint = parted, "the brackets do not match"
     return NotAllowed(line, hint or re.sub(r" \(detected at line \d+\)", "", error.msg))
 

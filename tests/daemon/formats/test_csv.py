@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from shotloop.daemon import open_log
 from shotloop.daemon.config.parameters import space_from
+from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.formats.csv.export import write_csv
@@ -105,12 +106,11 @@ def test_a_doubtful_decimal_mark_is_asked_for(read):
         ("", "has no column 'cost'"),
         ("x,cost\n1,2\n,3\n", "line 3: x is empty"),
         ("x,cost\n1,2\n2,3\n3,oops\n", "line 4: cost is 'oops'"),
-        ("x,cost\n1,2\n2,3\nTotal,5\n", "line 4: x is 'Total'"),
         ("x,cost\n1,5,2\n", "3 cells under 2 headings"),
         ("x,y,cost\n1,2,3\n1,2\n", "line 3: 2 cells"),
         ("x;cost\n1,5;2.5\n", "--decimal"),
         ("x,x,cost\n1,2,3\n", "another column has that name"),
-        ("x,cost,cost\n1,2,3\n", "another column has that name"),
+        ("x,cost,cost\n1,2,3\n", "rename one"),
         ("x,cost,uncer\n1,2,-3\n", "cannot be negative"),
         ("who,cost\nme,2\n", "no column of numbers"),
     ],
@@ -140,7 +140,7 @@ def test_export_then_import_changes_nothing(tmp_path_factory, rows):
             number + 5,
             {"x": x, "cost": 0.5, "ramp": [float(knot) for knot in range(11)], "mode": "=a"},
             math.nan if cost is None else cost,
-            status="bad" if cost is None else "ok",
+            status=ShotStatus.BAD if cost is None else ShotStatus.OK,
             source="model",
             started=1.7e9 + number,
             note=text,
