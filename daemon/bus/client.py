@@ -13,13 +13,17 @@ import json
 import math
 import time
 import uuid
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import zmq
 
 DEFAULT_BUS = "tcp://127.0.0.1:5710"
+# The reason that `ask` gives when it has no shot to give until pending ones are told.
+_AWAITS_RESULTS = "waiting for the results of pending shots"
+_MAX_PENDING = 1000
 
 
 class BusError(Exception):
@@ -41,6 +45,8 @@ class Client:
         self._keys = json.loads(Path(key).read_text(encoding="utf-8-sig")) if key else None
         self._socket: zmq.Socket[bytes] | None = None
         self._ask_id: str | None = None
+        self._untold: deque[int] = deque(maxlen=_MAX_PENDING)
+        self._tells_late = False
 
     def call(self, command: str, **arguments: Any) -> Any:
         """Send any command. Arguments that are None are left out."""
@@ -95,6 +101,10 @@ class Client:
         self._ask_id = self._ask_id or uuid.uuid4().hex
         answer = self.call("ask", id=self._ask_id)
         self._ask_id = None
+        if answer["shot"] is not None:
+            self._untold.append(answer["shot"])
+        elif answer["state"] == "idle":
+            self._untold.clear()
         return answer
 
     def tell(
@@ -110,7 +120,7 @@ class Client:
         """Report a shot. A cost of NaN, or none at all, is a bad shot."""
         if _plain(cost) is None and not retake and (cost is not None or not readings):
             cost, bad = None, True
-        return self.call(
+        answer = self.call(
             "tell",
             shot=shot,
             cost=cost,
@@ -119,17 +129,44 @@ class Client:
             bad=bool(bad),
             retake=bool(retake),
         )
+        if shot in self._untold:
+            self._tells_late |= shot != self._untold[-1]
+            self._untold.remove(shot)
+        return answer
 
-    def settings(self, poll: float = 0.02) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Yield (shot, values) until the daemon is idle, waiting through pauses."""
+    def settings(
+        self, poll: float = 0.02, *, while_waiting: Callable[[], object] | None = None
+    ) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Yield (shot, values) until the daemon is idle, waiting through pauses.
+
+        If your results come some shots late, it ends once the run lacks only those: tell them
+        after the loop. `while_waiting` is called at each poll that gave no shot.
+        """
+        pending, since = 0, 0.0
         while True:
             answer = self.ask()
             if answer["shot"] is not None:
+                pending = 0
                 yield answer["shot"], answer["values"]
-            elif answer["state"] == "idle":
+                continue
+            if answer["state"] == "idle":
                 return
-            else:
-                time.sleep(poll)
+            if answer["reason"] != _AWAITS_RESULTS or not self._untold:
+                pending = 0
+            elif self._tells_late:
+                # The results come through this client, so none can while it waits here.
+                return
+            elif len(self._untold) > 1:
+                # Another program may be telling. Wait for as long as it keeps the lab's pace.
+                status = self.status()
+                if status["pending"] != pending:
+                    pending, since = status["pending"], time.monotonic()
+                patience = max(self.timeout, 10 * (status["seconds_per_shot"] or 0))
+                if pending > 1 and time.monotonic() - since > patience:
+                    return
+            if while_waiting:
+                while_waiting()
+            time.sleep(poll)
 
     def subscribe(self) -> Subscription:
         """Listen to the daemon's events from now on."""

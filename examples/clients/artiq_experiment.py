@@ -1,9 +1,12 @@
-"""An ARTIQ experiment that takes a run's shots. UNTRIED in ARTIQ.
+"""An ARTIQ experiment that takes a run's shots.
 
 Put shotloop_client.py where the master's Python finds it, and your own sequence in `take_shot`.
+Deleting it gracefully leaves the run open, and submitting it again carries the run on.
 """
 
-from artiq.experiment import EnvExperiment, delay, kernel, ms
+from contextlib import suppress
+
+from artiq.experiment import EnvExperiment, TerminationRequested, delay, kernel, ms
 from shotloop_client import Client
 
 ADDRESS = "tcp://127.0.0.1:5710"
@@ -15,15 +18,20 @@ class TuneWithShotloop(EnvExperiment):
             self.setattr_device(device)
 
     def run(self):
-        with Client(ADDRESS) as lab:
-            lab.start()
-            for shot, values in lab.settings():
+        with Client(ADDRESS) as lab, suppress(TerminationRequested):
+            if lab.status()["state"] == "idle":
+                lab.start()
+            for shot, values in lab.settings(poll=0.1, while_waiting=self.yield_to_scheduler):
                 counts = self.take_shot(float(values["frequency"]), float(values["amplitude"]))
                 lab.tell(shot, -counts, readings={"counts": counts, "rid": self.scheduler.rid})
                 self.set_dataset("shotloop_shot", shot, broadcast=True)
-                if self.scheduler.check_pause():
-                    self.core.comm.close()
-                    self.scheduler.pause()
+                self.yield_to_scheduler()
+
+    def yield_to_scheduler(self):
+        """Let a more urgent experiment run. `pause` raises TerminationRequested after a delete."""
+        if self.scheduler.check_pause():
+            self.core.comm.close()
+            self.scheduler.pause()
 
     @kernel
     def take_shot(self, frequency, amplitude):

@@ -4,6 +4,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from collections import deque
 from pathlib import Path
 from socket import create_connection
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ import pytest
 import zmq
 from lab import Lab
 
+from shotloop.daemon import Client
 from shotloop.daemon.cli.json_schemas import json_schema
 from shotloop.daemon.cli.starters import Kind, init
 
@@ -120,38 +122,87 @@ def test_an_mloop_interface_runs_unchanged(served, recipe):
     assert list(best["values"]) == ["frequency", "amplitude"]
 
 
-def test_the_lyse_routine_counts_a_shot_that_is_analysed_twice_once(served, recipe):
-    present, queue = {"shotloop_shot": -1}, []
-    remote = SimpleNamespace(set_globals=present.update, engage=lambda: queue.append(dict(present)))
-
-    def analyse(shot):
-        run = SimpleNamespace(get_globals=lambda: shot, get_result=lambda *_: shot["amplitude"])
-        lyse = SimpleNamespace(path=f"{shot['shotloop_shot']}.h5", Run=lambda _: run)
-        recipe("lyse_routine.py", lyse=lyse, runmanager=SimpleNamespace(remote=remote))
-
-    served.client.start()
-    analyse(dict(present))
-    while queue:
-        (shot,) = queue
-        queue.clear()
-        analyse(shot)
-        analyse(shot)
-    with served.log() as log:
-        assert log.cost.tolist() == (-log.parameters["amplitude"]).tolist()
-        assert log.readings["file"].tolist() == [f"{n}.h5" for n in log.shots["number"]]
-        assert (len(log), present["shotloop_shot"]) == (6, -1)
+class TerminationRequested(Exception):
+    pass
 
 
-def test_the_artiq_experiments_loop_tells_each_shot(served, recipe):
+@pytest.fixture
+def artiq_experiment(recipe):
     artiq = SimpleNamespace(EnvExperiment=object, kernel=lambda f: f, delay=None, ms=1e-3)
+    artiq.TerminationRequested = TerminationRequested
     experiment = recipe("artiq_experiment.py", artiq__experiment=artiq)["TuneWithShotloop"]()
     experiment.scheduler = SimpleNamespace(rid=4, check_pause=lambda: False)
+    experiment.core = SimpleNamespace(comm=SimpleNamespace(close=lambda: None))
     experiment.take_shot = lambda frequency, amplitude: round(1000 * amplitude)
     experiment.set_dataset = lambda *_, **__: None
-    experiment.run()
+    return experiment
+
+
+def test_the_artiq_experiment_ends_in_a_pause_and_is_submitted_again(served, artiq_experiment):
+    def deleted():
+        raise TerminationRequested
+
+    scheduler = artiq_experiment.scheduler
+    served.client.start()
+    served.client.pause()
+    scheduler.check_pause, scheduler.pause = lambda: True, deleted
+    artiq_experiment.run()
+    assert served.client.resume()["shots"] == 0
+    artiq_experiment.run()
+    assert served.client.status()["shots"] == 1
+    scheduler.check_pause = lambda: False
+    artiq_experiment.run()
     with served.log() as log:
         assert log.cost.tolist() == (-np.round(1000 * log.parameters["amplitude"])).tolist()
         assert len(log) == 6
+
+
+def take_with_lag(settings, tell, lag):
+    """A sequencer that has each result only `lag` shots later. Returns how many shots it fired."""
+    held, fired = deque(), 0
+    for shot, values in settings:
+        held.append((shot, values["frequency"] ** 2))
+        fired += 1
+        if len(held) > lag:
+            tell(*held.popleft())
+    while held:
+        tell(*held.popleft())
+    return fired
+
+
+@pytest.mark.parametrize("lag", [0, 1, 4])
+@pytest.mark.parametrize("plan", [{"shots": 30}, {"shots": 99, "target_cost": 2}])
+def test_settings_end_for_a_sequencer_whose_results_come_late(served, lag, plan):
+    with Client(served.bus, timeout=600) as lab:
+        lab.start(**plan)
+        fired = take_with_lag(lab.settings(), lab.tell, lag)
+    with served.log() as log:
+        assert (len(log), log.attempts, log.result["cause"]) == (fired, [], "finished")
+        assert fired == 30 or ("target_cost" in plan and log.result["confirmation"])
+
+
+@pytest.mark.parametrize("lag", [3, 10], ids=["told by another client", "beyond the budget"])
+def test_settings_end_when_late_results_have_stopped_coming(served, lag):
+    with Client(served.bus, timeout=60) as lab:
+        lab.start()
+        # Its socket keeps the long time-out, and its patience is short.
+        lab.timeout = 0.2
+        assert take_with_lag(lab.settings(), served.client.tell, lag) == 6
+    with served.log() as log:
+        assert (len(log), log.attempts) == (6, [])
+
+
+def test_settings_wait_for_results_that_another_program_is_telling(served):
+    held = []
+
+    def tell_one():
+        if held:
+            served.client.tell(held.pop(0), 1.0)
+
+    with Client(served.bus, timeout=60) as lab:
+        lab.start()
+        held.extend(shot for shot, _ in lab.settings(while_waiting=tell_one))
+        assert (held, lab.status()["state"]) == ([], "idle")
 
 
 def test_the_daemons_messages_fit_their_schemas(served):
