@@ -33,9 +33,6 @@ LATE_FACTOR, ASSUMED_SHOT = 3, 20.0
 # The share of a range by which a repeated setting is changed.
 NUDGE = 1e-9
 
-# Windows refuses to open a file that is being written.
-_NOT_YET = (FileNotFoundError, PermissionError) if os.name == "nt" else (FileNotFoundError,)
-
 
 @dataclass
 class _Memory:
@@ -187,7 +184,7 @@ class Exchange:
         seen, since = b"", time.monotonic()
         while True:
             data = b""
-            with contextlib.suppress(*_NOT_YET), self.output.open("rb") as file:
+            with contextlib.suppress(*platform.NOT_YET_WRITTEN), self.output.open("rb") as file:
                 data = file.read(MAX_REPLY_BYTES + 1)
             if data != seen:
                 seen, since = data, time.monotonic()

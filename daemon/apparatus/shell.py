@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections import deque
+from functools import partial
 from typing import IO, Any
 
 from shotloop.daemon.config.experiment import Experiment
@@ -62,8 +63,8 @@ def _run(words: list[str], number: int, experiment: Experiment) -> str | None:
     with process:
         assert process.stdout is not None
         try:
-            block = _read_block(process.stdout)
-            status = process.wait()
+            block = platform.interruptibly(partial(_read_block, process.stdout))
+            status = platform.interruptibly(process.wait)
         except BaseException:
             # The output ends once all who share it have gone. If they linger, the daemon kills.
             platform.ask_group_to_end()

@@ -1,6 +1,5 @@
 """The commands that need no hardware: `demo` and `simulate`."""
 
-import shlex
 import signal
 import time
 from contextlib import ExitStack, suppress
@@ -11,6 +10,7 @@ import typer
 
 from shotloop.daemon.bus.client import DEFAULT_BUS
 from shotloop.daemon.cli.options import AsJson, BusAddress, assignments
+from shotloop.daemon.core.platform import quote
 
 # The bench's record is not read here, so little of it is kept.
 _KEEP = 100
@@ -60,7 +60,7 @@ def demo(
                     typer.echo(f"Going on without a live page: {error}", err=True)
         status = run_once(load_experiment(path), shots=shots, as_json=as_json)
     if not as_json:
-        typer.echo(f"For a report:  shotloop report {shlex.quote(status['log'])} --out report.html")
+        typer.echo(f"For a report:  shotloop report {quote(status['log'])} --out report.html")
 
 
 def simulate(
@@ -85,7 +85,7 @@ def simulate(
         example.write(path, bench.addresses, keep_edits=True)
         for instrument, address in bench.addresses.items():
             typer.echo(f"{instrument:<10} {address}")
-        typer.echo(f"\nIn another terminal:  shotloop run {shlex.quote(str(path))}")
+        typer.echo(f"\nIn another terminal:  shotloop run {quote(path)}")
         typer.echo("Ctrl-C switches the instruments off.")
         while True:
             time.sleep(3600)

@@ -151,16 +151,11 @@ class Child:
 
     def _spawn(self) -> _Process:
         role = self.role
-        popen = subprocess.Popen(
+        popen = platform.start_child(
             # -P keeps a lab's own numpy.py or random.py from standing in for the real one.
             [sys.executable, "-P", "-m", role.module, *role.arguments],
-            stdin=subprocess.PIPE,
-            # Whatever the user's code prints must not get into a command's JSON.
-            stdout=sys.__stderr__,
-            bufsize=0,
-            cwd=role.folder if role.folder and role.folder.is_dir() else None,
-            env={**os.environ, "PYTHONUNBUFFERED": "1", **role.environment},
-            **platform.own_process_group(),
+            role.folder if role.folder and role.folder.is_dir() else None,
+            {**os.environ, "PYTHONUNBUFFERED": "1", **role.environment},
         )
         # Any local program could connect to the port, so a child is known by a secret.
         identity = secrets.token_hex(16)
