@@ -28,9 +28,10 @@ def check(
     """Check an experiment file and read its instruments, moving nothing."""
     from shotloop.daemon.apparatus.preflight import preflight
     from shotloop.daemon.config.load import load_experiment
-    from shotloop.daemon.core.locks import lock_instruments
+    from shotloop.daemon.core.locks import lock_instruments, require_local
 
     experiment = load_experiment(config)
+    require_local(experiment.data_folder)
     with contextlib.nullcontext() if offline else lock_instruments(experiment.addresses):
         lines = [] if offline else list(preflight(experiment))
     problems = sum(not line.ok for line in lines)

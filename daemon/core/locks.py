@@ -10,6 +10,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.platform import is_on_network
+
 # Seconds to wait for a safe ramp that another process has begun.
 SAFE_RAMP_PATIENCE = 600.0
 # A dying daemon's locks may outlast its pipes by a moment.
@@ -20,8 +23,18 @@ class InUse(OSError):
     pass
 
 
+def require_local(folder: Path) -> None:
+    if is_on_network(folder):
+        raise InputError(
+            f"the data folder {folder} is on a network drive, where a crash or a dropped link "
+            "could lose shots; set `data` under [daemon] to a folder on this computer, and copy "
+            "finished logs to the share"
+        )
+
+
 @contextlib.contextmanager
 def lock_data_folder(folder: Path) -> Iterator[None]:
+    require_local(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with _lock(
         folder / ".lock", f"the data folder {folder}", "give this one another `data` folder"
