@@ -11,6 +11,7 @@ from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.load import parse_experiment
 from shotloop.daemon.core import platform
 from shotloop.daemon.core.locks import lock_path, make_shared
+from shotloop.daemon.core.platform import when_free
 
 
 class _Stored(msgspec.Struct):
@@ -55,7 +56,7 @@ class HardwareRecord:
             self._write(msgspec.structs.replace(stored, energised=energised))
 
     def _read(self) -> _Stored | None:
-        with suppress(OSError, msgspec.DecodeError), self.path.open("rb") as file:
+        with suppress(OSError, msgspec.DecodeError), when_free(self.path.open, "rb") as file:
             # Every account can write in that folder, and an experiment file names code to run.
             if os.fstat(file.fileno()).st_uid == platform.account():
                 return msgspec.json.decode(file.read(), type=_Stored)
@@ -66,4 +67,4 @@ class HardwareRecord:
             make_shared(self.path.parent)
             with tempfile.NamedTemporaryFile(dir=self.path.parent, delete=False) as draft:
                 draft.write(msgspec.json.encode(stored))
-            Path(draft.name).replace(self.path)
+            when_free(Path(draft.name).replace, self.path)

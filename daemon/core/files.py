@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from shotloop.daemon.core.platform import sync_folder
+from shotloop.daemon.core.platform import sync_folder, when_free
 
 
 def draft_of(path: Path) -> Path:
@@ -20,5 +20,5 @@ def write_durably(path: Path, data: bytes) -> None:
     draft = draft_of(path)
     draft.write_bytes(data)
     sync(draft)
-    draft.replace(path)
+    when_free(draft.replace, path)
     sync_folder(path.parent)

@@ -1,7 +1,9 @@
 """Reads a log, live or finished."""
 
 import json
+import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,11 +13,13 @@ import numpy as np
 from msgspec import convert
 from numpy.typing import NDArray
 
+from shotloop.daemon.core import platform
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError, suggest
 from shotloop.daemon.core.observation import Spans, trainable
 from shotloop.daemon.core.records import Attempt, Event, Header, Shot, Values
 from shotloop.daemon.log.layout import ATTEMPTS, FORMAT, FORMAT_VERSION, SHOTS, TABLES, Table
+from shotloop.daemon.log.successors import newest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -208,12 +212,21 @@ class Log:
 def open_log(path: Path | str) -> Log:
     """Open a live or finished log. It is never changed."""
     path = Path(path)
-    if not path.is_file():
+    # On Windows a log is locked for a moment when it takes an older one's place.
+    for _ in range(0 if platform.RENAMES_OPEN_FILES else 10):
+        with suppress(LogError, OSError):
+            return _open_newest(path)
+        time.sleep(0.02)
+    return _open_newest(path)
+
+
+def _open_newest(path: Path) -> Log:
+    if not (source := newest(path)).is_file():
         raise LogError(f"there is no log at {path}")
-    if not h5py.is_hdf5(path):
+    if not h5py.is_hdf5(source):
         raise LogError(f"{path} is not an HDF5 file; `shotloop import` converts other formats")
     try:
-        file = _open(path)
+        file = _open(source)
     except OSError as error:
         raise LogError(f"{path} is truncated or damaged: {error}") from None
     try:

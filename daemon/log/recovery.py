@@ -15,11 +15,12 @@ from msgspec import convert
 from shotloop.daemon.core import records as r
 from shotloop.daemon.core.enums import EndCause
 from shotloop.daemon.core.files import draft_of
-from shotloop.daemon.core.platform import sync_folder
+from shotloop.daemon.core.platform import sync_folder, when_free
 from shotloop.daemon.core.records import Attempt, Event, Record, RunSettings, Shot
 from shotloop.daemon.log.journal import VERSION, Journal, files_of
 from shotloop.daemon.log.migration import change_told_by, records_of_version_1
 from shotloop.daemon.log.reader import Log, LogError, open_log
+from shotloop.daemon.log.successors import newest
 
 # What reading a damaged journal raises. Version 1 has no checksums, so its damage is decoded.
 _DAMAGE = (sqlite3.DatabaseError, ValueError, KeyError, TypeError)
@@ -47,7 +48,7 @@ def recover(path: Path) -> tuple[Journal, str]:
             if _is_the_disks(error) and path.exists():
                 raise
             damage = str(error) if path.exists() else "it had been deleted"
-        for file in filter(Path.exists, [*files_of(path), path.with_suffix(".h5")]):
+        for file in filter(Path.exists, [*files_of(path), newest(path.with_suffix(".h5"))]):
             shutil.copy(file, f"{file}.damaged")
         return rewrite(path, _salvaged(journal, log), journal), damage
 
@@ -62,8 +63,8 @@ def rewrite(path: Path, records: Iterable[Record], old: Journal | None) -> Journ
     if old:
         old.close()
     for file in files_of(path)[1:]:
-        file.unlink(missing_ok=True)
-    draft.replace(path)
+        when_free(file.unlink, missing_ok=True)
+    when_free(draft.replace, path)
     sync_folder(path.parent)
     return Journal(path)
 

@@ -14,6 +14,7 @@ from shotloop.daemon.core import platform
 from shotloop.daemon.core.files import draft_of, sync
 from shotloop.daemon.core.records import Header, Record
 from shotloop.daemon.log.layout import FORMAT, FORMAT_VERSION, SHOTS, TABLES, Column, Layout
+from shotloop.daemon.log.successors import put_in_place
 
 # Newer formats cannot be read by the HDF5 1.10 to 1.14 that labs have. Rows are only
 # appended, so each dataset's cache need hold no more than its last chunks.
@@ -80,13 +81,17 @@ class LogWriter:
         extents.append((first, end, across))
 
     def publish(self, *, live: bool) -> None:
+        """Afterwards `path` may be that of a successor, if Windows keeps the log for a reader."""
         if live and platform.RENAMES_OPEN_FILES:
             self._file.swmr_mode = True
         else:
             self._file.close()
         sync(self._draft)
-        self._draft.replace(self.path)
-        if live and not self._file:
+        if not live:
+            platform.when_free(self._draft.replace, self.path)
+            return
+        self.path = put_in_place(self._draft, self.path)
+        if not self._file:
             self._file = h5py.File(self.path, "r+", **_FILE_OPTIONS)
             self._datasets = {path: self._file[path] for path in self._datasets}
             self._file.swmr_mode = True

@@ -112,6 +112,9 @@ class Daemon:
         self.notifier.stopping()
         self.manager.shut_down(make_safe=make_safe)
         self.run_until(lambda: self.manager.at_rest and self.log_is_settled)
+        if self.storage.has_retired:
+            self.trainer.child.close()
+            self.storage.delete_retired()
 
     @property
     def log_is_settled(self) -> bool:

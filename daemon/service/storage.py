@@ -16,7 +16,7 @@ from shotloop.daemon.core import ipc
 from shotloop.daemon.core.codec import plain
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.files import write_durably
-from shotloop.daemon.core.platform import sync_folder
+from shotloop.daemon.core.platform import is_held_open, sync_folder
 from shotloop.daemon.core.records import Header, Record, Shot
 from shotloop.daemon.log.journal import SUFFIX, Journal
 from shotloop.daemon.run.persistent import PersistentState
@@ -54,6 +54,7 @@ class DataFolder:
         self.log_exists = False
         self.sealed = True
         self._order: ipc.Stream | None = None
+        self._retired: list[Journal] = []
 
     def recover(self) -> tuple[Header | None, str]:
         """Open the journal that an earlier daemon left. Returns its header, and any damage."""
@@ -133,8 +134,24 @@ class DataFolder:
             if self.persistent.latest:
                 self.persistent.latest.is_open = False
             self.save()
-            journal, self.journal = self.journal, None
-            journal.delete()
+            self._retired.append(self.journal)
+            self.journal = None
+            self.delete_retired()
+
+    @property
+    def has_retired(self) -> bool:
+        return bool(self._retired)
+
+    def delete_retired(self) -> None:
+        """Windows keeps a journal for as long as the trainer has it open, so call this again."""
+        for journal in list(self._retired):
+            self._retired.remove(journal)
+            try:
+                journal.delete()
+            except OSError as error:
+                if not is_held_open(error):
+                    raise
+                self._retired.append(journal)
 
     def shortage(self) -> str:
         """Why the run should pause now, while there is still room to finish its log."""

@@ -45,6 +45,7 @@ class StreamerProxy:
     def instruct(self) -> None:
         """Call after each commit. Raises OSError if a finished journal cannot be deleted."""
         manager, storage, run = self.manager, self.storage, self.manager.run
+        storage.delete_retired()
         if run is None or self.outbox.records:
             return
         ended = run.state.result is not None

@@ -1,9 +1,11 @@
 """Keeps a log level with its journal."""
 
+import time
 from contextlib import suppress
 from pathlib import Path
 
 from shotloop.daemon.core.records import Header
+from shotloop.daemon.log import successors
 from shotloop.daemon.log.journal import Journal
 from shotloop.daemon.log.layout import TABLES, Layout
 from shotloop.daemon.log.reader import LogError, open_log
@@ -18,13 +20,14 @@ class LogStream:
     def __init__(self, journal: Path, log: Path) -> None:
         self.journal, self.path = Journal(journal), log
         self.written = logged = 0
+        self._promote_at, self._promote_after = 0.0, 1.0
         with suppress(LogError), open_log(log) as earlier:
             logged = len(earlier)
         self._writer = self._rebuild(None, logged)
 
     def catch_up(self) -> None:
         before = self.written
-        if not self._writer.is_in_place:
+        if not self._writer.is_in_place or self._should_promote():
             self._writer = self._rebuild(self._writer, self._writer.shots)
         for last, records in self.journal.batches(self.written, kinds=(Header, *_LOGGED)):
             new_header = any(isinstance(record, Header) for record in records)
@@ -44,6 +47,18 @@ class LogStream:
         self._writer.close()
         self._writer.verify()
         self.journal.close()
+
+    def _should_promote(self) -> bool:
+        """Whether a successor is being written, and the log's reader has let go."""
+        if self._writer.path == self.path:
+            self._promote_after = 1.0
+            return False
+        if time.monotonic() < self._promote_at or not successors.is_free(self.path):
+            return False
+        # Less and less often, since it fails for as long as the successor has a reader.
+        self._promote_after *= 2
+        self._promote_at = time.monotonic() + self._promote_after
+        return True
 
     def _rebuild(self, old: LogWriter | None, logged: int) -> LogWriter:
         """SWMR can add no dataset, and a crashed file is not to be trusted: write a new one.
