@@ -9,6 +9,7 @@ from shotloop.daemon.bus.client import BusError
 from shotloop.daemon.cli import (
     hardware,
     interchange,
+    labscript,
     mloop,
     replay,
     running,
@@ -43,6 +44,7 @@ for command in (
     views.report,
     replay.replay,
     mloop.mloop,
+    labscript.labscript,
     interchange.import_,
     interchange.export,
     *verbs.COMMANDS,

@@ -37,14 +37,17 @@ KEYS = (
 class Config:
     """A key that is missing, None or wrong gives the default. Mistakes are reported together."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, entries: dict[str, Any] | None = None) -> None:
+        """`entries` are M-LOOP's keys from a file of another format."""
         self.source = str(path)
         self.mistakes: list[tuple[str, str]] = []
         self._entries: dict[str, Any] = {}
         self._taken: set[str] = set()
-        text, _ = decode(read_bytes(path, MAX_FILE_BYTES), path)
-        if not (entries := parse(text, self.source)):
-            raise InputError(f"{path} is empty; it needs at least num_params and the boundaries")
+        if entries is None:
+            text, _ = decode(read_bytes(path, MAX_FILE_BYTES), path)
+            if not (entries := parse(text, self.source)):
+                rule = "it needs at least num_params and the boundaries"
+                raise InputError(f"{path} is empty; {rule}")
         for key, value in entries.items():
             if key.lower() not in KEYS:
                 self.refuse(key, f"is not a key of M-LOOP's; {suggest(key, KEYS)}")

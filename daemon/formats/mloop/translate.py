@@ -42,8 +42,8 @@ def translate(
     shot = _shot(config, timeout)
     parameters = _parameters(config, names_are_arguments=shot.get("arguments") == "named")
     config.raise_mistakes()
-    optimizer = _optimizer(config, parameters, notes, like_for_like=like_for_like)
-    stop = _stop(config)
+    optimizer = optimizer_table(config, parameters, notes, like_for_like=like_for_like)
+    stop = stop_table(config)
     training = next(filter(None, [config.text(key) for key in TRAINING_KEYS]), None)
     config.raise_mistakes()
     if training:
@@ -122,7 +122,7 @@ def _parameters(config: Config, *, names_are_arguments: bool) -> dict[str, Table
     return parameters
 
 
-def _optimizer(
+def optimizer_table(
     config: Config, parameters: dict[str, Table], notes: list[str], *, like_for_like: bool
 ) -> Table:
     controller = config.word("controller_type", *_LIKE_FOR_LIKE, *_OTHERS)
@@ -169,7 +169,7 @@ def _trust_region(config: Config, parameters: dict[str, Table]) -> list[float] |
     return shares
 
 
-def _stop(config: Config) -> Table:
+def stop_table(config: Config) -> Table:
     sudden = _given(
         target_cost=config.number("target_cost", unset=-math.inf),
         shots_without_improvement=config.count("max_num_runs_without_better_params"),
