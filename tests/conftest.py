@@ -4,6 +4,9 @@ import pytest
 from hypothesis import settings
 from lab import Lab
 
+# `make test-compat` sets these up and runs them.
+collect_ignore = ["compat"]
+
 # Tests share the cores with one another, and the matrices are small.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

@@ -43,6 +43,8 @@ def is_running(pid):
 
 
 class Lab:
+    program = (SHOTLOOP,)
+
     def __init__(self, folder):
         self.folder, self.bus = folder, free_bus()
         self.config = folder / "experiment.toml"
@@ -63,11 +65,14 @@ class Lab:
     def launch(self, command, *options):
         # Pipes, and not files, so that a test may limit the size of the daemon's files.
         self.daemon = subprocess.Popen(
-            [SHOTLOOP, command, self.config, *options],
+            [*self.program, command, self.config, *options],
             env=self.environment,
             stdout=subprocess.PIPE,
             text=True,
         )
+        return self.connect()
+
+    def connect(self):
         self.client.close()
         eventually(self._answers)
         return self.client
@@ -81,7 +86,7 @@ class Lab:
         return self.launch("serve", *options)
 
     def cli(self, *arguments):
-        command = [SHOTLOOP, *map(str, arguments)]
+        command = [*self.program, *map(str, arguments)]
         return subprocess.run(
             command, env=self.environment, cwd=self.folder, capture_output=True, text=True
         )
