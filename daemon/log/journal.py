@@ -55,6 +55,16 @@ class Journal:
         self.path = path
         uri = f"{path.resolve().as_uri()}?mode={'rwc' if create else 'rw'}"
         self.db = sqlite3.connect(uri, uri=True)
+        try:
+            self._configure(create=create)
+        except sqlite3.Error:
+            # Windows could not replace a damaged journal that was left open.
+            self.db.close()
+            raise
+        self._marks = [0]
+        self._inodes = self._present_inodes()
+
+    def _configure(self, *, create: bool) -> None:
         self.db.execute("PRAGMA synchronous = FULL")
         # On macOS a plain fsync leaves the data in the drive's cache.
         self.db.execute("PRAGMA fullfsync = ON")
@@ -69,8 +79,6 @@ class Journal:
                 f"BEGIN; PRAGMA user_version = {VERSION}; CREATE TABLE entries"
                 " (id INTEGER PRIMARY KEY, kind TEXT, body BLOB, traces BLOB); COMMIT"
             )
-        self._marks = [0]
-        self._inodes = self._present_inodes()
 
     def commit(self, records: Iterable[Record]) -> None:
         """All or none, and on the disk when this returns."""
