@@ -65,7 +65,8 @@ def convert(tmp_path, monkeypatch):
         labscript(tmp_path / name if text else None, tmp_path / "out")
         called = {}
         monkeypatch.setitem(sys.modules, "shotloop_labscript", SimpleNamespace(tune=called.update))
-        assert (routine := tmp_path / "out/shotloop_routine.py").read_bytes().isascii()
+        routine = tmp_path / "out/shotloop_routine.py"
+        assert routine.read_bytes().isascii()
         runpy.run_path(str(routine))
         return load_experiment(tmp_path / "out/experiment.toml"), called
 

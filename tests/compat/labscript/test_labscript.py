@@ -1,3 +1,5 @@
+import re
+
 import h5py
 import numpy as np
 import pytest
@@ -19,11 +21,12 @@ import h5py, lyse
 
 run = lyse.Run(lyse.path)
 shot = run.get_globals()
-with h5py.File(lyse.path) as file:
+with h5py.File(lyse.path, "r") as file:
     played = file["devices/intermediate_device/OUTPUTS"]["analog_out"][1:]
 atoms = shot["x"] + float(played[: len(shot["ramp"])].sum())
 """
 SAVE = 'run.save_results("atoms", atoms, "u_atoms", 0.25, "width", 3)\n'
+PLANTED = {"RuntimeError: the fit broke", "AssertionError: held"}
 
 
 def set_up(lab, suite, analysis=SAVE, config=()):
@@ -43,7 +46,11 @@ def start(lab, suite):
 
 
 def hear(suite, words, times=1):
-    eventually(lambda: suite.printed.count(words) >= times)
+    def is_heard():
+        assert set(re.findall(r"^\w*(?:Error|Exception):.*", suite.printed, re.M)) <= PLANTED
+        return suite.printed.count(words) >= times
+
+    eventually(is_heard)
 
 
 def globals_of(path):
@@ -176,7 +183,6 @@ def test_no_daemon_and_a_wrong_name_are_said_and_fire_nothing(lab, suite):
     client = start(lab, suite)
     hear(suite, "fit_cloud.py has never saved 'atoms'; this time it saved n_atoms")
     assert (client.status()["pending"], len(suite.shot_files)) == (0, 2)
-    assert "Traceback" not in suite.printed
 
 
 def test_a_config_of_analysislib_mloop_runs_as_a_multi_shot_routine(lab, suite):

@@ -1,6 +1,7 @@
 import itertools
 import json
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 
 import h5py
@@ -132,7 +133,8 @@ def test_a_crash_leaves_the_apparatus_safe_and_loses_no_shot(lab, bench):
     eventually(lambda: not list(lab.folder.glob("data/*.journal*")))
 
 
-def test_a_damaged_journal_is_mended_while_its_log_has_a_reader(lab):
+@pytest.mark.parametrize("damage", ["the whole file", "one record"])
+def test_a_damaged_journal_is_mended_while_its_log_has_a_reader(lab, damage):
     client = lab.write(PLAIN + "external = true").serve("--start")
     take(client, 5)
     path, children = lab.log_path(), client.status()["processes"].values()
@@ -140,8 +142,10 @@ def test_a_damaged_journal_is_mended_while_its_log_has_a_reader(lab):
     reader = hold(lab, path)
     lab.daemon.kill()
     assert lab.have_ended(*children)
-    path.with_suffix(".journal-wal").unlink()
-    path.with_suffix(".journal").write_bytes(b"not a journal" * 1000)
+    with closing(sqlite3.connect(path.with_suffix(".journal"))) as journal, journal:
+        journal.execute("UPDATE entries SET body = zeroblob(9) WHERE kind = 'shot'")
+    if damage == "the whole file":
+        path.with_suffix(".journal").write_bytes(b"not a journal" * 1000)
 
     client = lab.serve()
     client.resume()

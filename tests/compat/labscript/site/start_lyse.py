@@ -3,6 +3,7 @@
 import runpy
 import sys
 import threading
+import time
 from pathlib import Path
 
 from qtutils import inmain
@@ -34,6 +35,9 @@ def press(button):
 
 def listen():
     for line in sys.stdin:
+        # lyse shows a routine's error a moment before it pauses.
+        while line == "unpause\n" and not sys.modules["__main__"].app.filebox.analysis_paused:
+            time.sleep(0.01)
         inmain(press, line.strip())
         print(f"pressed {line}", end="", file=_copy, flush=True)
 
