@@ -23,6 +23,7 @@ from shotloop.daemon.core.records import Values
 from shotloop.daemon.formats.mloop.matlab import format_mat, parse_mat
 from shotloop.daemon.formats.mloop.shots import MAX_REPLY_BYTES, flatten, format_input, result_of
 from shotloop.daemon.formats.mloop.syntax import parse
+from shotloop.daemon.formats.text import decode
 from shotloop.daemon.objective.outcome import Acquire, ShotFault
 
 # Seconds for which an answer must stay unchanged: usually; if it ends in the middle of a line,
@@ -205,7 +206,7 @@ class Exchange:
             raise InputError(f"{self.output.name} has more than {MAX_REPLY_BYTES} bytes")
         if _is_mat(self.output):
             return parse_mat(data, self.output.name, MAX_REPLY_BYTES)
-        return parse(data.decode("utf-8-sig", errors="replace"), self.output.name)
+        return parse(decode(data, self.output.name)[0], self.output.name)
 
     def _remember(self, **changes: Any) -> None:
         vars(self.memory).update(changes)

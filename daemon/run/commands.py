@@ -200,7 +200,7 @@ class Commands:
         with _refusing("out_of_limits"):
             replace(run.state.settings, **changes).narrow(run.state.whole_space)
         collapsed = run.cause is PauseCause.COLLAPSE
-        if self._steer(message, **changes) and not collapsed:
+        if self._steer(message, **changes) and not (collapsed or run.cause is PauseCause.STUCK):
             # The monitor's idea of normal may be out of reach now.
             run.health.start_over()
         elif collapsed and run.health.reference() is None:

@@ -1,10 +1,11 @@
 """Shows a run's shots to the health monitor, and acts on what it finds."""
 
 import math
-from collections.abc import Iterable
+from collections import deque
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from shotloop.daemon.core.enums import PauseCause, ShotStatus, Source
+from shotloop.daemon.core.enums import PAUSE_SOURCES, PauseCause, ShotStatus, Source
 from shotloop.daemon.core.records import Shot, Values
 from shotloop.daemon.run.health import Finding, HealthMonitor
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from shotloop.daemon.run.run import Run
 
 BAD_BEFORE_ALERT = 20
+# After a restart or steering, the monitor learns what is normal from this many of the latest shots.
+WATCHED_AGAIN = 300
 
 
 class HealthWatch:
@@ -19,7 +22,15 @@ class HealthWatch:
 
     def __init__(self, run: "Run") -> None:
         self._run, self._monitor = run, HealthMonitor()
-        self._safe_at, self._was_stuck = math.inf, False
+        self._recent: deque[Shot] = deque(maxlen=WATCHED_AGAIN)
+        self._safe_at = math.inf
+        self._was_stuck = False
+        self._stuck_at: float | None = None
+        """The cost that stuck, until a shot gives another."""
+
+    @property
+    def suspects_stuck(self) -> bool:
+        return bool((suspicion := self._monitor.suspicion) and suspicion.kind == "stuck")
 
     def reference(self) -> Values | None:
         """Where the monitor wants a shot. If steering has put that out of reach, it starts over."""
@@ -28,26 +39,33 @@ class HealthWatch:
         wanted: Values | None = self._monitor.wanted
         return wanted
 
+    def remember(self, shot: Shot) -> None:
+        self._recent.append(replace(shot, readings={}) if shot.readings else shot)
+
     def start_over(self) -> None:
-        self._monitor = HealthMonitor()
+        """Learn what is normal from the recent shots that still count and could be fired again."""
+        self._monitor, state = HealthMonitor(), self._run.state
+        for shot in self._recent:
+            if state.trains(shot) and state.allows(shot.values):
+                self._examine(shot)
 
     def acknowledge(self) -> None:
         """A person has resumed the run."""
         self._monitor.acknowledge()
 
-    def relearn(self, shots: Iterable[Shot]) -> None:
-        state = self._run.state
-        for shot in shots:
-            if state.trains(shot) and state.allows(shot.values):
-                self._examine(shot)
-
     def update(self, shot: Shot) -> None:
         run, statuses = self._run, self._run.state.stats.statuses
+        self.remember(shot)
         all_bad = shot.status is ShotStatus.BAD and not statuses[ShotStatus.OK]
         if all_bad and statuses[ShotStatus.BAD] == BAD_BEFORE_ALERT:
             message = f"{BAD_BEFORE_ALERT} shots have been bad and none good; the search goes on"
             run.emit_event("no_signal", message, alert=True)
+        if shot.cost == self._stuck_at:
+            run.discard(shot.number, shot.number)
+        else:
+            self._stuck_at = None
         if (finding := self._examine(shot)) and not run.state.ending:
+            self._stuck_at = shot.cost if finding.kind == "stuck" else None
             self._respond(finding)
 
     def advance(self) -> None:
@@ -57,13 +75,14 @@ class HealthWatch:
             run.pause(PauseCause.LOST, f"the signal has been gone for {seconds:g} s")
 
     def conclude(self) -> None:
-        """The run is ending. Shots that are suspected of being stuck cannot be its result."""
-        if (suspicion := self._monitor.suspicion) and suspicion.kind == "stuck" and self._was_stuck:
+        """The run is ending. After a stuck reading, shots under suspicion cannot be its result."""
+        if self._was_stuck and self.suspects_stuck and (suspicion := self._monitor.suspicion):
             self._discard_since(suspicion.since)
 
     def _examine(self, shot: Shot) -> Finding | None:
         run = self._run
-        if not run.experiment.health.watch or shot.source == Source.KEEP_WARM:
+        is_retry = shot.source == Source.RECOVERY and run.cause is PauseCause.COLLAPSE
+        if not run.experiment.health.watch or (shot.source in PAUSE_SOURCES and not is_retry):
             return None
         point = run.state.whole_space.encode(shot.values)
         reference = shot.source in (Source.REFERENCE, Source.RECOVERY)

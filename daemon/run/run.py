@@ -1,7 +1,6 @@
 """The life of one run, whatever takes its shots: issue, settle, retry, pause, confirm, end."""
 
 import math
-from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -20,8 +19,6 @@ from shotloop.daemon.run.persistent import PersistentState
 from shotloop.daemon.run.scheduler import ShotScheduler
 from shotloop.daemon.run.state import PendingShot, RunState
 
-# After a restart, the health watch learns what is normal from this many of the latest shots.
-WATCHED_AGAIN = 300
 # Seconds by which the wall clock may stray from the monotonic one before it counts as set.
 CLOCK_JUMP = 2.0
 
@@ -52,15 +49,14 @@ class Run:
 
     def replay(self, records: Iterable[Record]) -> None:
         """Bring back the state that a journal holds."""
-        recent: deque[Shot] = deque(maxlen=WATCHED_AGAIN)
         for record in records:
             self.state.apply(record)
             if isinstance(record, Shot):
-                recent.append(replace(record, readings={}))
+                self.health.remember(record)
         self.persistent.next_shot = max(
             self.persistent.next_shot, 0 if (last := self.state.last_number) is None else last + 1
         )
-        self.health.relearn(recent)
+        self.health.start_over()
 
     def check_clock(self) -> None:
         jump = self.clock.wall - self.clock.now - self._clock_offset
@@ -299,7 +295,8 @@ class Run:
         if not state.confirmation and may_begin and (reason := self._stop_reason()):
             self._begin_confirmation(reason)
         if state.confirmation and not state.pending:
-            more = state.queue or state.confirmation.next_source(())
+            doubt = self.health.suspects_stuck and self.health.reference()
+            more = state.queue or doubt or state.confirmation.next_source(())
             if not more or self._budget_left() <= 0:
                 cause = EndCause.STOPPED if state.stop_requested else EndCause.FINISHED
                 self.end(cause, state.confirmation.reason)

@@ -11,6 +11,7 @@ from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.observation import Observation
 from shotloop.daemon.core.records import Header, Shot
+from shotloop.daemon.formats.columns import same_units
 from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.objective.evaluate import evaluate
 from shotloop.daemon.objective.outcome import Outcome
@@ -61,8 +62,8 @@ def _shared_names(log: Log, parameters: Parameters) -> list[str]:
     if not (names := [name for name in parameters if name in old]):
         raise InputError(f"{log.path.name} has none of these parameters, but {', '.join(old)}")
     for name in names:
-        then, now = old[name].get("units"), parameters[name].get("units")
-        if then and now and then != now:
+        then, now = old[name].get("units", ""), parameters[name].get("units", "")
+        if not same_units(then, now):
             raise InputError(f"{log.path.name} has {name} in {then}, but this experiment in {now}")
     return names
 

@@ -170,6 +170,7 @@ def test_a_slow_or_coarse_knob_is_waited_for_and_allowed_for(lab, bench, flaw, w
 def test_a_knob_that_clamps_silently_gives_no_good_shot_beyond_the_clamp(lab, bench):
     bench.impair("coil", "amps", limits=(0, 1.6))
     client = write(lab, bench, "retries = 0").serve("--start")
+    lab.more_shots(1)
     client.call("shoot", values={"amps": 1.9})
     lab.until(lambda status: status["failed"])
     assert any("but stays at 1.6" in shot["note"] for shot in client.shots()["shots"])

@@ -160,8 +160,8 @@ def test_a_repeated_tell_is_accepted_after_the_queue_has_moved_on():
     machine.command("queue", runs=[{"shots": 1}, {"shots": 5}])
     for _ in range(2):
         take(machine, cost=1.0)
-        machine.wait(10)
-        machine.wait(0)
+        for _ in range(3):
+            machine.wait(10)
     assert machine.status.budget == 5
     assert machine.command("tell", shot=0, cost=1.0) == {"shot": 0, "counted": False}
     with pytest.raises(Refused, match="already told"):
@@ -204,3 +204,22 @@ def test_the_last_result_is_there_after_a_restart_but_not_for_another_experiment
 def test_spelling_out_a_default_is_no_edit_of_a_run_s_meaning():
     assert fingerprint_of(TEXT) == fingerprint_of(TEXT.replace("start", "log = false, start"))
     assert fingerprint_of(TEXT) != fingerprint_of(TEXT.replace("0.2", "0.3"))
+
+
+@pytest.mark.parametrize("shots_left", [1, 2, 30])
+def test_a_reading_that_is_still_stuck_after_resume_never_gives_the_result(shots_left):
+    machine = driven(TEXT.replace("health.watch = false", ""))
+    for number in range(30):
+        take(machine, number * 0.37 % 1)
+    while machine.status.state == "running":
+        take(machine, machine.status.shots * 0.37 % 1, cost=-5.0)
+    paused_at = machine.status.shots
+    assert (machine.status.cause, paused_at <= 40) == ("stuck", True)
+    machine.command("extend", shots=paused_at + shots_left)
+    machine.command("resume")
+    while machine.manager.active and machine.status.state == "running":
+        take(machine, machine.status.shots * 0.37 % 1, cost=-5.0)
+        machine.wait(4)
+        machine.wait(4)
+    assert machine.status.shots <= paused_at + 10
+    assert machine.status.best.cost > -1
