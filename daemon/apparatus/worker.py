@@ -193,17 +193,23 @@ class Apparatus:
 
     def _analyse(self, outcome: Outcome) -> ShotResult:
         """If no cost can be had, the readings stand and nothing is fired again."""
+        sent: dict[str, Any] = {}
         try:
             if self._cost and not (outcome.bad or outcome.retake):
                 self.context.stage = "analysis"
                 self.context.send(ipc.ReadingsTaken(storable(outcome.readings)[0]))
-                self._call(outcome, "cost function", self._cost, dict(outcome.readings))
-            return evaluate(outcome, self.experiment.objective)
+                sent = dict(outcome.readings)
+                self._call(outcome, "cost function", self._cost, dict(sent))
+            result = evaluate(outcome, self.experiment.objective)
         except (ShotFault, ValueError) as error:
             if _is_out_of_memory(error):
                 raise
             outcome.note = str(error)
-            return result_of(outcome, ShotStatus.FAILED)
+            result = result_of(outcome, ShotStatus.FAILED)
+        # The daemon has these as they were taken, before the cost function could change them.
+        for name in [name for name in sent if outcome.readings[name] is sent[name]]:
+            result.readings.pop(name, None)
+        return result
 
     def _call(self, outcome: Outcome, what: str, code: Callable[..., Any], *given: Any) -> None:
         try:

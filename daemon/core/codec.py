@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-_ARRAY = 1
+# The extension types: a row of float64, and an array of any type and shape.
+_TRACE, _IMAGE = 1, 2
 
 
 def pack(value: Any) -> bytes:
@@ -28,12 +29,22 @@ def plain(value: Any) -> Any:
 
 @cache
 def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
-    return msgspec.msgpack.Decoder(kind, ext_hook=lambda _, raw: np.frombuffer(raw, "<f8"))
+    return msgspec.msgpack.Decoder(kind, ext_hook=_to_numpy)
+
+
+def _to_numpy(code: int, raw: memoryview) -> Any:
+    if code == _TRACE:
+        return np.frombuffer(raw, "<f8")
+    dtype, shape, data = msgspec.msgpack.decode(raw, type=tuple[str, list[int], memoryview])
+    return np.frombuffer(data, dtype).reshape(shape)
 
 
 def _from_numpy(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.ndim > 1:
+        data = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
+        return msgspec.msgpack.Ext(_IMAGE, pack((value.dtype.str, value.shape, data)))
     if isinstance(value, np.ndarray):
-        return msgspec.msgpack.Ext(_ARRAY, value.astype("<f8", copy=False).tobytes())
+        return msgspec.msgpack.Ext(_TRACE, np.ascontiguousarray(value, "<f8").data.cast("B"))
     if isinstance(value, np.generic):
         return value.item()
     raise TypeError(f"cannot store a {type(value).__name__}")

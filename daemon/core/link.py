@@ -47,7 +47,7 @@ class Link(Generic[Incoming]):
         self.send(Hello())
 
     def send(self, message: Message) -> None:
-        self._socket.send(pack(message))
+        self._socket.send(pack(message), copy=False)
 
     def receive(self) -> Incoming:
         message: Incoming = unpack(self._socket.recv(), self._incoming)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from shotloop.daemon.core.enums import EndCause, PauseCause, ShotStatus
@@ -16,7 +15,7 @@ from shotloop.daemon.core.results import Values as Values
 if TYPE_CHECKING:
     from shotloop.optimizer import Space
 
-Reading = float | str | NDArray[np.float64]
+Reading = float | str | NDArray[Any]
 # Each value is a `Reading`; msgspec cannot decode a union that has an array in it.
 Readings = dict[str, Any]
 
@@ -106,6 +105,8 @@ class ShotResult:
     uncertainty: float = math.nan
     note: str = ""
     readings: Readings = field(default_factory=dict)
+    unstored: str = ""
+    """What was wrong with the readings that are left out."""
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@
 
 import itertools
 import json
+import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import h5py
@@ -13,7 +14,10 @@ from numpy.typing import NDArray
 from shotloop.daemon.core.records import Attempt, Event, Header, Record, Shot
 
 FORMAT = "shotloop"
-FORMAT_VERSION = 1
+# Version 2 adds images. A log with none is written as version 1, which any release can read.
+FORMAT_VERSION = 2
+
+Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -21,36 +25,53 @@ class Column:
     """How one dataset stores its rows."""
 
     kind: str
-    """ "integer", "number", "array" or "text"."""
-    width: int = 0
-    """An array's length, or a text's bytes."""
+    """ "integer", "number", "text", "array", or an image's, such as "2-D uint16"."""
+    size: Shape = ()
+    """The room for one row: an array's or an image's shape, or a text's bytes."""
     units: str = ""
+
+    @property
+    def row_shape(self) -> Shape:
+        return () if self.kind == "text" else self.size
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.size) > 1
 
     @property
     def dtype(self) -> Any:
         if self.kind == "text":
-            return h5py.string_dtype("utf-8", self.width)
-        return "<i8" if self.kind == "integer" else "<f8"
+            return h5py.string_dtype("utf-8", *self.size)
+        if self.is_image:
+            return np.dtype(self.kind.split()[1])
+        return np.dtype("<i8" if self.kind == "integer" else "<f8")
 
     def pieces(self, values: Sequence[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
         """The rows in blocks, each with its first row's index.
 
-        An array is given at its own length, and a missing one or an empty text not at all: HDF5
+        An array is given at its own size, and a missing one or an empty text not at all: HDF5
         stores no padding that was never written, so one long value takes no room in other rows.
         """
-        if self.kind not in ("text", "array"):
+        if not self.size:
             yield 0, np.array(values, self.dtype)
             return
-        first = 0
-        for length, group in itertools.groupby(values, self._length):
+        first, is_text = 0, self.kind == "text"
+        for extent, group in itertools.groupby(values, _has_text if is_text else _shape):
             rows = list(group)
-            if length:
-                stored = [str(row).encode() for row in rows] if self.kind == "text" else rows
-                yield first, np.array(stored, self.dtype)
+            if all(extent):
+                yield (
+                    first,
+                    np.array([str(v).encode() for v in rows] if is_text else rows, self.dtype),
+                )
             first += len(rows)
 
-    def _length(self, value: Any) -> int:
-        return 0 if value is None else value != "" if self.kind == "text" else len(value)
+
+def _has_text(value: Any) -> Shape:
+    return (value not in (None, ""),)
+
+
+def _shape(value: Any) -> Shape:
+    return (0,) if value is None else (len(value),) if isinstance(value, list) else value.shape
 
 
 @dataclass(frozen=True)
@@ -65,8 +86,8 @@ class Table:
 
 
 _TIME = Column("number", units="s")
-_WORD = Column("text", 16)
-_SENTENCE = Column("text", 256)
+_WORD = Column("text", (16,))
+_SENTENCE = Column("text", (256,))
 
 SHOTS = Table(
     "shots",
@@ -80,7 +101,7 @@ SHOTS = Table(
         "started": _TIME,
         "finished": _TIME,
         "seen": Column("integer"),
-        "note": Column("text", 1),
+        "note": _SENTENCE,
     },
     root="",
 )
@@ -111,8 +132,8 @@ class Layout:
     def __init__(self, header: Header) -> None:
         self.header = header
         self.columns: dict[str, dict[str, Column]] = {}
-        self.shortest: dict[str, int] = {}
-        """Each trace's least length so far, which its chunks should not much exceed."""
+        self.smallest: dict[str, Shape] = {}
+        """Each trace's and image's least shape so far, which its chunks should not much exceed."""
         for table in TABLES:
             columns = {f"{table.name}/{name}": column for name, column in table.fields.items()}
             if table.root is not None:
@@ -120,9 +141,16 @@ class Layout:
                     columns[f"{table.root}parameters/{name}"] = _parameter_column(keys)
             self.columns[table.name] = columns
         # The last event holds five settings. Without room for it, every log would be written twice.
-        numbers = sum(max(1, _parameter_column(keys).width) for keys in header.parameters.values())
+        numbers = sum(
+            max(_parameter_column(keys).size, default=1) for keys in header.parameters.values()
+        )
         setting = len(json.dumps(list(header.parameters))) + 26 * numbers
-        self.columns["events"]["events/data"] = Column("text", 1024 + 5 * setting)
+        self.columns["events"]["events/data"] = Column("text", (1024 + 5 * setting,))
+
+    @property
+    def version(self) -> int:
+        columns = (column for table in self.columns.values() for column in table.values())
+        return FORMAT_VERSION if any(column.is_image for column in columns) else 1
 
     def fit(self, records: Sequence[Record]) -> bool:
         """Make room for the records. True if a dataset had to be added or widened."""
@@ -132,15 +160,15 @@ class Layout:
             for name, column in table.fields.items():
                 if column.kind == "text":
                     longest = max((len(_field(row, name).encode()) for row in rows), default=0)
-                    _widen(columns, f"{table.name}/{name}", longest)
+                    _widen(columns, f"{table.name}/{name}", (longest,))
             for row in rows if table.root is not None else ():
                 for name, value in row.readings.items():
                     path = self._reading_path(table, name, value)
                     if isinstance(value, str):
-                        _widen(columns, path, len(value.encode()))
-                    elif not isinstance(value, float) and (length := len(value)):
-                        _widen(columns, path, length)
-                        self.shortest[path] = min(self.shortest.get(path, length), length)
+                        _widen(columns, path, (len(value.encode()),))
+                    elif hasattr(value, "__len__") and all(shape := _shape(value)):
+                        _widen(columns, path, shape)
+                        self.smallest[path] = tuple(map(min, self.smallest.get(path, shape), shape))
         return self.columns != before
 
     def cells(self, table: Table, records: Sequence[Record]) -> dict[str, list[Any]]:
@@ -159,28 +187,35 @@ class Layout:
             cells |= {path: [None] * len(rows) for path in columns.keys() - cells.keys()}
             for index, row in enumerate(rows):
                 for name, value in row.readings.items():
-                    cells[self._reading_path(table, name, value)][index] = value
+                    cells[path := self._reading_path(table, name, value)][index] = value
+                    if columns[path].is_image:
+                        cells[shapes_path(path)][index] = list(value.shape)
         return cells
 
     def _reading_path(self, table: Table, name: str, value: Any) -> str:
         """A reading that changes its kind in mid-run gets a second dataset, so nothing is lost."""
-        kind = (
-            "text" if isinstance(value, str) else "array" if hasattr(value, "__len__") else "number"
-        )
+        kind, axes = "number", 0
+        if isinstance(value, str):
+            kind, axes = "text", 1
+        elif hasattr(value, "__len__"):
+            axes = len(_shape(value))
+            kind = "array" if axes == 1 else f"{axes}-D {value.dtype.name}"
         columns, path = self.columns[table.name], f"{table.root}readings/{name}"
         while path in columns and columns[path].kind != kind:
             path += f" ({kind})"
         if path not in columns:
-            columns[path] = Column(kind, 1, self.header.reading_units.get(name, ""))
+            columns[path] = Column(kind, (1,) * axes, self.header.reading_units.get(name, ""))
+            if axes > 1:
+                columns[shapes_path(path)] = Column("array", (axes,))
         return path
 
 
 def _parameter_column(keys: dict[str, Any]) -> Column:
     units, choices = keys.get("units", ""), keys.get("choices", ())
     if any(isinstance(choice, str) for choice in choices):
-        return Column("text", max(len(str(choice).encode()) for choice in choices) or 1, units)
+        return Column("text", (max(len(str(choice).encode()) for choice in choices) or 1,), units)
     if knots := keys.get("knots") or len(keys.get("times", ())):
-        return Column("array", knots, units)
+        return Column("array", (knots,), units)
     return Column("number", units=units)
 
 
@@ -192,10 +227,14 @@ def _field(row: Any, name: str) -> Any:
     return json.dumps(row.data) if name == "data" else getattr(row, name)
 
 
-def _widen(columns: dict[str, Column], path: str, width: int) -> None:
+def _widen(columns: dict[str, Column], path: str, size: Shape) -> None:
     column = columns[path]
-    if width > column.width:
+    if any(map(operator.gt, size, column.size)):
         # Text gets room to spare, since each widening means writing the whole file again.
-        columns[path] = Column(
-            column.kind, 2 * width if column.kind == "text" else width, column.units
-        )
+        size = (2 * size[0],) if column.kind == "text" else tuple(map(max, size, column.size))
+        columns[path] = replace(column, size=size)
+
+
+def shapes_path(image_path: str) -> str:
+    """The dataset with each row's own shape, which is NaN where a row has no image."""
+    return image_path.replace("readings/", "image_shapes/", 1)

@@ -15,7 +15,15 @@ from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError, suggest
 from shotloop.daemon.core.observation import Spans, trainable
 from shotloop.daemon.core.records import Attempt, Event, Header, Shot, Values
-from shotloop.daemon.log.layout import ATTEMPTS, FORMAT, FORMAT_VERSION, SHOTS, TABLES, Table
+from shotloop.daemon.log.layout import (
+    ATTEMPTS,
+    FORMAT,
+    FORMAT_VERSION,
+    SHOTS,
+    TABLES,
+    Table,
+    shapes_path,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,8 +71,20 @@ class Columns(Mapping[str, NDArray[Any]]):
         return str(self._dataset(name).attrs["units"].decode())
 
     def is_array(self, name: str) -> bool:
-        """Whether each row is a waveform or a trace."""
-        return bool(self._dataset(name).ndim == 2)
+        """Whether each row is a waveform, a trace or an image."""
+        return bool(self._dataset(name).ndim > 1)
+
+    def is_image(self, name: str) -> bool:
+        return bool(self._dataset(name).ndim > 2)
+
+    def image(self, name: str, row: int) -> NDArray[Any] | None:
+        """One shot's image without its padding, or None if that shot has none."""
+        shapes = self._group.file[shapes_path(self._dataset(name).name)]
+        shapes.refresh()
+        if np.isnan(shape := shapes[row := range(self._rows)[row]]).any():
+            return None
+        padded: NDArray[Any] = self.read(name, row, row + 1)[0]
+        return padded[tuple(slice(int(size)) for size in shape)]
 
     def _dataset(self, name: str) -> h5py.Dataset:
         if name not in self._names:
@@ -135,8 +155,14 @@ class Log:
         """Each row's parameters, as the optimiser gives them."""
         return self._settings(self.parameters, first, end)
 
-    def rows(self, first: int = 0, end: int | None = None, *, traces: bool = False) -> list[Shot]:
+    def rows(
+        self, first: int = 0, end: int | None = None, *, traces: bool = False, images: bool = False
+    ) -> list[Shot]:
         rows = self._records(SHOTS, first, end, traces=traces)
+        for name in filter(self.readings.is_image, self.readings) if images else ():
+            for index, row in enumerate(rows, first):
+                if (image := self.readings.image(name, index)) is not None:
+                    row["readings"][name] = image
         return [Shot(status=ShotStatus(row.pop("status")), **row) for row in rows]
 
     def columns(self) -> dict[str, NDArray[Any]]:
@@ -197,7 +223,7 @@ class Log:
         for record, values in zip(records, self._settings(parameters, first, end), strict=True):
             record.update(values=values, readings={})
         for name in readings:
-            if (is_array := readings.is_array(name)) and not traces:
+            if (is_array := readings.is_array(name)) and (not traces or readings.is_image(name)):
                 continue
             block = readings.read(name, first, end)
             for record, value in zip(records, block if is_array else block.tolist(), strict=True):

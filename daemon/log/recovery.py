@@ -23,7 +23,7 @@ from shotloop.daemon.log.reader import Log, LogError, open_log
 
 # What reading a damaged journal raises. Version 1 has no checksums, so its damage is decoded.
 _DAMAGE = (sqlite3.DatabaseError, ValueError, KeyError, TypeError)
-_ROWS_AT_ONCE = 100
+_ROWS_AT_ONCE = 50
 
 
 def recover(path: Path) -> tuple[Journal, str]:
@@ -125,9 +125,9 @@ def _steered(settings: RunSettings | None, event: Event) -> RunSettings | None:
 def _shots(log: Log, first: int) -> Iterator[Shot]:
     """Without the padding that the log gives a short trace."""
     for start in range(first, len(log), _ROWS_AT_ONCE):
-        for shot in log.rows(start, start + _ROWS_AT_ONCE, traces=True):
+        for shot in log.rows(start, start + _ROWS_AT_ONCE, traces=True, images=True):
             for name, value in shot.readings.items():
-                if isinstance(value, np.ndarray):
+                if isinstance(value, np.ndarray) and value.ndim == 1:
                     length = np.flatnonzero(~np.isnan(value)).max(initial=-1) + 1
                     shot.readings[name] = value[:length]
             yield shot

@@ -6,6 +6,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -13,13 +14,14 @@ import numpy as np
 from shotloop.daemon.core import platform
 from shotloop.daemon.core.files import draft_of, sync
 from shotloop.daemon.core.records import Header, Record
-from shotloop.daemon.log.layout import FORMAT, FORMAT_VERSION, SHOTS, TABLES, Column, Layout
+from shotloop.daemon.log.layout import FORMAT, SHOTS, TABLES, Column, Layout
 
 # Newer formats cannot be read by the HDF5 1.10 to 1.14 that labs have. Rows are only
 # appended, so each dataset's cache need hold no more than its last chunks.
 _FILE_OPTIONS = {"libver": ("v110", "v110"), "rdcc_nbytes": 65536}
 _CHUNK_BYTES = 8192
 _SHORTEST_CHUNK, _LONGEST_CHUNK = 256, 131_072
+_IMAGE_FILTERS: dict[str, Any] = {"shuffle": True, "compression": "gzip", "compression_opts": 1}
 _READ_BYTES = 32_000_000
 _RECORDS_AT_ONCE = 2000
 
@@ -114,7 +116,7 @@ class LogWriter:
     def _write_header(self, header: Header) -> None:
         self._file.attrs.update(
             format=_text(FORMAT),
-            format_version=FORMAT_VERSION,
+            format_version=self.layout.version,
             name=_text(header.name),
             seed=header.seed,
             created=header.created,
@@ -124,17 +126,24 @@ class LogWriter:
         self._file["run/header"] = _text(json.dumps(described))
 
     def _create(self, path: str, column: Column) -> h5py.Dataset:
-        row = (column.width,) if column.kind == "array" else ()
-        usual = max(_SHORTEST_CHUNK, self.layout.shortest.get(path, column.width))
-        across = tuple(min(width, usual, _LONGEST_CHUNK) for width in row)
-        chunk_bytes = np.dtype(column.dtype).itemsize * math.prod(across)
+        row = column.row_shape
+        across = self.layout.smallest.get(path, row)
+        if column.is_image:
+            # Whole lines of one image. gzip is the one filter that every reader of HDF5 has.
+            lines = max(1, _LONGEST_CHUNK // math.prod(across[1:]))
+            storage = _IMAGE_FILTERS | {"chunks": (1, min(across[0], lines), *across[1:])}
+        else:
+            usual = min(max(_SHORTEST_CHUNK, *across, 0), _LONGEST_CHUNK)
+            across = tuple(min(width, usual) for width in row)
+            rows = _CHUNK_BYTES // (column.dtype.itemsize * math.prod(across))
+            storage = {"chunks": (max(1, rows), *across)}
         dataset = self._file.create_dataset(
             path,
             shape=(0, *row),
             maxshape=(None, *row),
-            chunks=(max(1, _CHUNK_BYTES // chunk_bytes), *across),
-            fillvalue=math.nan if row else None,
             dtype=column.dtype,
+            fillvalue=math.nan if row and column.dtype.kind == "f" else None,
+            **storage,
         )
         dataset.attrs["units"] = _text(column.units)
         return dataset

@@ -34,9 +34,8 @@ def result_of(
     outcome: Outcome, status: ShotStatus, cost: float = math.nan, uncertainty: float = math.nan
 ) -> ShotResult:
     readings, problems = storable(outcome.readings)
-    note = "; ".join(filter(None, [outcome.note, problems]))
     uncertainty = uncertainty if math.isfinite(uncertainty) else math.nan
-    return ShotResult(status, cost, uncertainty, note, readings)
+    return ShotResult(status, cost, uncertainty, outcome.note, readings, problems)
 
 
 def _cost(outcome: Outcome, objective: ObjectiveSpec) -> float:

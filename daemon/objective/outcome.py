@@ -12,6 +12,10 @@ from shotloop.daemon.core.records import MAX_READINGS, MAX_TEXT, MAX_TRACE_POINT
 from shotloop.daemon.core.schema import checked_name
 from shotloop.drivers import Trace
 
+MAX_AXES = 8
+# SQLite holds up to a thousand million bytes in a row.
+MAX_SHOT_BYTES = 900_000_000
+
 # Takes one shot, given its number and setting. It returns what a shot function may: see `absorb`.
 Acquire = Callable[[int, Values], Any]
 
@@ -53,12 +57,15 @@ class Outcome:
 def storable(readings: Mapping[str, Any]) -> tuple[dict[str, Reading], str]:
     """The readings as the log holds them, and what was wrong with any that it cannot hold."""
     kept: dict[str, Reading] = {}
-    problems = []
+    problems, size = [], 0
     for name, value in readings.items():
         try:
             if len(kept) >= MAX_READINGS:
                 return kept, f"a shot may have at most {MAX_READINGS} readings"
-            kept[checked_name(str(name))] = _reading(value)
+            reading = _reading(value)
+            if (size := size + getattr(reading, "nbytes", 0)) > MAX_SHOT_BYTES:
+                raise ValueError(f"the arrays of one shot may have {MAX_SHOT_BYTES} bytes in all")
+            kept[checked_name(str(name))] = reading
         except (TypeError, ValueError, OverflowError) as error:
             problems.append(f"the reading {reprlib.repr(name)} cannot be logged: {error}")
         else:
@@ -73,12 +80,13 @@ def _reading(value: Any) -> Reading:
         if len(text := str(value)) > MAX_TEXT:
             raise ValueError(f"a text may have {MAX_TEXT} characters, not {len(text)}")
         return text
-    if not isinstance(value, list) and np.iscomplexobj(value):
+    if np.iscomplexobj(array := np.asarray(value)):
         raise ValueError("it is complex; give its real and imaginary parts as two readings")
-    array = np.asarray(value, dtype=float)
-    if array.ndim > 1 or array.size > MAX_TRACE_POINTS:
-        raise ValueError(
-            f"its shape is {array.shape}, and a trace is one row of up to {MAX_TRACE_POINTS} "
-            "points; save an image to a file and give its path"
-        )
+    if array.size > MAX_TRACE_POINTS or array.ndim > MAX_AXES:
+        limits = f"up to {MAX_TRACE_POINTS} points on up to {MAX_AXES} axes"
+        raise ValueError(f"its shape is {array.shape}, and an array may have {limits}")
+    # An image keeps its type.
+    if array.ndim > 1 and array.dtype.kind in "biuf":
+        return array
+    array = array.astype(float, copy=False)
     return array if array.ndim else float(array)

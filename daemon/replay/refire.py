@@ -120,6 +120,7 @@ class Refiring:
         except Exception as error:
             raise InputError(f"shot {recorded.number} gives no cost: {describe(error)}") from error
         result = dict(vars(evaluated or result_of(outcome, ShotStatus.OK)))
+        del result["unstored"]
         differences = [
             compare(label(name), value, result["readings"].get(name), self._tolerance)
             for name, value in recorded.readings.items()

@@ -114,8 +114,8 @@ class AskTellSession:
             result = evaluate(outcome, self.run.experiment.objective)
         except ValueError as error:
             raise Refused("bad_argument", str(error)) from None
-        if result.note:
-            raise Refused("bad_argument", result.note)
+        if result.unstored:
+            raise Refused("bad_argument", result.unstored)
         return result
 
     def _hear(self) -> None:

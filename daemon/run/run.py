@@ -21,6 +21,8 @@ from shotloop.daemon.run.state import PendingShot, RunState
 
 # Seconds by which the wall clock may stray from the monotonic one before it counts as set.
 CLOCK_JUMP = 2.0
+# Of readings that cannot be stored. Each shot's note says so in any case.
+MOST_WARNINGS = 20
 
 
 class Run:
@@ -36,6 +38,7 @@ class Run:
         self.scheduler = ShotScheduler(experiment, self.state, self.model, self.record)
         self.health = HealthWatch(self)
         self.waiting_for = ""
+        self._unstored: set[str] = set()
         self._next_start = self._next_pause_shot = -math.inf
         self._clock_offset = self.clock.wall - self.clock.now
 
@@ -151,10 +154,15 @@ class Run:
     ) -> None:
         request, stats = pending.request, self.state.stats
         started, finished = times or (pending.started, self.clock.wall)
-        readings, note = result.readings, result.note
+        readings, unstored = result.readings, result.unstored
         if surplus := self.surplus_readings(readings):
             readings = {name: value for name, value in readings.items() if name not in surplus}
-            note += f" A run may have {MAX_READINGS} reading names; the new ones were left out."
+            unstored += f" A run may have {MAX_READINGS} reading names; the new ones were left out."
+        if unstored and len(self._unstored) < MOST_WARNINGS and unstored not in self._unstored:
+            message = f"shot {pending.number}: {unstored.strip()}"
+            self.emit_event("unstored", message, alert=not self._unstored, shot=pending.number)
+            self._unstored.add(unstored)
+        note = "; ".join(filter(None, [result.note, unstored.strip()]))
         figures = result.cost, result.uncertainty, result.status, request.source, started, finished
         shot = Shot(pending.number, request.values, *figures, request.seen, note, readings)
         self.record(shot)

@@ -85,12 +85,13 @@ class ShotDriver:
             self._setbacks = 0
             self._unblock()
             if shot and isinstance(end, ipc.Measured):
-                self.run.complete(shot, end.result, (end.started, end.finished))
+                result = replace(end.result, readings=shot.readings | end.result.readings)
+                self.run.complete(shot, result, (end.started, end.finished))
             return Trigger.DONE
         self._accepts_others |= end.failure is Failure.REPLACED
         self._back_off()
         if shot:
-            self._shot_failed(replace(shot, readings=end.readings or shot.readings), end)
+            self._shot_failed(replace(shot, readings=end.readings | shot.readings), end)
         if connecting:
             # In mid-run an instrument that is away gets as many tries as its shots would.
             rules, in_mid_run = self.experiment.shot, self.run.state.last_number is not None

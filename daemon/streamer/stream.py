@@ -23,7 +23,6 @@ class LogStream:
         self._writer = self._rebuild(None, logged)
 
     def catch_up(self) -> None:
-        before = self.written
         if not self._writer.is_in_place:
             self._writer = self._rebuild(self._writer, self._writer.shots)
         for last, records in self.journal.batches(self.written, kinds=(Header, *_LOGGED)):
@@ -33,7 +32,6 @@ class LogStream:
                 break
             self._writer.append(records)
             self.written = last
-        if self.written != before:
             self.journal.checkpoint()
 
     def seal(self) -> None:

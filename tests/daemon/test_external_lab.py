@@ -107,7 +107,7 @@ def test_bad_messages_are_refused_and_lose_nothing(lab):
             reply = plain.recv_json()
             assert not reply["ok"]
         assert (reply["id"], reply["error"]["code"]) == ([1], "unknown_command")
-    assert refusal(client.tell, shot, 1.0, readings={"image": [[1, 2], [3, 4]]}) == "bad_argument"
+    assert refusal(client.tell, shot, 1.0, readings={"image": [[1, 2], [3]]}) == "bad_argument"
     assert refusal(client.tell, shot, 1.0, readings={"a/b": 1}) == "bad_argument"
     assert refusal(client.call, "tell", shot=shot) == "bad_argument"
     assert refusal(client.call, "queue", runs=[{"warm_start": ["../other.h5"]}]) == "bad_argument"

@@ -77,7 +77,7 @@ def shot(values):
         case 4: return {"atoms": 4.0}
         case 5: raise BadShot("no cloud")
         case 6: os._exit(3)
-        case 11: return {"atoms": 11.0, "image": [[1, 2], [3, 4]]}
+        case 11: return {"atoms": 11.0, "image": [[1, 2], [3]]}
         case number: return {"atoms": number}
 
 def cost(readings):
@@ -103,7 +103,15 @@ def cost(readings):
         ]
         np.testing.assert_equal(log.readings["atoms"], [4, np.nan, 7, 8, 9, 10, 11])
         assert (log.cost[0], log.shots["uncertainty"][0]) == (-4, 0.5)
-        notes = ["", "no cloud", "fit failed", "did not finish", "", "not 'low'", "shape is (2, 2)"]
+        notes = [
+            "",
+            "no cloud",
+            "fit failed",
+            "did not finish",
+            "",
+            "not 'low'",
+            "cannot be logged",
+        ]
         assert all(words in note for words, note in zip(notes, log.shots["note"], strict=True))
         causes = [
             "out of lock",

@@ -153,7 +153,7 @@ def test_a_log_that_cannot_be_read_names_the_cause(tmp_path):
     refused("no log")
     write_log(path, HEADER, [shot(0)])
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 99
     refused("upgrade")
     path.write_bytes(path.read_bytes()[:-2000])
     refused("truncated")
