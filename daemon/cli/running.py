@@ -102,6 +102,8 @@ def run_once(
             _watch(daemon, lambda: show(plain(daemon.status())), wait=wait)
             daemon.shut_down(make_safe=False)
             status: dict[str, Any] = plain(daemon.status())
+        # By now the instruments are free for it.
+        daemon.handover.wait()
 
     assert daemon.manager.run is not None
     parameters = daemon.manager.run.state.header.parameters
@@ -118,6 +120,8 @@ def run_once(
         typer.echo(f"Log: {status['log']}")
     if status["storage_error"]:
         raise OSError(f"{status['storage_error']}; the journal keeps the shots for the next daemon")
+    if daemon.handover.error:
+        raise OSError(daemon.handover.error)
     if trainer["error"]:
         raise OSError(
             f"{trainer['error']}, so {status['fallbacks']} shots had no model behind them"

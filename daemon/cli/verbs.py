@@ -148,11 +148,6 @@ def tell(
     typer.echo(json.dumps(told) if as_json else f"Shot {shot} {kept}.")
 
 
-def best(bus: BusAddress = DEFAULT_BUS, key: KeyFile = None, as_json: AsJson = False) -> None:
-    """Print the best setting so far."""
-    send(bus, key, as_json, "best", formatting.best)
-
-
 def shots(
     first: Annotated[int | None, typer.Option(help="The first row; else the latest.")] = None,
     limit: Annotated[int, typer.Option(help="How many rows.")] = 20,
@@ -176,4 +171,4 @@ def shots(
     send(bus, key, as_json, "shots", describe, first=first, limit=limit)
 
 
-COMMANDS = (status, start, pause, resume, stop, abort, ask, tell, best, shots)
+COMMANDS = (status, start, pause, resume, stop, abort, ask, tell, shots)

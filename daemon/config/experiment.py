@@ -36,6 +36,8 @@ class DaemonSpec(Model):
     """Carry on an interrupted run without waiting for a person."""
     alert: Command | None = None
     """A command to run when the experiment needs attention."""
+    on_end: Command | None = None
+    """A command to run when a run has ended and its log is closed."""
     safe_timeout: NonNegative = 60.0
     """Seconds for which a program that is ending keeps trying to apply the safe values."""
 

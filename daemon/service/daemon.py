@@ -25,6 +25,7 @@ from shotloop.daemon.run.manager import RunManager
 from shotloop.daemon.run.outbox import Clock, Outbox
 from shotloop.daemon.run.status import status_of
 from shotloop.daemon.service.apparatus_proxy import ApparatusProxy
+from shotloop.daemon.service.handover import Handover
 from shotloop.daemon.service.notify import Notifier
 from shotloop.daemon.service.requests import Requests
 from shotloop.daemon.service.storage import NUMBERS_SKIPPED, DataFolder
@@ -78,6 +79,7 @@ class Daemon:
         self.trainer = TrainerProxy(child, manager, storage)
         child = supervisor.add("streamer", _role("streamer", ipc.FromStreamer, 1))
         self.streamer = StreamerProxy(child, manager, storage)
+        self.handover = Handover(experiment)
         proxies: list[Any] = [self.apparatus, self.trainer, self.streamer]
         self._proxies = {proxy.child: proxy for proxy in proxies if proxy}
         self.signalled = False
@@ -150,6 +152,8 @@ class Daemon:
         if self.supervisor.socket in ready:
             for child, message in self.supervisor.receive():
                 self._proxies[child].handle(message)
+            if (run := self.manager.run) and self.storage.log and self.manager.log_is_closed:
+                self.handover.hand_over(run, self.storage.log)
         if self.bus.commands in ready:
             self.requests.take()
         if clock.now >= self._next_inspection:

@@ -33,13 +33,13 @@ def write_csv(log: Log, file: TextIO) -> None:
     if discarded.any():
         headings, table = [*headings, "discarded"], [*table, discarded]
     writer = csv.writer(file)
-    writer.writerow(map(_cell, headings))
+    writer.writerow(map(cell, headings))
     for first in range(0, len(log), _ROWS_AT_ONCE):
         block = (column[first : first + _ROWS_AT_ONCE].tolist() for column in table)
-        writer.writerows(zip(*(map(_cell, column) for column in block), strict=True))
+        writer.writerows(zip(*(map(cell, column) for column in block), strict=True))
 
 
-def _cell(value: Any) -> Any:
+def cell(value: Any) -> Any:
     if isinstance(value, str):
         return f"'{value}" if value.lstrip(" ").startswith(FORMULA_STARTS) else value
     return "" if math.isnan(value) else value

@@ -1,0 +1,126 @@
+"""The commands that hand results over: `best` and `runs`."""
+
+import csv
+import io
+import json
+import keyword
+import time
+from collections.abc import Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from shotloop.daemon.bus.client import DEFAULT_BUS, Client
+from shotloop.daemon.cli.options import AsJson, BusAddress, KeyFile
+from shotloop.daemon.core import formatting
+from shotloop.daemon.core.errors import InputError
+
+if TYPE_CHECKING:
+    from shotloop.daemon.log.summary import RunSummary
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    python = "python"
+
+
+def best(
+    source: Annotated[
+        Path | None,
+        typer.Argument(
+            help="A log, or a data folder for its latest. By default the daemon is asked."
+        ),
+    ] = None,
+    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.table,
+    bus: BusAddress = DEFAULT_BUS,
+    key: KeyFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the best setting."""
+    if source:
+        found = _stored_best(source)
+    else:
+        with Client(bus, key=key) as client:
+            found = client.best()
+    if as_json or form is Format.json:
+        typer.echo(json.dumps(found))
+    elif form is Format.table:
+        typer.echo(formatting.best(found))
+    elif found is None:
+        raise OSError("there is no best setting before the first good shot")
+    else:
+        typer.echo((_as_csv if form is Format.csv else _as_python)(found["values"]), nl=False)
+
+
+def runs(
+    folder: Annotated[Path, typer.Argument(help="A data folder.")] = Path("data"),
+    as_json: AsJson = False,
+) -> None:
+    """List a folder's runs, oldest first."""
+    from shotloop.daemon.core.codec import plain
+
+    found = plain(_runs_in(folder))
+    if as_json:
+        typer.echo(json.dumps(found))
+        return
+    rows = [["started", "shots", "end", "best cost", "basis", "log"]]
+    for run in found:
+        started = time.strftime("%Y-%m-%d %H:%M", time.localtime(run["created"]))
+        estimate = [formatting.cost(run["best"]), run["best"]["basis"]] if run["best"] else ["", ""]
+        rows.append(
+            [started, str(run["shots"]), run["cause"] or "", *estimate, Path(run["log"]).name]
+        )
+    typer.echo(formatting.table(rows) if found else f"There is no run in {folder}.")
+
+
+def _runs_in(folder: Path) -> list["RunSummary"]:
+    from shotloop.daemon.log.summary import summaries_in
+
+    if not folder.is_dir():
+        raise InputError(f"there is no folder {folder}; give the one that holds the logs")
+    summaries, problems = summaries_in(folder)
+    for problem in problems:
+        typer.echo(formatting.plain(f"Passed over: {problem}"), err=True)
+    return summaries
+
+
+def _stored_best(source: Path) -> Any:
+    from shotloop.daemon.core.codec import plain
+    from shotloop.daemon.log.summary import summary_of
+
+    candidates = _runs_in(source) if source.is_dir() else [summary_of(source)]
+    if (run := next((run for run in reversed(candidates) if run.best), None)) is None:
+        raise InputError(f"there is no run with a good shot in {source}")
+    if source.is_dir() or run.cause not in ("finished", "stopped"):
+        how = f"it was {run.cause}" if run.cause else "it has no recorded end"
+        typer.echo(formatting.plain(f"From {Path(run.log).name}; {how}."), err=True)
+    return plain(run.best)
+
+
+def _as_csv(values: Mapping[str, Any]) -> str:
+    from shotloop.daemon.formats.csv.export import cell
+
+    columns: dict[str, Any] = {}
+    for name, value in values.items():
+        is_waveform = isinstance(value, list)
+        columns |= (
+            {f"{name}[{i}]": v for i, v in enumerate(value)} if is_waveform else {name: value}
+        )
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [map(cell, columns), map(cell, columns.values())]
+    )
+    return text.getvalue()
+
+
+def _as_python(values: Mapping[str, Any]) -> str:
+    def target(name: str) -> str:
+        # Python would fold a name such as µ to other letters.
+        is_plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+        return name if is_plain else f"globals()[{name!r}]"
+
+    return "".join(f"{target(name)} = {value!r}\n" for name, value in values.items())

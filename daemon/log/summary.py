@@ -1,0 +1,99 @@
+"""What a run came to, in brief: kept as JSON beside its log, or read from the log itself."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from shotloop.daemon.core.codec import plain
+from shotloop.daemon.core.enums import Basis, EndCause
+from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.files import write_durably
+from shotloop.daemon.core.observation import known
+from shotloop.daemon.core.records import Header
+from shotloop.daemon.core.results import Best, Comparison, FinalState, RunResult, Values
+
+if TYPE_CHECKING:
+    from shotloop.daemon.log.reader import Log
+
+SUFFIX = ".result.json"
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """The content of a result file. A run that has not ended has no `cause`."""
+
+    name: str
+    log: str
+    created: float
+    objective: dict[str, str]
+    units: dict[str, str]
+    shots: int
+    best: Best | None
+    cause: EndCause | None = None
+    reason: str = ""
+    start: Values | None = None
+    confirmation: Comparison | None = None
+    parked: FinalState | None = None
+
+    @classmethod
+    def of(cls, log: Path, header: Header, result: RunResult) -> "RunSummary":
+        return cls(*_about(log, header), **vars(result))
+
+    def as_json(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(plain(self)), indent=1) + b"\n"
+
+    def save(self) -> Path:
+        write_durably(path := Path(self.log).with_suffix(SUFFIX), self.as_json())
+        return path
+
+
+def summary_of(log: Path) -> RunSummary:
+    """Raises InputError if the log cannot be read and has no result file."""
+    # The result file only saves opening the log, so one that is missing or spoilt is no loss.
+    with suppress(OSError, msgspec.DecodeError):
+        saved = msgspec.json.decode(log.with_suffix(SUFFIX).read_bytes(), type=RunSummary)
+        if Path(saved.log).name == log.name and log.exists():
+            return replace(saved, log=str(log))
+    from shotloop.daemon.log.reader import open_log
+
+    with open_log(log) as opened:
+        if opened.result:
+            return RunSummary.of(log, opened.header, msgspec.convert(opened.result, RunResult))
+        return RunSummary(*_about(log, opened.header), len(opened), _best_so_far(opened))
+
+
+def summaries_in(folder: Path) -> tuple[list[RunSummary], list[str]]:
+    """Its runs, oldest first, and what is wrong with each log that is passed over."""
+    summaries, problems = [], []
+    for log in sorted(folder.glob("*.h5")):
+        try:
+            summaries.append(summary_of(log))
+        except InputError as error:
+            problems.append(str(error))
+    return sorted(summaries, key=lambda summary: summary.created), problems
+
+
+def _about(log: Path, header: Header) -> tuple[str, str, float, dict[str, str], dict[str, str]]:
+    units = {name: keys.get("units", "") for name, keys in header.parameters.items()}
+    return header.name, str(log), header.created, header.objective, units
+
+
+def _best_so_far(log: "Log") -> Best | None:
+    """The daemon's word if the run has stood still since it gave it, or else the lowest shot."""
+    import numpy as np
+
+    for event in reversed(log.events):
+        if event.kind in ("resumed", "discarded", "steered"):
+            break
+        if event.kind in ("paused", "suspended") and event.data.get("best"):
+            if not (log.shots["finished"] > event.time).any():
+                return msgspec.convert(event.data["best"], Best)
+            break
+    costs = np.where(log.informative & np.isfinite(log.cost), log.cost, np.inf)
+    if not np.isfinite(costs).any():
+        return None
+    shot = log.rows(row := int(costs.argmin()), row + 1)[0]
+    return Best(shot.values, shot.cost, known(shot.uncertainty), Basis.MEASURED)

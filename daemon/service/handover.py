@@ -1,0 +1,58 @@
+"""Hands a run's result over: as a file beside its log, and to the user's `on_end` command."""
+
+import logging
+import threading
+from pathlib import Path
+
+from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.core.alerts import ON_END_TIMEOUT, alert, run_command
+from shotloop.daemon.log.summary import RunSummary
+from shotloop.daemon.run.run import Run
+
+logger = logging.getLogger(__name__)
+
+
+class Handover:
+    """Does so once for each run."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment = experiment
+        self._done: Run | None = None
+        self._commands: list[threading.Thread] = []
+        self.error = ""
+
+    def hand_over(self, run: Run, log: Path) -> None:
+        """Call once the run has ended and its log is closed."""
+        if run is self._done or run.state.result is None:
+            return
+        self._done, self.error = run, ""
+        summary = RunSummary.of(log, run.state.header, run.state.result)
+        try:
+            file = summary.save()
+        except OSError as error:
+            self._fail(f"cannot write the result file: {error}")
+            return
+        if self._experiment.daemon.on_end:
+            self._commands = [*filter(threading.Thread.is_alive, self._commands)]
+            self._commands.append(threading.Thread(target=self._call, args=(summary, file)))
+            self._commands[-1].start()
+
+    def wait(self) -> None:
+        for command in self._commands:
+            command.join()
+
+    def _call(self, summary: RunSummary, file: Path) -> None:
+        experiment = self._experiment
+        assert experiment.daemon.on_end is not None
+        told = {"SHOTLOOP_NAME": experiment.name, "SHOTLOOP_EVENT": str(summary.cause)}
+        told |= {"SHOTLOOP_LOG": summary.log, "SHOTLOOP_RESULT": str(file)}
+        command, text = experiment.daemon.on_end, summary.as_json()
+        if why := run_command(command, experiment.folder, text, told, ON_END_TIMEOUT):
+            self._fail(f"the on_end command failed: {why}")
+
+    def _fail(self, why: str) -> None:
+        experiment, self.error = self._experiment, why
+        logger.error("%s", why)
+        if command := experiment.daemon.alert:
+            told = command, experiment.folder, experiment.name, "on_end", why
+            threading.Thread(target=alert, args=told).start()
