@@ -26,7 +26,7 @@ def labscript(
     from shotloop.daemon.config.load import parse_experiment
     from shotloop.daemon.formats.analysislib_mloop import lyse_routine, translate
 
-    files, notes = {}, []
+    files, notes = {}, list[str]()
     if config and upgrade:
         raise InputError(f"--upgrade reads no config; leave out either it or {config}")
     if config:

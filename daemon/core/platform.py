@@ -54,7 +54,7 @@ def start_child(
     command: Sequence[str], folder: Path | None, environment: dict[str, str]
 ) -> subprocess.Popen[bytes]:
     """Start a process that outlives our terminal. All that it prints goes to our stderr."""
-    start = partial(subprocess.Popen, command, stdin=subprocess.PIPE, bufsize=0, cwd=folder)
+    start = partial(subprocess.Popen[bytes], command, stdin=subprocess.PIPE, bufsize=0, cwd=folder)
     if sys.platform == "win32":
         # Closing a console kills all that is attached to it, so the child gets a hidden one.
         child = start(

@@ -135,7 +135,8 @@ class Bridge:
             self._ask()
         if (wanted := self._wanted.get(shot.number)) is None:
             return
-        if changed := [k for k, v in wanted.items() if not np.array_equal(shot.globals.get(k), v)]:
+        fired: Any = shot.globals
+        if changed := [k for k, v in wanted.items() if not np.array_equal(fired.get(k), v)]:
             self._say(f"{shot.path} does not count: {changed[0]} is not as in shot {shot.number}")
         elif shot.sequence_length > 1 and not self._options.ignore_bad:
             raise Stalled(_is_a_scan(shot.sequence_length))
@@ -149,7 +150,7 @@ class Bridge:
         if bad and self._options.ignore_bad:
             print(f"shotloop: shot {shot.number} has no {result} yet")
             return
-        readings = {
+        readings: dict[str, Any] = {
             name: item
             for name, item in shot.results.items()
             if isinstance(item, numbers.Real) and math.isfinite(item) and "/" not in name
@@ -212,6 +213,9 @@ def _read(path: str, routine: str) -> Shot:
         if type(error) is not Exception:
             raise
         results = {}
+        if not lyse.path:
+            # lyse's table lists a shot on arrival, which may be before its analysis.
+            shot_globals.pop(NUMBER, None)
     number = shot_globals.get(NUMBER)
     number = int(number) if isinstance(number, numbers.Integral) else NO_NUMBER
     return Shot(path, number, shot_globals, results, run.get_attrs("/").get("n_runs", 1))

@@ -110,7 +110,8 @@ def test_shots_that_are_analysed_again_count_once_and_start_no_second_loop(lab, 
     first = lab.more_shots(3)["shots"]
     (lab.folder / "refitted").touch()
     suite.press("analyse all again")
-    hear(suite, "this analysis does not count", first)
+    # lyse may still have been at work on the latest one.
+    hear(suite, "this analysis does not count", first - 1)
     hear(suite, "the run is over")
     with lab.log() as log:
         assert (len(log), len(suite.shot_files), log.attempts) == (12, 13, [])
