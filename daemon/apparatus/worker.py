@@ -140,7 +140,7 @@ class Apparatus:
         self._check_interlocks(interlocks)
         self._verify(outcome)
         outcome.note = "; ".join(filter(None, [outcome.note, *map(str, overloads)]))
-        result = self._analyse(outcome)
+        result = self._analyse(outcome, job.values)
         if overloads and result.status is not ShotStatus.OK and not outcome.retake:
             self.context.stage = "read"
             raise overloads[0]
@@ -191,7 +191,7 @@ class Apparatus:
         for name in self.actuators.coarse:
             outcome.readings[f"{name}.read_back"] = self.actuators.found[name]
 
-    def _analyse(self, outcome: Outcome) -> ShotResult:
+    def _analyse(self, outcome: Outcome, values: Values) -> ShotResult:
         """If no cost can be had, the readings stand and nothing is fired again."""
         sent: dict[str, Any] = {}
         try:
@@ -200,7 +200,7 @@ class Apparatus:
                 self.context.send(ipc.ReadingsTaken(storable(outcome.readings)[0]))
                 sent = dict(outcome.readings)
                 self._call(outcome, "cost function", self._cost, dict(sent))
-            result = evaluate(outcome, self.experiment.objective)
+            result = evaluate(outcome, self.experiment.objective, values)
         except (ShotFault, ValueError) as error:
             if _is_out_of_memory(error):
                 raise

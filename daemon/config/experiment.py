@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Container
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,6 +17,7 @@ from shotloop.daemon.config.instruments import (
     split_reference,
 )
 from shotloop.daemon.config.parameters import ParameterSpec, build_space
+from shotloop.daemon.core.formula import parse_formula
 from shotloop.daemon.core.schema import Count, Index, Model, Name, NonNegative, Number, Positive
 from shotloop.drivers import Driver, Quantity
 from shotloop.optimizer import Space
@@ -125,15 +127,25 @@ class ShotSpec(Model):
 
 class ObjectiveSpec(Model):
     minimize: str | None = None
-    """The reading that is the cost."""
+    """The reading, or formula of readings and parameters, that is the cost."""
     maximize: str | None = None
-    """The reading whose negative is the cost."""
+    """The reading or formula whose negative is the cost."""
     function: str | None = None
     """A Python function of the readings that returns the cost, as file.py:name."""
 
     @property
     def reading(self) -> str | None:
+        """The text of `minimize` or `maximize`."""
         return self.minimize or self.maximize
+
+    def needs(self, readings: Container[str]) -> list[str]:
+        """The names that it uses. Text that is exactly one of `readings` means that reading."""
+        if self.reading is None or self.reading in readings:
+            return [self.reading] if self.reading else []
+        try:
+            return parse_formula(self.reading).names
+        except ValueError:
+            return [self.reading]
 
 
 class StopSpec(Model):

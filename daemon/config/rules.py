@@ -9,6 +9,8 @@ from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import ReadingSpec, split_reference
 from shotloop.daemon.config.parameters import MAX_DIMENSIONS, ParameterSpec
 from shotloop.daemon.core.errors import suggest
+from shotloop.daemon.core.formula import parse_formula
+from shotloop.daemon.core.schema import MAX_NAME
 from shotloop.drivers import REDUCTIONS, Driver, Quantity
 from shotloop.optimizer import Constraint, check_strategy
 
@@ -195,10 +197,22 @@ class Rules:
         self.check_function("objective.function", objective.function)
         if shot.kind == "instruments" and shot.read and self.intact("objective"):
             self.require(chosen, "objective", "give minimize, maximize or function")
-            if objective.reading and objective.reading not in shot.read and self.intact("shot"):
-                hint = suggest(objective.reading, shot.read)
-                rule = f"{objective.reading!r} is not in shot.read; {hint}"
-                self.require(False, f"objective.{chosen[0]}", rule)
+        if (text := objective.reading) and text not in shot.read and self.intact("shot"):
+            with self.at(f"objective.{chosen[0]}"):
+                self.check_formula(text)
+
+    def check_formula(self, text: str) -> None:
+        """Only instruments' readings are known beforehand. Any name may be one of the others'."""
+        experiment, shot = self.experiment, self.experiment.shot
+        if shot.kind != "instruments":
+            if "/" in text or len(text) > MAX_NAME:
+                parse_formula(text)
+            return
+        known = [*shot.read, *experiment.parameters]
+        for name in parse_formula(text).names if shot.read and self.intact("parameters") else ():
+            # A trace comes with readings such as NAME.clipped.
+            if name not in known and name.rpartition(".")[0] not in known:
+                raise ValueError(f"{name!r} is not in shot.read; {suggest(name, known)}")
 
     def check_function(self, key: str, reference: str | None) -> None:
         if reference is not None:

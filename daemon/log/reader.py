@@ -1,6 +1,7 @@
 """Reads a log, live or finished."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from shotloop.optimizer import Space
+
+
+_BATCH_ROWS, _BATCH_BYTES = 2000, 32_000_000
 
 
 class LogError(InputError):
@@ -165,6 +169,18 @@ class Log:
                     row["readings"][name] = image
         return [Shot(status=ShotStatus(row.pop("status")), **row) for row in rows]
 
+    def whole_rows(self, first: int = 0) -> Iterator[list[Shot]]:
+        """The shots as they were taken, with no padding, in batches that fit in memory."""
+        row_bytes = sum(self._file["readings"][name].nbytes for name in self.readings) / (
+            len(self) or 1
+        )
+        step = max(1, min(_BATCH_ROWS, int(_BATCH_BYTES / (row_bytes or 1))))
+        for start in range(first, len(self), step):
+            shots = self.rows(start, start + step, traces=True, images=True)
+            for shot in shots:
+                shot.readings = dict(_without_padding(shot.readings))
+            yield shots
+
     def columns(self) -> dict[str, NDArray[Any]]:
         """Everything but the traces as flat columns: the shots' own, parameters, then readings.
 
@@ -266,6 +282,14 @@ def _open(path: Path) -> h5py.File:
         if "truncated" in str(error):
             raise
         return h5py.File(path, swmr=True)
+
+
+def _without_padding(readings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in readings.items():
+        if isinstance(value, np.ndarray) and value.ndim == 1:
+            value = value[: np.flatnonzero(~np.isnan(value)).max(initial=-1) + 1]
+        if not (math.isnan(value) if isinstance(value, float) else len(value) == 0):
+            yield name, value
 
 
 def _rows(

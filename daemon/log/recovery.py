@@ -1,6 +1,7 @@
 """Takes up a journal that a daemon left: migrated if it is old, mended from its log if damaged."""
 
 import heapq
+import itertools
 import shutil
 import sqlite3
 from collections import Counter
@@ -9,7 +10,6 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from msgspec import convert
 
 from shotloop.daemon.core import records as r
@@ -23,7 +23,6 @@ from shotloop.daemon.log.reader import Log, LogError, open_log
 
 # What reading a damaged journal raises. Version 1 has no checksums, so its damage is decoded.
 _DAMAGE = (sqlite3.DatabaseError, ValueError, KeyError, TypeError)
-_ROWS_AT_ONCE = 50
 
 
 def recover(path: Path) -> tuple[Journal, str]:
@@ -92,7 +91,8 @@ def _salvaged(journal: Journal | None, log: Log | None) -> Iterator[Record]:
     if log is None:
         return
     yield log.header
-    rest = _shots(log, had[Shot]), log.attempts[had[Attempt] :], log.events[had[Event] :]
+    shots = itertools.chain.from_iterable(log.whole_rows(had[Shot]))
+    rest = shots, log.attempts[had[Attempt] :], log.events[had[Event] :]
     rows: Iterable[Shot | Attempt | Event] = heapq.merge(
         *rest, key=lambda row: row.time if isinstance(row, Event) else row.finished
     )
@@ -120,14 +120,3 @@ def _steered(settings: RunSettings | None, event: Event) -> RunSettings | None:
             return replace(settings, stop=settings.stop | data)
         return replace(settings, **data)
     return None
-
-
-def _shots(log: Log, first: int) -> Iterator[Shot]:
-    """Without the padding that the log gives a short trace."""
-    for start in range(first, len(log), _ROWS_AT_ONCE):
-        for shot in log.rows(start, start + _ROWS_AT_ONCE, traces=True, images=True):
-            for name, value in shot.readings.items():
-                if isinstance(value, np.ndarray) and value.ndim == 1:
-                    length = np.flatnonzero(~np.isnan(value)).max(initial=-1) + 1
-                    shot.readings[name] = value[:length]
-            yield shot

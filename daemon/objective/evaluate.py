@@ -3,20 +3,22 @@
 import math
 import numbers
 import reprlib
+from dataclasses import replace
 from typing import Any
 
 from shotloop.daemon.config.experiment import ObjectiveSpec
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import suggest
-from shotloop.daemon.core.records import ShotResult
+from shotloop.daemon.core.formula import parse_formula
+from shotloop.daemon.core.records import ShotResult, Values
 from shotloop.daemon.objective.outcome import Outcome, storable
 
 # Beyond this a cost stands for infinity, and its square would overflow.
 LARGEST_COST = 1e150
 
 
-def evaluate(outcome: Outcome, objective: ObjectiveSpec) -> ShotResult:
-    """The cost is the objective's reading if it names one, or else the cost that was given.
+def evaluate(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> ShotResult:
+    """The cost is the objective's reading or formula, or else the cost that was given.
 
     Raises ValueError if there is no cost that makes sense.
     """
@@ -25,8 +27,9 @@ def evaluate(outcome: Outcome, objective: ObjectiveSpec) -> ShotResult:
     stated = math.nan if outcome.uncertainty is None else outcome.uncertainty
     if (uncertainty := _number("the uncertainty", stated)) < 0:
         raise ValueError(f"the uncertainty cannot be negative, as {uncertainty} is")
-    if not abs(cost := _cost(outcome, objective)) < LARGEST_COST:
-        return result_of(outcome, ShotStatus.BAD)
+    if not abs(cost := _cost(outcome, objective, values)) < LARGEST_COST:
+        why = f"{objective.reading or 'the cost'} came to {-cost if objective.maximize else cost}"
+        return result_of(replace(outcome, note=outcome.note or why), ShotStatus.BAD)
     return result_of(outcome, ShotStatus.OK, cost, uncertainty)
 
 
@@ -38,16 +41,23 @@ def result_of(
     return ShotResult(status, cost, uncertainty, outcome.note, readings, problems)
 
 
-def _cost(outcome: Outcome, objective: ObjectiveSpec) -> float:
-    readings = outcome.readings
-    if (name := objective.reading) and name in readings:
-        value = _number(f"the reading {name!r}", readings[name])
-        return -value if objective.maximize else value
-    if outcome.cost is not None:
+def _cost(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> float:
+    readings, text, sign = outcome.readings, objective.reading, -1 if objective.maximize else 1
+    if text and text in readings:
+        return sign * _number(f"the reading {text!r}", readings[text])
+    needs = objective.needs(readings)
+    # A cost that is given stands in for readings that are not.
+    if outcome.cost is not None and (needs == [text] or not {"cost", *readings} & set(needs)):
         return _number("the cost", outcome.cost)
-    if name:
-        raise ValueError(f"the objective {name!r} is not a reading; {suggest(name, readings)}")
-    raise ValueError("the shot gave no cost; give one, or mark the shot as bad")
+    if text is None:
+        raise ValueError("the shot gave no cost; give one, or mark the shot as bad")
+    if needs == [text] and text not in values:
+        hint = suggest(text, readings)
+        raise ValueError(
+            f"the objective {text!r} is neither a reading nor a formula of them; {hint}"
+        )
+    given = {} if outcome.cost is None else {"cost": outcome.cost}
+    return sign * parse_formula(text)(values | given | readings)
 
 
 def _number(what: str, value: Any) -> float:

@@ -116,7 +116,7 @@ class Refiring:
         simulated = self._simulate(recorded, index)
         try:
             outcome = translator.outcome(simulated, recorded)
-            evaluated = translator.result(outcome)
+            evaluated = translator.result(outcome, recorded.values)
         except Exception as error:
             raise InputError(f"shot {recorded.number} gives no cost: {describe(error)}") from error
         result = dict(vars(evaluated or result_of(outcome, ShotStatus.OK)))

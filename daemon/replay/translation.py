@@ -12,7 +12,7 @@ from shotloop.daemon.config.experiment import Experiment, ObjectiveSpec, ShotSpe
 from shotloop.daemon.config.instruments import ReadingSpec, split_reference
 from shotloop.daemon.config.load import fold_case, parse_toml
 from shotloop.daemon.core.errors import BadShot, InputError
-from shotloop.daemon.core.records import Shot, ShotResult
+from shotloop.daemon.core.records import Shot, ShotResult, Values
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.objective.evaluate import evaluate
 from shotloop.daemon.objective.outcome import Outcome
@@ -61,7 +61,7 @@ class Translator:
         if self._cost:
             outcome.absorb(_bad_as_none(self._cost, dict(outcome.readings)))
             self.given |= outcome.readings.keys() & self._logged
-        elif not (stated or self._objective.reading in outcome.readings):
+        elif not (stated or self._has_readings(outcome)):
             if self.given:
                 outcome.cost = None
                 return outcome
@@ -70,10 +70,15 @@ class Translator:
         self.knows_cost = True
         return outcome
 
-    def result(self, outcome: Outcome) -> ShotResult | None:
+    def result(self, outcome: Outcome, values: Values) -> ShotResult | None:
         """None if the cost cannot be worked out afresh. Raises ValueError if it makes no sense."""
-        has_cost = outcome.cost is not None or self._objective.reading in outcome.readings
-        return evaluate(outcome, self._objective) if outcome.bad or has_cost else None
+        has_cost = outcome.cost is not None or self._has_readings(outcome)
+        return evaluate(outcome, self._objective, values) if outcome.bad or has_cost else None
+
+    def _has_readings(self, outcome: Outcome) -> bool:
+        """Whether it has all that the objective's reading or formula needs."""
+        needs = set(self._objective.needs(outcome.readings))
+        return bool(needs) and needs <= {*outcome.readings, *self._log.parameters}
 
     def was_out_of_range(self, recorded: Shot) -> bool:
         """A clipped trace, or an overload's NaN, tells of the instrument and not the physics."""

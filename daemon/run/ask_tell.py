@@ -9,7 +9,7 @@ from typing import Any
 from shotloop.daemon.core.enums import PauseCause
 from shotloop.daemon.core.errors import Refused
 from shotloop.daemon.core.observation import known
-from shotloop.daemon.core.records import MAX_READINGS, ShotResult
+from shotloop.daemon.core.records import MAX_READINGS, ShotResult, Values
 from shotloop.daemon.objective.evaluate import evaluate
 from shotloop.daemon.objective.outcome import Outcome
 from shotloop.daemon.run.run import Run
@@ -56,7 +56,7 @@ class AskTellSession:
         if shot is None:
             self._check_repeat(number, outcome)
             return False
-        result = self._checked(outcome)
+        result = self._checked(outcome, shot.request.values)
         if run.surplus_readings(result.readings):
             raise Refused("too_large", f"a run may have {MAX_READINGS} different reading names")
         self._hear()
@@ -103,15 +103,18 @@ class AskTellSession:
     def _check_repeat(self, number: int, outcome: Outcome) -> None:
         if (then := self.state.told.get(number) or self._told_earlier.get(number)) is None:
             raise Refused("unknown_shot", f"shot {number} was not given out in this run")
-        result = self._checked(outcome)
-        if then != Told(None if outcome.retake else result.status, known(result.cost)):
+        result = self._checked(outcome, then.values)
+        if (then.status, then.cost) != (
+            None if outcome.retake else result.status,
+            known(result.cost),
+        ):
             what = f"'{then.status or 'retake'}'" if then.cost is None else f"a cost of {then.cost}"
             raise Refused("conflict", f"shot {number} was already told, with {what}")
 
-    def _checked(self, outcome: Outcome) -> ShotResult:
+    def _checked(self, outcome: Outcome, values: Values) -> ShotResult:
         """Nothing is half kept: a tell that is refused can be mended and sent again."""
         try:
-            result = evaluate(outcome, self.run.experiment.objective)
+            result = evaluate(outcome, self.run.experiment.objective, values)
         except ValueError as error:
             raise Refused("bad_argument", str(error)) from None
         if result.unstored:

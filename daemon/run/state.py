@@ -4,7 +4,7 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from shotloop.daemon.config.experiment import StopSpec
+from shotloop.daemon.config.experiment import ObjectiveSpec, StopSpec
 from shotloop.daemon.config.parameters import space_from
 from shotloop.daemon.core import records as r
 from shotloop.daemon.core.enums import ShotStatus, Source
@@ -40,6 +40,8 @@ class Told(NamedTuple):
 
     status: ShotStatus | None
     cost: float | None
+    values: Values
+    """Those that the objective's formula needs, to judge a repeated `tell`."""
 
 
 class RunState:
@@ -69,6 +71,8 @@ class RunState:
         self.since = header.created
         self.last_shot: float | None = None
         self._clock_jumps = 0.0
+        needs = ObjectiveSpec(**header.objective).needs(())
+        self._in_formula = [name for name in needs if name in header.parameters]
 
     def seconds_at(self, wall: float) -> float:
         """The run's own time, which setting the computer's clock does not change."""
@@ -136,7 +140,7 @@ class RunState:
                 self.result = record
 
     def _apply_shot(self, shot: Shot) -> None:
-        self._settle(shot.number, Told(shot.status, known(shot.cost)))
+        self._settle(shot.number, self._told(shot.status, known(shot.cost), shot.values))
         if shot.status is not ShotStatus.FAILED:
             self.position = Position(self.position.sent, shot.values)
         if shot.status is ShotStatus.OK:
@@ -152,8 +156,14 @@ class RunState:
             _remember(self.overdue, attempt.number, self.pending.pop(attempt.number))
         else:
             # A failed shot's last attempt is logged after its row.
-            self._settle(attempt.number, self.told.get(attempt.number, Told(None, None)))
+            self._settle(
+                attempt.number,
+                self.told.get(attempt.number, self._told(None, None, attempt.values)),
+            )
             self.stats.count_attempt(attempt)
+
+    def _told(self, status: ShotStatus | None, cost: float | None, values: Values) -> Told:
+        return Told(status, cost, {name: values[name] for name in self._in_formula})
 
     def _settle(self, number: int, told: Told) -> None:
         self.pending.pop(number, None)

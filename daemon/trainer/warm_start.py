@@ -1,7 +1,9 @@
 """The shots of an earlier log, as this run's parameters and objective describe them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +41,13 @@ def earlier_observations(path: Path, header: Header) -> tuple[list[Observation],
     with open_log(path) as log:
         names = _shared_names(log, header.parameters)
         recompute = _needs_new_costs(log, header.objective)
-        for shot, informative in zip(log.rows(), log.informative, strict=True):
+        shots = chain.from_iterable(log.whole_rows()) if recompute else log.rows()
+        for shot, informative in zip(shots, log.informative, strict=True):
             values = space.start | {name: shot.values[name] for name in names}
             if informative and not space.violations(values):
-                costed = _with_new_cost(shot, objective) if recompute else shot
+                costed = (
+                    _with_new_cost(replace(shot, values=values), objective) if recompute else shot
+                )
                 if costed:
                     observations.append(
                         Observation.of(replace(costed, values=space.snap(values)), path.stem)
@@ -70,10 +75,10 @@ def _shared_names(log: Log, parameters: Parameters) -> list[str]:
 
 def _needs_new_costs(log: Log, objective: dict[str, str]) -> bool:
     """Raises InputError if its costs mean something else, and cannot be worked out again."""
-    old, reading = log.header.objective, ObjectiveSpec(**objective).reading
+    old, needs = log.header.objective, set(ObjectiveSpec(**objective).needs(log.readings))
     if old == objective:
         return False
-    if reading and reading in log.readings:
+    if needs & set(log.readings) and needs <= {*log.readings, *log.parameters}:
         return True
     # An imported table, or a lab that tells a bare cost, does not say what the cost was.
     if not old or (log.header.origin and not objective):
@@ -81,7 +86,8 @@ def _needs_new_costs(log: Log, objective: dict[str, str]) -> bool:
     was, now = (", ".join(f"{k} = {v!r}" for k, v in each.items()) for each in (old, objective))
     raise InputError(
         f"{log.path.name} has the objective {was}, but this experiment "
-        f"{now or 'the cost that its shots give'}, which the log has no reading for"
+        f"{now or 'the cost that its shots give'}, which the log's readings do not give; "
+        "`shotloop recompute` can apply a cost function to them"
     )
 
 
@@ -90,8 +96,10 @@ def _with_new_cost(shot: Shot, objective: ObjectiveSpec) -> Shot | None:
     if shot.status is not ShotStatus.OK:
         return shot
     try:
-        result = evaluate(Outcome(readings=shot.readings), objective)
+        result = evaluate(Outcome(readings=shot.readings), objective, shot.values)
     except ValueError:
         return None
     is_ok = result.status is ShotStatus.OK
-    return replace(shot, cost=result.cost, uncertainty=result.uncertainty) if is_ok else None
+    # The arrays have served their purpose, and a log may have more of them than fit in memory.
+    small = {name: value for name, value in shot.readings.items() if isinstance(value, float | str)}
+    return replace(shot, cost=result.cost, uncertainty=math.nan, readings=small) if is_ok else None

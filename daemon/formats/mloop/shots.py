@@ -43,10 +43,11 @@ def result_of(reply: Mapping[str, Any], experiment: Experiment, source: str) -> 
     if isinstance(bad, str) or np.size(bad) != 1:
         raise InputError(f"bad in {source} should be True or False, not {reprlib.repr(bad)}")
     result["bad"] = bool(np.any(bad))
-    wanted = experiment.objective.reading or "cost"
-    found_elsewhere = experiment.objective.function or wanted in experiment.shot.read
-    if not (
-        result["bad"] or result.get("retake") or found_elsewhere or {wanted, "cost"} & {*result}
+    objective, known = experiment.objective, {*result, *experiment.shot.read}
+    needs = objective.needs(known) or ["cost"]
+    wanted = next((name for name in needs if name not in {*known, *experiment.parameters}), None)
+    if wanted and not (
+        result["bad"] or result.get("retake") or objective.function or "cost" in result
     ):
         keys = reprlib.repr(list(reply))
         raise InputError(f"{source} needs {wanted} = ... or bad = True, but has only {keys}")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from state_machine import Driven
@@ -77,6 +77,7 @@ class Audited(Driven):
 
     def __init__(self, experiment):
         super().__init__(experiment)
+        self.rows_of_all_runs = []
         self.issued, self.fired, self.safe, self.paused_at = set(), set(), True, 0
 
     def of(self, kind, number=None):
@@ -106,6 +107,7 @@ class Audited(Driven):
         if isinstance(record, Shot):
             assert [r.request.values for r in self.of(ShotIssued, record.number)] == [record.values]
             assert not self.of(Shot, record.number)
+            self.rows_of_all_runs.append(record)
         if isinstance(record, Paused) and record.settled:
             self.paused_at = max(self.issued, default=-1) + 1
         super().commit(record)
@@ -185,10 +187,10 @@ class Machine(RuleBasedStateMachine):
     def tell(self, which, retake):
         if self.asked:
             shot = self.asked[which % len(self.asked)]
-            cost, journal = float(np.random.default_rng(shot).normal()), self.lab.folder.journal
+            cost = float(np.random.default_rng(shot).normal())
             with contextlib.suppress(Refused):
                 self.lab.command("tell", shot=shot, cost=cost, retake=retake)
-                rows = [row for row in journal if isinstance(row, Shot) and row.number == shot]
+                rows = [row for row in self.lab.rows_of_all_runs if row.number == shot]
                 assert [row.cost for row in rows] == ([] if retake else [cost])
 
     @rule(resume=st.booleans())
@@ -237,4 +239,7 @@ def plain_data(value):
 
 
 TestMachine = Machine.TestCase
-TestMachine.settings = settings(max_examples=EXAMPLES, stateful_step_count=30)
+# Shrinking a failure would take longer than a test may.
+TestMachine.settings = settings(
+    max_examples=EXAMPLES, stateful_step_count=30, phases=[Phase.generate]
+)

@@ -1,0 +1,144 @@
+"""An objective that is a formula, and changing a log's objective afterwards."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from state_machine import Driven
+
+from shotloop.daemon import open_log
+from shotloop.daemon.config.load import ExperimentError, parse_experiment
+from shotloop.daemon.core.errors import Refused
+from shotloop.daemon.core.formula import Formula
+
+SCOPE = {
+    "a": 3.0,
+    "feed rate": 2.0,
+    "µ": 5.0,
+    "trace.clipped": 1.0,
+    "orbit": np.array([3.0, -4.0, 0.0]),
+    "image": np.full((3, 4), 200, np.uint8),
+    "path": "a.png",
+}
+PARAMETER = "parameters.x = { min = 0, max = 1, start = 0.5 }\n"
+RIG = """
+def shot(values):
+    x = values["x"]
+    return {"atoms": 10 * x, "monitor": 0.0 if x > 0.8 else 2.0, "orbit": [x, 1.0]}
+def cost(readings):
+    readings["orbit"] *= 2
+    return readings["orbit"].sum()
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("-a^2 + 1 / `feed rate`", -8.5),
+        ("2 * µ * trace.clipped", 10),
+        ("norm(orbit)", 5),
+        ("rms(orbit[:2] - [a, 0], 0, 0)", 2),
+        ("max(abs(orbit)) + min(a, 1) + orbit[-1]", 5),
+        ("sum(image[1:, 2:] + image[:2, :2])", 1600),
+        ("cos(pi) + log10(100)", 1),
+        ("9 ^ 9 ^ 9 ^ 9", math.inf),
+    ],
+)
+def test_what_a_formula_gives(text, value):
+    assert Formula(text)(SCOPE) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("__import__('os').system('true')", "only arithmetic"),
+        ("sqr(a)", "did you mean 'sqrt'"),
+        ("sqrt(a, a)", "2 arguments"),
+        ("feed rate", "backticks"),
+        ("orbit[a]", "whole numbers"),
+        ("orbits[0]", "did you mean 'orbit'"),
+        ("orbit * 2", "3 numbers"),
+        ("orbit[7]", "cannot be worked out"),
+        ("path + 1", "cannot be worked out"),
+        ("-" * 300 + "a", "nested"),
+        ("a + " * 600 + "a", "2000 characters"),
+    ],
+)
+def test_what_is_wrong_with_one_is_named(text, words):
+    with pytest.raises(ValueError, match=words):
+        Formula(text)(SCOPE)
+
+
+@given(
+    st.lists(
+        st.sampled_from([*"a+-*/^()[]:,.`'1 \0", "orbit", "rms", "image", "1e999"]), max_size=9
+    )
+)
+def test_any_text_gives_a_number_or_a_value_error(parts):
+    try:
+        assert isinstance(Formula("".join(parts))(SCOPE), float)
+    except ValueError as error:
+        assert "formula" in str(error)
+
+
+def test_an_unknown_name_is_found_before_any_shot_where_the_readings_are_declared():
+    text = """
+    instruments.supply = { driver = "rigol-dp800", address = "never opened" }
+    parameters.x = { min = 0, max = 1, sets = "supply.ch1.current" }
+    shot.read."the power" = "supply.ch1.measured_power"
+    objective.maximize = "%s"
+    """
+    for good in ("the power", "`the power` / x"):
+        parse_experiment(text % good, Path())
+    with pytest.raises(ExperimentError, match="'pwr' is not in shot"):
+        parse_experiment(text % "pwr / x", Path())
+
+
+def test_an_external_lab_tells_the_readings_of_a_formula():
+    text = PARAMETER + 'shot.external = true\nobjective.maximize = "atoms / monitor - x"'
+    machine = Driven(parse_experiment(text, Path()))
+    machine.command("start")
+    shot = machine.command("ask")["shot"]
+    with pytest.raises(Refused, match="'monitor' is no reading"):
+        machine.command("tell", shot=shot, cost=1.0, readings={"atoms": 6})
+    tell = {"command": "tell", "shot": shot, "readings": {"atoms": 6, "monitor": 2}}
+    assert [machine.command(**tell)["counted"] for _ in range(2)] == [True, False]
+    assert machine.status.best.cost == -2.5
+
+
+def test_a_run_on_a_formula_is_recomputed_and_warm_starts_another(lab):
+    text = (
+        PARAMETER
+        + 'shot.function = "rig.py:shot"\nstop.shots = 11\n[optimizer]\nstrategy = "grid"\n'
+    )
+    lab.write(text + 'options.points = 11\n[objective]\nmaximize = "atoms / monitor"', rig=RIG)
+    first = json.loads(lab.cli("run", lab.config, "--json").stdout)["log"]
+    with open_log(first) as log:
+        x, good = log.parameters["x"], log.shots["status"] == "ok"
+        assert (good == (x <= 0.8)).all()
+        assert log.cost[good] == pytest.approx(-5 * x[good])
+        assert set(log.shots["note"][~good]) == {"atoms / monitor came to inf"}
+
+    for objective, costs in (
+        (["--minimize", "sum(orbit) * x"], (x + 1) * x),
+        (["--function", "rig.py:cost"], 2 * (x + 1)),
+    ):
+        assert lab.cli("recompute", first, "--out", "new.h5", "--force", *objective).returncode == 0
+        with open_log(lab.folder / "new.h5") as log:
+            np.testing.assert_allclose(log.cost, np.where(good, costs, np.nan))
+            assert log.readings["orbit"][:, 0].tolist() == x.tolist()
+    refused = lab.cli("recompute", first, "--out", "none.h5", "--minimize", "atom")
+    assert (refused.returncode, "did you mean 'atoms'" in refused.stderr) == (2, True)
+
+    warm = text + f'wait_for_model = true\nwarm_start = ["{first}"]\n[objective]\n'
+    lab.write(warm + 'minimize = "norm(orbit)"')
+    done = lab.cli("run", lab.config, "--shots", 1, "--json")
+    assert "learned from 11 of the 11 shots" in done.stderr
+    assert json.loads(done.stdout)["best"]["values"]["x"] < 0.15
+    lab.write(warm + 'minimize = "temperature"')
+    done = lab.cli("run", lab.config)
+    assert (done.returncode, "has the objective maximize" in done.stderr) == (1, True)
