@@ -1,4 +1,4 @@
-"""The VISA transport and the instrument drivers. PyVISA itself loads at the first `open()`."""
+"""Instruments: VISA drivers and Python devices. PyVISA itself loads at the first `open()`."""
 
 from shotloop.drivers.driver import Driver
 from shotloop.drivers.errors import (
@@ -8,6 +8,7 @@ from shotloop.drivers.errors import (
     TransportError,
     WrongInstrument,
 )
+from shotloop.drivers.instrument import Instrument
 from shotloop.drivers.loading import DRIVERS, load_driver, scpi_driver
 from shotloop.drivers.quantity import KINDS, Quantity, channels, setting
 from shotloop.drivers.signals import REDUCTIONS, Curve, Trace
@@ -19,6 +20,7 @@ __all__ = [
     "Curve",
     "Driver",
     "DriverError",
+    "Instrument",
     "InstrumentError",
     "Overload",
     "Quantity",

@@ -1,4 +1,4 @@
-"""The base of every driver: a table of quantities, checked and spoken over one transport."""
+"""The base of every VISA driver: a table of quantities, checked and spoken over one transport."""
 
 from __future__ import annotations
 
@@ -134,6 +134,9 @@ class Driver:
         transport, self._transport = self._transport, None
         if transport is not None:
             transport.close()
+
+    def hang_up(self) -> None:
+        self.close()
 
     @_doing("reading {}")
     def get(self, quantity: str) -> Any:

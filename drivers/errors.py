@@ -17,6 +17,10 @@ class InstrumentError(DriverError):
     """The instrument understood and objected. Part of the command may still have taken effect."""
 
 
+class Stuck(DriverError):
+    """A call into a device's code has not returned. Only ending the process is sure to end it."""
+
+
 class WrongInstrument(InstrumentError):
     """What answers at the address is not the model that the driver is for. Nothing was set."""
 

@@ -1,12 +1,16 @@
 """Finds a driver: built in, in the user's file, in another package, or declared as a table."""
 
 import importlib.metadata
+import importlib.util
 import pkgutil
-import runpy
+import re
 import sys
+import threading
 from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 
+from shotloop.drivers.device import Device
 from shotloop.drivers.driver import Driver
 from shotloop.drivers.quantity import Quantity, suggest
 
@@ -26,18 +30,85 @@ DRIVERS = {
     "thorlabs-pm100": "meters:ThorlabsPM100",
 }
 
+# By package: where its drivers are, and our class for them.
+BRIDGES = {
+    "pymeasure": ("pymeasure.instruments", "pymeasure_bridge:PyMeasureDevice"),
+    "qcodes": ("qcodes.instrument_drivers", "qcodes_bridge:QcodesDevice"),
+}
+
+_MODULE_AND_CLASS = re.compile(r"[\w.]+:\w+")
+_edited: dict[Path, int] = {}
+_executing = threading.Lock()
+
 
 def load_driver(name: str, folder: Path | None = None) -> type[Driver]:
     """The class for a built-in name, for "file.py:Class" within `folder`, or for an entry point."""
-    if name.lower() in DRIVERS:
-        found = pkgutil.resolve_name(f"shotloop.drivers.{DRIVERS[name.lower()]}")
-    elif ".py" in name:
-        found = _from_file(name, folder or Path())
-    else:
-        found = _from_entry_point(name)
-    if not (isinstance(found, type) and issubclass(found, Driver)):
+    if not issubclass(found := load_class(name, folder or Path()), Driver):
         raise ValueError(f"{name!r} is not a subclass of shotloop.drivers.Driver")
     return found
+
+
+def load_class(name: str, folder: Path) -> type:
+    """Whatever class a `driver` key names. Unless it is built in, this runs others' code."""
+    check_name(name, folder)
+    source, _, attribute = name.rpartition(":")
+    try:
+        if name.lower() in DRIVERS:
+            found = pkgutil.resolve_name(f"shotloop.drivers.{DRIVERS[name.lower()]}")
+        elif source.lower() in BRIDGES:
+            found = _from_package(BRIDGES[source.lower()][0], attribute)
+        elif file := file_of(name, folder):
+            found = _class_in(_execute(file.resolve()), attribute, str(file))
+        elif source:
+            found = _class_in(importlib.import_module(source), attribute, source)
+        else:
+            found = importlib.metadata.entry_points(group=ENTRY_POINTS)[name].load()
+    except _Unknown:
+        raise
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"{name} failed to load: {type(error).__name__}: {error}") from error
+    if not isinstance(found, type):
+        raise ValueError(f"{name!r} is not a class")
+    return found
+
+
+def check_name(name: str, folder: Path) -> None:
+    """Raise ValueError if it is plain, without running any code, that there is no such driver."""
+    source = name.rpartition(":")[0]
+    if name.lower() in DRIVERS:
+        return
+    if (package := source.lower()) in BRIDGES:
+        if importlib.util.find_spec(package) is None:
+            raise ValueError(f"{package} is not installed; run: pip install 'shotloop[{package}]'")
+    elif file := file_of(name, folder):
+        if not file.is_file():
+            raise ValueError(f"the driver's file {file} does not exist")
+    elif _MODULE_AND_CLASS.fullmatch(name):
+        if importlib.util.find_spec(package := source.partition(".")[0] or source) is None:
+            raise ValueError(f"no package {package!r} is installed; a file is 'laser.py:Laser'")
+    elif ".py" in name or ":" in name:
+        raise ValueError(
+            f"{name!r} must name a file and a class in it, as in 'laser.py:Laser', "
+            "or begin with 'pymeasure:' or 'qcodes:'"
+        )
+    elif name not in (installed := importlib.metadata.entry_points(group=ENTRY_POINTS).names):
+        raise ValueError(f"there is no driver {name!r}{suggest(name, [*DRIVERS, *installed])}")
+
+
+def file_of(name: str, folder: Path) -> Path | None:
+    file = name.rpartition(":")[0]
+    return folder / Path(file).expanduser() if file.endswith(".py") else None
+
+
+def device_class(cls: type) -> type[Device]:
+    """What makes an instrument of a class that is no `Driver`."""
+    for package, (_, bridge) in BRIDGES.items():
+        if any(c.__name__ == "Instrument" and c.__module__.startswith(package) for c in cls.mro()):
+            found: type[Device] = pkgutil.resolve_name(f"shotloop.drivers.{bridge}")
+            return found
+    if missing := [verb for verb in ("open", "close") if not callable(getattr(cls, verb, None))]:
+        raise ValueError(f"the class {cls.__name__} needs a method {' and a method '.join(missing)}")
+    return Device
 
 
 def scpi_driver(
@@ -51,32 +122,48 @@ def scpi_driver(
     return type("ScpiDriver", (Driver,), table)
 
 
-def _from_file(name: str, folder: Path) -> object:
-    file, _, attribute = name.rpartition(":")
-    if not file.endswith(".py"):
-        raise ValueError(f"{name!r} must name a file and a class in it, as in 'laser.py:Laser'")
-    path = folder / file
-    if not path.is_file():
-        raise ValueError(f"the driver's file {path} does not exist")
-    if (beside := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(beside)  # as for a script, files beside it can be imported
-    try:
-        names = runpy.run_path(str(path))
-    except Exception as error:
-        raise ValueError(f"{path} failed to load: {type(error).__name__}: {error}") from error
-    if attribute not in names:
-        classes = [key for key, value in names.items() if isinstance(value, type)]
-        raise ValueError(f"{path} has no class {attribute!r}{suggest(attribute, classes)}")
-    return names[attribute]
+class _Unknown(ValueError):
+    """The code loaded, and lacks what was named."""
 
 
-def _from_entry_point(name: str) -> object:
-    installed = importlib.metadata.entry_points(group=ENTRY_POINTS)
-    if name not in installed.names:
-        raise ValueError(
-            f"there is no driver {name!r}{suggest(name, [*DRIVERS, *installed.names])}"
-        )
-    try:
-        return installed[name].load()
-    except Exception as error:
-        raise ValueError(f"the installed driver {name!r} failed to load: {error}") from error
+def _class_in(module: ModuleType, name: str, where: str) -> object:
+    if not hasattr(module, name):
+        classes = [key for key, value in vars(module).items() if isinstance(value, type)]
+        raise _Unknown(f"{where} has no class {name!r}{suggest(name, classes)}")
+    return getattr(module, name)
+
+
+def _from_package(root: str, path: str) -> object:
+    """`path` is maker.Class, or has the modules between them too."""
+    *modules, name = path.removeprefix(f"{root}.").split(".")
+    module = importlib.import_module(root)
+    if not modules:
+        raise _Unknown(f"{path!r} must name a maker and a class, as in 'keithley.Keithley2400'")
+    for part in modules:
+        found = pkgutil.iter_modules(getattr(module, "__path__", []))
+        inside = {each.name.lower(): each.name for each in found}
+        if part.lower() not in inside:
+            raise _Unknown(f"{module.__name__} has no {part!r}{suggest(part, inside)}")
+        module = importlib.import_module(f"{module.__name__}.{inside[part.lower()]}")
+    return _class_in(module, name, module.__name__)
+
+
+def _execute(path: Path) -> ModuleType:
+    """Once, unless it is edited, so that its classes and the user's functions share its state."""
+    with _executing:
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))  # as for a script, files beside it can be imported
+        found = importlib.util.find_spec(path.stem) if path.stem.isidentifier() else None
+        name = path.stem if found and found.origin == str(path) else f"experiment_{path.stem}"
+        edited, module = path.stat().st_mtime_ns, sys.modules.get(name)
+        if not module or module.__file__ != str(path) or _edited.get(path, edited) != edited:
+            spec = importlib.util.spec_from_file_location(name, path)
+            assert spec is not None and spec.loader is not None
+            module = sys.modules[name] = importlib.util.module_from_spec(spec)
+            try:
+                spec.loader.exec_module(module)
+            except BaseException:
+                del sys.modules[name]
+                raise
+        _edited[path] = edited
+        return module

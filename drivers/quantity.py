@@ -17,7 +17,8 @@ from shotloop.drivers import scpi
 from shotloop.drivers.errors import TransportError
 from shotloop.drivers.signals import Curve, Trace
 
-Kind = Literal["number", "integer", "switch", "text", "trace", "waveform", "action"]
+# A value of the kind "any" is passed on as it is. Only a Python device has such.
+Kind = Literal["number", "integer", "switch", "text", "trace", "waveform", "action", "array", "any"]
 KINDS: tuple[str, ...] = get_args(Kind)
 
 _PLACEHOLDER = re.compile(r"\{value(?::([^{}]*))?\}")
@@ -47,6 +48,7 @@ class Quantity:
     armed: bool = False  # it can be read only after `Driver.arm` and a trigger
     period: float | None = None  # values this far apart are the same, as with a phase
     changes: Sequence[str] = ()  # the other quantities that setting it overrules
+    shape: Sequence[int] | None = None  # of an array that comes as a list
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
@@ -59,7 +61,8 @@ class Quantity:
             raise ValueError("a quantity needs a `get` query, a `set` command or both")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError(f"min ({self.min:g}) must not be above max ({self.max:g})")
-        if any(isinstance(choice, str) != (self.kind == "text") for choice in self.choices or ()):
+        are_text = {isinstance(choice, str) for choice in self.choices or ()}
+        if self.kind != "any" and are_text - {self.kind == "text"}:
             raise ValueError(f"the choices must be {'text' if self.kind == 'text' else 'numbers'}")
         if len(self.words) != 2:
             raise ValueError("`words` must be two: the one for off, then the one for on")
@@ -83,6 +86,8 @@ class Quantity:
             raise ValueError(
                 "it is an action and takes no value" if self.kind == "action" else "it is read-only"
             )
+        if self.kind in ("any", "array") and self.min is None and self.max is None:
+            return value
         if self.kind == "switch":
             if not isinstance(value, Real | np.bool_) or value not in (0, 1):
                 raise ValueError(f"{value!r} is not true or false")
@@ -127,6 +132,11 @@ class Quantity:
                 return scpi.parse_integer(reply)
             case "trace" | "waveform":
                 return Trace(np.array(scpi.parse_numbers(reply)), interval=self.interval)
+            case "array":
+                numbers = np.array(scpi.parse_numbers(reply))
+                if self.shape and numbers.size != math.prod(self.shape):
+                    raise TransportError(f"{numbers.size} numbers came for the shape {self.shape}")
+                return numbers.reshape(self.shape or -1)
         return scpi.parse_number(reply)
 
     def agrees(self, wanted: Any, read_back: Any) -> bool:
@@ -239,4 +249,4 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a sentence about an unknown name."""
     names = list(known)
     close = difflib.get_close_matches(name.lower(), names, n=1)
-    return f"; did you mean {close[0]!r}?" if close else f"; there are {', '.join(names)}"
+    return f"; did you mean {close[0]!r}?" if close else f"; there are {', '.join(names[:40])}"

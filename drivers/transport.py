@@ -27,6 +27,16 @@ _PADDING = b"\0"  # some instruments fill up their replies with it
 _MOST_PADDING = 1024
 
 
+def visa_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """As PyVISA takes them, from how people write them."""
+    converted = dict(attributes)
+    if isinstance(parity := converted.get("parity"), str):
+        converted["parity"] = Parity[parity.lower()]
+    if converted.get("stop_bits") in (1, 1.5, 2):
+        converted["stop_bits"] = StopBits(round(10 * converted["stop_bits"]))
+    return converted
+
+
 class Transport:
     """Lines and binary blocks to and from one instrument. Every failure is a TransportError."""
 
@@ -198,13 +208,9 @@ class Transport:
 
     def _configure(self, attributes: Mapping[str, Any]) -> None:
         self._set_timeout(self.timeout)
-        for name, value in attributes.items():
+        for name, value in visa_attributes(attributes).items():
             if not hasattr(type(self._resource), name):
                 raise TransportError(f"this kind of address has no attribute {name!r}")
-            if name == "parity" and isinstance(value, str):
-                value = Parity[value.lower()]
-            elif name == "stop_bits" and value in (1, 1.5, 2):
-                value = StopBits(round(10 * value))
             setattr(self._resource, name, value)
 
     def _session(self) -> Any:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,8 +17,11 @@ from shotloop.daemon.config.instruments import (
     split_reference,
 )
 from shotloop.daemon.config.parameters import ParameterSpec, build_space
+from shotloop.daemon.config.wiring import Output
+from shotloop.daemon.core.errors import suggest
 from shotloop.daemon.core.schema import Count, Index, Model, Name, NonNegative, Number, Positive
-from shotloop.drivers import Driver, Quantity
+from shotloop.drivers import Quantity
+from shotloop.drivers.loading import file_of
 from shotloop.optimizer import Space
 
 Command = str | Annotated[list[str], Field(min_length=1)]
@@ -205,7 +209,14 @@ class Experiment(Model):
 
     @property
     def addresses(self) -> dict[str, str]:
-        return {name: spec.address for name, spec in self.instruments.items()}
+        """What tells each instrument from any other. With no address, its class and arguments."""
+
+        def described(spec: InstrumentSpec) -> str:
+            file, given = file_of(spec.driver, self.folder), sorted(spec.arguments.items())
+            cls = f"{file.resolve()}:{spec.driver.rpartition(':')[2]}" if file else spec.driver
+            return ", ".join([cls, *(f"{key} = {value!r}" for key, value in given)])
+
+        return {name: spec.address or described(spec) for name, spec in self.instruments.items()}
 
     @property
     def data_folder(self) -> Path:
@@ -219,22 +230,53 @@ class Experiment(Model):
         return build_space(self.parameters, self.constraints)
 
     @cached_property
-    def drivers(self) -> dict[str, type[Driver]]:
-        return {name: spec.driver_class(self.folder) for name, spec in self.instruments.items()}
+    def has_foreign_code(self) -> bool:
+        return any(spec.is_foreign for spec in self.instruments.values())
+
+    @cached_property
+    def tables(self) -> dict[str, Mapping[str, Quantity]]:
+        """Each instrument's quantities. A foreign driver's are added by the process that has it."""
+        return {}
+
+    def table(self, instrument: str) -> Mapping[str, Quantity] | None:
+        spec = self.instruments[instrument]
+        if instrument not in self.tables and not spec.is_foreign:
+            self.tables[instrument] = spec.driver_class().quantities
+        return self.tables.get(instrument)
+
+    def knows(self, reference: str) -> bool:
+        instrument, quantity = split_reference(reference)
+        return quantity in (self.table(instrument) or ())
 
     def quantity(self, reference: str) -> Quantity:
-        instrument, quantity = split_reference(reference)
-        return self.drivers[instrument].quantities[quantity]
+        instrument, name = split_reference(reference)
+        if name not in (table := self.table(instrument) or {}):
+            raise ValueError(f"{instrument} has no quantity {name!r}; {suggest(name, table)}")
+        return table[name]
 
     def overruled_by(self, reference: str) -> list[str]:
         """The other quantities that setting this one changes."""
         instrument = split_reference(reference)[0]
-        return [f"{instrument}.{other}" for other in self.quantity(reference).changes]
+        changes = self.quantity(reference).changes if self.knows(reference) else ()
+        return [f"{instrument}.{other}" for other in changes]
+
+    @cached_property
+    def outputs(self) -> dict[str, Output]:
+        """What the knobs drive. An output has its knob's name, unless the knob has several."""
+        return {
+            knob if len(specs) == 1 else f"{knob} ({spec.to})": Output(knob, spec)
+            for knob, specs in ((k, p.outputs) for k, p in self.parameters.items())
+            for spec in specs
+        }
+
+    def by_output(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """From values by knob."""
+        return {name: values[out.knob] for name, out in self.outputs.items() if out.knob in values}
 
     @cached_property
     def knobs_of(self) -> dict[str, list[str]]:
-        """The parameters that each instrument is driven by."""
-        driven = {name: split_reference(p.sets or "")[0] for name, p in self.parameters.items()}
+        """The outputs that each instrument is driven by."""
+        driven = {name: output.instrument for name, output in self.outputs.items()}
         return {each: [k for k in driven if driven[k] == each] for each in self.instruments}
 
     @cached_property
@@ -267,7 +309,7 @@ class Experiment(Model):
         for spec in self.parameters.values():
             if spec.max_slew:
                 ends = [end for end in (spec.min, spec.max, spec.safe) if isinstance(end, float)]
-                seconds.append((max(ends) - min(ends)) / spec.max_slew)
+                seconds.append((max(ends) - min(ends) + 2 * (spec.overshoot or 0)) / spec.max_slew)
         return max(seconds)
 
     @cached_property

@@ -1,13 +1,14 @@
 """The tables of the experiment file that speak of instruments."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from shotloop.daemon.core.schema import Model, Name, NonNegative, Number, Positive
-from shotloop.drivers import Driver, Quantity, load_driver, scpi_driver
+from shotloop.daemon.core.schema import Count, Model, Name, NonNegative, Number, Positive
+from shotloop.drivers import DRIVERS, Driver, Quantity, load_driver, scpi_driver
+from shotloop.drivers.bridges import Bridge
+from shotloop.drivers.device import Device
 
 Setting = bool | int | Number | str
 
@@ -27,7 +28,9 @@ Settings = Annotated[dict[str, Setting], BeforeValidator(_rejoined)]
 
 
 class QuantitySpec(Model):
-    kind: Literal["number", "integer", "switch", "text", "trace", "waveform", "action"] = "number"
+    kind: Literal["number", "integer", "switch", "text", "trace", "waveform", "action", "array"] = (
+        "number"
+    )
     get: str | None = None
     """The query that reads it."""
     set: str | None = None
@@ -44,23 +47,33 @@ class QuantitySpec(Model):
     """A regular expression whose first group is the value in a reply."""
     interval: Positive | None = None
     """Seconds between the samples of a trace."""
+    shape: list[Count] | None = None
+    """An array's rows and columns."""
+    readable: bool | None = None
+    """False for a setting that a Python device cannot truly read back."""
+    armed: bool | None = None
+    """It can be read only after a trigger, so `check` does not try."""
 
     def build(self) -> Quantity:
         keys: dict[str, Any] = self.model_dump(exclude_none=True)
+        if not keys.pop("readable", True):
+            keys["get"] = None
         return Quantity(**keys)
 
 
 class InstrumentSpec(Model):
-    address: str
-    """The VISA address."""
+    address: str | None = None
+    """The VISA address. A Python class needs none."""
     driver: str = "scpi"
-    """A built-in driver, file.py:Class, or "scpi" for one declared in `quantities`."""
+    """A built-in driver, file.py:Class, pymeasure:maker.Class, qcodes:maker.Class, or "scpi"."""
+    arguments: dict[str, Any] = {}
+    """Keyword arguments for the constructor of a Python class."""
     model: str | None = None
     """What its identity must contain, as a regular expression. Built-in drivers know their own."""
     backend: str = "@py"
     """The VISA library: "@py" for PyVISA-py, "@ivi" for a vendor's."""
     timeout: Positive = 2.0
-    """Seconds to wait for one reply."""
+    """Seconds to wait for one reply. For one call to a plain Python class, by default 8."""
     attributes: dict[str, Setting] = {}
     """PyVISA attributes, such as baud_rate and read_termination."""
     setup: Settings = {}
@@ -68,18 +81,42 @@ class InstrumentSpec(Model):
     safe: Settings = {}
     """Settings applied in order to make the instrument safe."""
     quantities: dict[Name, QuantitySpec] = {}
-    """What the "scpi" driver can read and write."""
+    """What the "scpi" driver can read and write; or what a Python class does not say itself."""
     identify: str = "*IDN?"
     """The "scpi" driver's query for the instrument's identity."""
     errors: str = "SYST:ERR?"
     """The "scpi" driver's query for the error queue; "" if there is none."""
 
-    def driver_class(self, folder: Path) -> type[Driver]:
-        self._check_model()
-        if self.driver.lower() != "scpi":
-            if self.model_fields_set & {"quantities", "identify", "errors"}:
+    @property
+    def is_foreign(self) -> bool:
+        """Its driver is code that is not ours, which the daemon's own process never loads."""
+        return self.driver.lower() not in (*DRIVERS, "scpi")
+
+    def check_keys_of(self, kind: type[Driver] | type[Device]) -> None:
+        """Raise ValueError for a key that this kind of driver would ignore."""
+        given = self.model_fields_set
+        if issubclass(kind, Driver):
+            if "arguments" in given:
+                raise ValueError("arguments are for a Python class, not for a VISA driver")
+            if self.driver.lower() != "scpi" and given & {"quantities", "identify", "errors"}:
                 raise ValueError('quantities, identify and errors belong to the "scpi" driver')
-            return load_driver(self.driver, folder)
+            if self.address is None and self.is_foreign:
+                raise ValueError("a subclass of Driver needs an address")
+            return
+        if not issubclass(kind, Bridge):
+            if stray := sorted(given & {"backend", "attributes", "identify", "errors"}):
+                raise ValueError(f"a plain class cannot have {', '.join(stray)}; give it arguments")
+        elif any(getattr(self, key) for key in given & {"identify", "errors"}):
+            raise ValueError('with this driver, identify and errors can only be "", for none')
+        for name, row in self.quantities.items():
+            if stray := sorted(row.model_fields_set & {"get", "set", "words", "reply"}):
+                raise ValueError(f'quantities.{name}.{stray[0]} belongs to the "scpi" driver')
+
+    def driver_class(self) -> type[Driver]:
+        """Of a built-in or declared driver."""
+        assert not self.is_foreign
+        if self.driver.lower() != "scpi":
+            return load_driver(self.driver)
         if not self.quantities:
             raise ValueError("name a driver, or declare the instrument's quantities")
         quantities = {name: spec.build() for name, spec in self.quantities.items()}
@@ -89,7 +126,7 @@ class InstrumentSpec(Model):
         """The instrument's driver, not yet connected."""
         driver = driver_class(
             name,
-            self.address,
+            self.address or "",
             backend=self.backend,
             timeout=self.timeout,
             attributes=self.attributes,
@@ -98,7 +135,7 @@ class InstrumentSpec(Model):
             driver.model_pattern = self.model
         return driver
 
-    def _check_model(self) -> None:
+    def check_model(self) -> None:
         try:
             re.compile(self.model or "")
         except re.error as error:

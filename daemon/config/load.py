@@ -95,7 +95,7 @@ def parse_experiment(
         return not any(cut[: len(key)] == key[: len(cut)] for cut in damaged)
 
     experiment._text, experiment._folder = text, folder
-    mistakes += Rules(experiment, intact).check()
+    mistakes += Rules(experiment, intact, needs_files=not hardware_only).check()
     # A misread value is the cause of whatever else is said of its key.
     causes = dict(misread)
     mistakes = misread + [mistake for mistake in mistakes if mistake[0] not in causes]

@@ -1,10 +1,11 @@
 """A parameter as the experiment file and the log describe it, and its place in the search space."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from shotloop.daemon.config.wiring import Calibration, OutputSpec
 from shotloop.daemon.core.schema import Model, Number, Positive
 from shotloop.optimizer import Choice, Parameter, Space, Waveform
 
@@ -15,6 +16,13 @@ _KEYS_OF_KIND = {
     "waveform": {"min", "max", "knots", "times", "duration", "pinned", "max_slope", "max_step"},
     "number": {"min", "max", "log", "integer", "step", "max_step", "max_slew"},
 }
+
+# The keys that speak of the hardware, of which the search knows nothing.
+WIRING_KEYS = ("sets", "safe", "scale", "offset", "calibration", "approach", "overshoot")
+
+Side = Annotated[
+    Literal["below", "above"], BeforeValidator(lambda v: v.lower() if isinstance(v, str) else v)
+]
 
 
 class ParameterSpec(Model):
@@ -46,8 +54,17 @@ class ParameterSpec(Model):
     """The largest change from one shot to the next."""
     max_slew: Positive | None = None
     """The fastest change, in units per second. Moves are ramped."""
-    sets: str | None = None
-    """The quantity that this knob drives, as instrument.quantity."""
+    sets: str | Annotated[list[str | OutputSpec], Field(min_length=1, max_length=100)] | None = None
+    """The quantity that this knob drives, as instrument.quantity; or a list of them."""
+    scale: Number | None = None
+    """The quantity is scale × knob + offset."""
+    offset: Number | None = None
+    calibration: Calibration | None = None
+    """Or else pairs of [knob, quantity], joined by straight lines."""
+    approach: Side | None = None
+    """Against backlash, the side from which every value is reached."""
+    overshoot: Positive | None = None
+    """How far a move from the other side goes past its value before it turns back."""
     safe: Number | str | None = None
     """Where the knob goes on abort, on a fatal fault and when the service stops."""
 
@@ -58,6 +75,14 @@ class ParameterSpec(Model):
         return "number" if self.knots is None and self.times is None else "waveform"
 
     @property
+    def outputs(self) -> list[OutputSpec]:
+        """One that has no conversion of its own takes the knob's."""
+        shared = {"scale": self.scale, "offset": self.offset, "calibration": self.calibration}
+        entries = [self.sets] if isinstance(self.sets, str) else self.sets or []
+        specs = [OutputSpec(to=each) if isinstance(each, str) else each for each in entries]
+        return [spec if spec.converts else spec.model_copy(update=shared) for spec in specs]
+
+    @property
     def knot_times(self) -> list[float]:
         if self.times is not None:
             return self.times
@@ -66,7 +91,7 @@ class ParameterSpec(Model):
 
     def build(self, name: str) -> Parameter | Choice | Waveform:
         """Raises ValueError with the rule that is broken."""
-        keys: dict[str, Any] = self.model_dump(exclude_defaults=True, exclude={"sets", "safe"})
+        keys: dict[str, Any] = self.model_dump(exclude_defaults=True, exclude={*WIRING_KEYS})
         if stray := keys.keys() - _KEYS_OF_KIND[self.kind] - {"start", "units"}:
             raise ValueError(f"a {self.kind} cannot have {', '.join(sorted(stray))}")
         if self.kind == "choice":

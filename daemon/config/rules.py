@@ -1,28 +1,35 @@
 """The rules of an experiment file that span several keys."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from shotloop.daemon.bus.access import check_access
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import ReadingSpec, split_reference
-from shotloop.daemon.config.parameters import MAX_DIMENSIONS, ParameterSpec
+from shotloop.daemon.config.knob_rules import (
+    approach_mistakes,
+    conversion_mistakes,
+    quantity_mistakes,
+)
+from shotloop.daemon.config.parameters import MAX_DIMENSIONS, WIRING_KEYS, ParameterSpec
+from shotloop.daemon.config.wiring import Output
 from shotloop.daemon.core.errors import suggest
 from shotloop.drivers import REDUCTIONS, Driver, Quantity
+from shotloop.drivers.loading import check_name, file_of
 from shotloop.optimizer import Constraint, check_strategy
 
 
 class _AlreadyReported(Exception):
-    """The rule depends on something that has its own mistake."""
+    """The rule depends on something that has its own mistake, or is not known yet."""
 
 
 class Rules:
-    def __init__(self, experiment: Experiment, intact: Callable[..., bool]) -> None:
+    def __init__(
+        self, experiment: Experiment, intact: Callable[..., bool], *, needs_files: bool = True
+    ) -> None:
         """`intact(*key)` says whether that part of the file is as the user wrote it."""
-        self.experiment, self.intact = experiment, intact
+        self.experiment, self.intact, self.needs_files = experiment, intact, needs_files
         self.mistakes: list[tuple[str, str]] = []
-        self.drivers: dict[str, type[Driver]] = {}
         self.knobs: dict[str, str] = {}
 
     def check(self) -> list[tuple[str, str]]:
@@ -33,6 +40,15 @@ class Rules:
         self.check_objective()
         self.check_interlocks()
         self.check_services()
+        return self.mistakes
+
+    def check_quantities(self) -> list[tuple[str, str]]:
+        """The rules that name quantities, again, for a process that has loaded foreign drivers."""
+        for name, spec in self.experiment.parameters.items():
+            self.check_knob(name, spec)
+        self.check_settings()
+        self.check_shot()
+        self.check_interlocks()
         return self.mistakes
 
     @contextmanager
@@ -50,12 +66,12 @@ class Rules:
 
     def quantity(self, reference: str) -> Quantity:
         instrument, name = split_reference(reference)
-        if instrument not in self.drivers:
+        if instrument not in self.experiment.tables:
             if instrument in self.experiment.instruments or not self.intact("instruments"):
                 raise _AlreadyReported
             hint = suggest(instrument, self.experiment.instruments)
             raise ValueError(f"{instrument!r} is not an instrument; {hint}")
-        quantities = self.drivers[instrument].quantities
+        quantities = self.experiment.tables[instrument]
         if name not in quantities:
             if not self.intact("instruments", instrument, "quantities"):
                 raise _AlreadyReported
@@ -75,9 +91,16 @@ class Rules:
     def check_drivers(self) -> None:
         for name, spec in self.experiment.instruments.items():
             self.require("." not in name, f"instruments.{name}", "its name cannot hold a dot")
+            if not spec.is_foreign and self.intact("instruments", name):
+                self.require(spec.address is not None, f"instruments.{name}.address", "is required")
             with self.at(f"instruments.{name}"):
-                if spec.driver != "scpi" or self.intact("instruments", name):
-                    self.drivers[name] = spec.driver_class(self.experiment.folder)
+                spec.check_model()
+                if spec.is_foreign:
+                    if self.needs_files or not file_of(spec.driver, self.experiment.folder):
+                        check_name(spec.driver, self.experiment.folder)
+                elif spec.driver != "scpi" or self.intact("instruments", name):
+                    spec.check_keys_of(Driver)
+                    self.experiment.table(name)
 
     def check_parameters(self) -> None:
         parameters, before = self.experiment.parameters, len(self.mistakes)
@@ -106,47 +129,53 @@ class Rules:
         key, shot = f"parameters.{name}", self.experiment.shot
         if shot.external or spec.sets is None:
             why = "an external rig's knobs are out of our reach" if shot.external else "needs sets"
-            for hardware_key in ("sets", "safe", "max_slew"):
+            for hardware_key in (*WIRING_KEYS, "max_slew"):
                 self.require(getattr(spec, hardware_key) is None, f"{key}.{hardware_key}", why)
             moved_elsewhere = shot.kind != "instruments" or not self.intact("shot")
             if self.experiment.instruments and not moved_elsewhere:
                 self.require(False, f"{key}.sets", "is required: which quantity does it drive?")
             return
-        with self.at(f"{key}.sets"):
-            quantity = self.writable(spec.sets)
-            if (other := self.knobs.setdefault(spec.sets, name)) != name:
-                raise ValueError(f"{spec.sets} is already driven by {other}")
-            if (quantity.kind == "waveform") != (spec.kind == "waveform"):
-                raise ValueError(f"{spec.sets} takes a {quantity.kind}, not a {spec.kind}")
-            self.check_against(key, spec, quantity)
-
-    def check_against(self, key: str, spec: ParameterSpec, quantity: Quantity) -> None:
-        for limit in ("min", "max", "safe", "choices"):
-            given: Any = getattr(spec, limit)
-            with self.at(f"{key}.{limit}"):
-                for value in given if isinstance(given, list) else [given] * (given is not None):
-                    quantity.check(value)
-        if spec.kind == "waveform":
-            self.require(spec.duration or spec.times, key, "needs a duration or times, in seconds")
-        if quantity.kind in ("integer", "switch") and spec.kind == "number":
-            self.require(spec.integer, key, f"{spec.sets} takes whole numbers; set integer = true")
-        if not quantity.readable or spec.kind == "waveform":
-            unread = f"{spec.sets} cannot be read back"
+        self.note(key, approach_mistakes(spec))
+        quantities = []
+        for output in (Output(name, each) for each in spec.outputs):
+            with self.at(f"{key}.sets"):
+                if other := self.knobs.get(reference := output.reference):
+                    raise ValueError(f"{reference} is already driven by {other}")
+                self.knobs[reference] = name
+                if self.note(key, conversion_mistakes(spec, output)):
+                    continue
+                quantity = self.writable(reference)
+                if (quantity.kind == "waveform") != (spec.kind == "waveform"):
+                    raise ValueError(f"{reference} takes a {quantity.kind}, not a {spec.kind}")
+                self.note(key, quantity_mistakes(spec, output, quantity))
+                quantities.append(quantity)
+        is_read = spec.kind != "waveform" and any(quantity.readable for quantity in quantities)
+        if len(quantities) == len(spec.outputs) and not is_read:
+            unread = f"{' and '.join(each.to for each in spec.outputs)} cannot be read back"
             self.require(spec.start is not None, f"{key}.start", f"is required, as {unread}")
-            self.require(not spec.max_slew, f"{key}.max_slew", f"cannot be kept, as {unread}")
+
+    def note(self, key: str, found: Iterable[tuple[str, str]]) -> bool:
+        """Whether there is any. Only the first is kept for each key."""
+        rules = dict(reversed([(key + ending, rule) for ending, rule in found]))
+        self.mistakes += [each for each in reversed(rules.items()) if each not in self.mistakes]
+        return bool(rules)
 
     def check_settings(self) -> None:
         for name, spec in self.experiment.instruments.items():
+            for quantity in spec.quantities if spec.is_foreign else ():
+                with self.at(f"instruments.{name}.quantities.{quantity}"):
+                    self.quantity(f"{name}.{quantity}")
             for table, settings in (("setup", spec.setup), ("safe", spec.safe)):
                 for quantity, value in settings.items():
                     reference = f"{name}.{quantity}"
                     with self.at(f"instruments.{name}.{table}.{quantity}"):
-                        self.writable(reference).check(value)
                         if knob := self.knobs.get(reference):
                             raise ValueError(
                                 f"would bypass the limits of parameters.{knob}; "
                                 "use that parameter's start or safe"
                             )
+                        if value is not True or self.quantity(reference).kind != "action":
+                            self.writable(reference).check(value)
 
     def check_shot(self) -> None:
         experiment, shot = self.experiment, self.experiment.shot
@@ -178,13 +207,15 @@ class Rules:
         if reading.reduce is None:
             if reading.window:
                 raise ValueError("a window needs reduce")
-            if kind in ("trace", "text") and name == self.experiment.objective.reading:
+            if kind in ("trace", "text", "array") and name == self.experiment.objective.reading:
                 raise ValueError(f"the objective must be one number, but this is a {kind}")
-        elif kind != "trace":
+        elif kind not in ("trace", "array", "any"):
             raise ValueError(f"only a trace can be reduced, and {reading.read} is a {kind}")
         elif reading.reduce not in REDUCTIONS:
             hint = suggest(reading.reduce, REDUCTIONS)
             raise ValueError(f"cannot reduce by {reading.reduce!r}; {hint}")
+        elif kind != "trace" and (reading.window or reading.reduce == "integral"):
+            raise ValueError(f'that needs times; give {reading.read} kind = "trace" and an interval')
         elif reading.window and reading.window[0] >= reading.window[1]:
             raise ValueError(f"the window must begin before it ends, not {reading.window}")
 
@@ -216,7 +247,7 @@ class Rules:
                 ranged = spec.min is not None or spec.max is not None
                 if ranged == (spec.equals is not None) and self.intact("interlocks", name):
                     raise ValueError("give min or max, or else equals")
-                if kind == "trace" or (ranged and kind == "text"):
+                if kind in ("trace", "array") or (ranged and kind == "text"):
                     raise ValueError(f"{spec.read} is a {kind}, which has no min or max")
                 if spec.min is not None and spec.max is not None and spec.min > spec.max:
                     raise ValueError(f"min {spec.min} is above max {spec.max}")

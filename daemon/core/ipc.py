@@ -49,6 +49,8 @@ class Fire(JobMessage):
     values: Values
     despite_wait: bool = False
     """Fire though a `wait` interlock objects, to take the rig back to a good setting."""
+    log: bytes = b""
+    """The path of the run's log."""
 
 
 class Move(JobMessage):
@@ -79,6 +81,8 @@ class Identified(JobMessage):
     starts: Values
     """Where each knob with no `start` stands."""
     at_safe: list[str]
+    knob_units: dict[str, str] = {}
+    reading_units: dict[str, str] = {}
 
 
 class Measured(JobMessage):
@@ -151,9 +155,16 @@ class Reconnected(Message):
     instrument: str
 
 
+class CloseDevices(Message):
+    """The process is about to be killed. The guard answers in kind once they are closed."""
+
+    patience: float
+    """Seconds for which a call that is under way may be waited for."""
+
+
 ToApparatus = Configure | Job
-ToGuard = Heartbeat | Interrupt
-FromApparatus = Stage | ReadingsTaken | JobEnd | Heartbeat | WentSafe | Reconnected
+ToGuard = Heartbeat | Interrupt | CloseDevices
+FromApparatus = Stage | ReadingsTaken | JobEnd | Heartbeat | WentSafe | Reconnected | CloseDevices
 
 # The trainer reads the shots from the journal, and ends each round of work with `Idle`.
 

@@ -57,6 +57,12 @@ def lock_path(key: str) -> Path:
     return folder / hashlib.sha256(os.fsencode(key)).hexdigest()[:32]
 
 
+def quantity_path(address: str, quantity: str) -> Path:
+    """A file beside the locks for one quantity. Instruments behind one adapter are told apart."""
+    parts = [_identity(part) for part in re.split(" via ", address, flags=re.IGNORECASE)]
+    return lock_path(" ".join([*parts, quantity])).with_suffix(".position")
+
+
 def make_shared(folder: Path) -> None:
     with contextlib.suppress(FileExistsError):
         folder.mkdir(parents=True)

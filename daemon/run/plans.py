@@ -1,11 +1,11 @@
 """Turns the experiment file and a `start` command's choices into a new run's first records."""
 
 import secrets
-from typing import Any
 
 from shotloop.daemon.bus.messages import Extend, Plan
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.parameters import describe
+from shotloop.daemon.config.units import knob_units, reading_units, with_units
 from shotloop.daemon.core.records import Header, RunSettings, Values
 from shotloop.optimizer import check_strategy
 
@@ -31,38 +31,16 @@ def first_records(
     seeds = (plan.seed, optimizer.seed, secrets.randbelow(2**31))
     header = Header(
         name=experiment.name,
-        parameters=_with_units(experiment, parameters),
+        parameters=with_units(parameters, knob_units(experiment)),
         created=created,
         constraints=experiment.constraints,
         experiment=experiment.text,
         seed=next(seed for seed in seeds if seed is not None),
         objective=experiment.objective.model_dump(exclude_none=True),
-        reading_units=_reading_units(experiment),
+        reading_units=reading_units(experiment),
         simulation=experiment.simulation.model_dump() if experiment.simulation else None,
     )
     stop = experiment.stop.model_dump() | stop
     settings = RunSettings(strategy, options, stop, plan.bounds, plan.freeze, warm_start=logs)
     settings.narrow(space)
     return header, settings
-
-
-def _with_units(
-    experiment: Experiment, parameters: dict[str, dict[str, Any]]
-) -> dict[str, dict[str, Any]]:
-    """A knob with no units of its own has those of the quantity that it drives."""
-    return {
-        name: ({"units": experiment.quantity(keys["sets"]).units} if "sets" in keys else {}) | keys
-        for name, keys in parameters.items()
-    }
-
-
-def _reading_units(experiment: Experiment) -> dict[str, str]:
-    units = {}
-    for name, reading in experiment.shot.readings.items():
-        quantity = experiment.quantity(reading.read)
-        units[name] = (
-            f"{quantity.units} s".strip() if reading.reduce == "integral" else quantity.units
-        )
-        if quantity.kind == "trace" and not reading.reduce:
-            units |= {f"{name}.start": "s", f"{name}.interval": "s"}
-    return units

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from shotloop.daemon.config.parameters import space_from
+from shotloop.daemon.config.units import with_units
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import EndCause, PauseCause, ShotStatus, Source
 from shotloop.daemon.core.ipc import Failure
@@ -124,7 +125,12 @@ class ShotDriver:
                 return False
             remembered |= {k: v for k, v in starts.items() if k in self.experiment.safe_values}
             run.outbox.save_persistent = True
-        header = replace(state.header, parameters=parameters, instruments=found.identities)
+        header = replace(
+            state.header,
+            parameters=with_units(parameters, found.knob_units),
+            reading_units=state.header.reading_units | found.reading_units,
+            instruments=found.identities,
+        )
         if header != state.header:
             run.record(header)
         self._accepts_others, self._setbacks = False, 0

@@ -1,0 +1,267 @@
+"""An instrument that is a Python object: any class with `open` and `close`."""
+
+import contextlib
+import logging
+import re
+import traceback
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from shotloop.drivers.call_thread import CallThread
+from shotloop.drivers.errors import DriverError, InstrumentError, Overload, Stuck, WrongInstrument
+from shotloop.drivers.members import Member, members_of
+from shotloop.drivers.quantity import Kind, suggest
+from shotloop.drivers.signals import Trace
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class DeviceOptions:
+    """What the experiment file says of a device."""
+
+    address: str = ""
+    arguments: Mapping[str, Any] = field(default_factory=dict)  # for its constructor
+    timeout: float | None = None
+    model: str = ""
+    details: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by quantity
+    settings: Mapping[str, Kind] = field(default_factory=dict)  # the kinds that it is sent
+    readings: Collection[str] = ()
+    # For those that speak VISA.
+    backend: str = "@py"
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    identifies: bool = True
+    has_error_queue: bool = True
+
+
+class Device:
+    """Calls the object from one thread and within a deadline, and turns its errors into faults.
+
+    It stays open through a fault, unless the same call fails twice running.
+    """
+
+    def __init__(
+        self, name: str, cls: type, options: DeviceOptions, thread: CallThread | None = None
+    ) -> None:
+        self.name, self.cls, self.options = name, cls, options
+        self.address = options.address or cls.__name__
+        self.identity = ""
+        self.quantities: dict[str, Member] = {}
+        self.thread = thread or CallThread(name)
+        self.object: Any = None
+        self._connected = self._identified = False
+        self._failing: set[str] = set()
+
+    @property
+    def is_open(self) -> bool:
+        return self._connected and self._identified
+
+    @property
+    def call_timeout(self) -> float:
+        return self.options.timeout or 8.0
+
+    def open(self) -> str:
+        """One that is healthy is only asked for its identity again."""
+        return self._call("opening", self._open, 4 + 4 * (self.options.timeout or 2))
+
+    def hang_up(self) -> None:
+        self._identified = False
+
+    def close(self) -> None:
+        """Never raises. If the device's thread is stuck, another has to do it."""
+        with contextlib.suppress(Stuck):
+            return self.thread.call(self._close, "closing", max(self.call_timeout, 8.0))
+        self.close_at_once()
+
+    def close_at_once(self) -> None:
+        """From a new thread, since a call that is under way cannot be waited for."""
+        with contextlib.suppress(Stuck):
+            (thread := CallThread(self.name)).call(self._close, "closing", self.call_timeout)
+        thread.end()
+
+    def get(self, quantity: str) -> Any:
+        row = self._row(quantity)
+        read = row.set if row.kind == "action" else row.get
+        if not callable(read):
+            raise ValueError(f"{self.name}.{quantity} cannot be read")
+        return self._use(f"reading {quantity}", lambda: self._as_read(quantity, row, read()))
+
+    def check(self, quantity: str, value: Any) -> Any:
+        row = self._row(quantity)
+        try:
+            return row.check(value)
+        except ValueError as error:
+            raise ValueError(f"{self.name} ({self.address}), setting {quantity}: {error}") from None
+
+    def set(self, quantity: str, value: Any) -> None:
+        value, write = self.check(quantity, value), self._row(quantity).set
+        assert callable(write)
+        self._use(f"setting {quantity}", lambda: self.confirmed(lambda: write(value)))
+
+    def do(self, action: str, *arguments: Any, **keywords: Any) -> Any:
+        """Call a method, and return what it does."""
+        row = self._row(action)
+        if row.kind != "action" and action not in self.options.readings:
+            raise ValueError(f"{self.name}.{action} is not an action")
+        method = row.set if row.kind == "action" else row.get
+        assert callable(method)
+        return self._use(
+            f"doing {action}", lambda: self.confirmed(lambda: method(*arguments, **keywords))
+        )
+
+    def arm(self, quantities: Collection[str]) -> None:
+        """Nothing: a method that arms it is named among the shot's triggers."""
+
+    def synchronise(self) -> None:
+        """Nothing: a call cannot return another's result."""
+
+    def resolution(self, quantity: str) -> float:
+        return 0.0
+
+    def agrees(self, quantity: str, wanted: Any, read_back: Any) -> bool:
+        return self._row(quantity).agrees(wanted, read_back)
+
+    # What a bridge to another package changes. These run on the device's thread.
+
+    def connect(self) -> None:
+        if self.object is None:
+            address = {"address": self.options.address} if self.options.address else {}
+            self.object = self.cls(**address, **self.options.arguments)
+        self.object.open()
+
+    def disconnect(self) -> None:
+        self.object.close()
+
+    def identify(self) -> str:
+        identity = getattr(self.object, "identity", self.cls.__name__)
+        return str(identity() if callable(identity) else identity)
+
+    def discover(self) -> dict[str, Member]:
+        return members_of(self.object)
+
+    def confirmed(self, send: Callable[[], T]) -> T:
+        """Send something, and raise if the device objects to it."""
+        return send()
+
+    def must_reopen(self, error: BaseException, *, again: bool) -> bool:
+        """A ValueError is taken for a refusal by a device that is well."""
+        return again and not isinstance(error, ValueError | Overload)
+
+    def _open(self) -> str:
+        if self._failing:
+            self._close()
+        if self._connected:
+            try:
+                self.identity = self.identify()
+            except Exception:
+                self._close()
+        try:
+            if not self._connected:
+                self.connect()
+                self._connected = True
+                self.identity = self.identify()
+                self.quantities = completed(self.discover(), self.options)
+            if not re.search(self.options.model, self.identity, re.IGNORECASE):
+                raise WrongInstrument(
+                    f"it calls itself {self.identity[:100]!r}, but the model should be "
+                    f"{self.options.model}"
+                )
+        except BaseException:
+            self._close()
+            raise
+        self._identified = True
+        return self.identity
+
+    def _close(self) -> None:
+        was_connected, self._connected, self._identified = self._connected, False, False
+        self._failing.clear()
+        try:
+            if was_connected:
+                self.disconnect()
+        except BaseException as error:
+            logger.warning("%s (%s), closing: %s", self.name, self.address, _described(error))
+
+    def _use(self, what: str, work: Callable[[], T]) -> T:
+        def attempt() -> T:
+            if not self._connected:
+                raise InstrumentError("it is closed")
+            try:
+                result = work()
+            except BaseException as error:
+                if self.must_reopen(error, again=what in self._failing):
+                    self._close()
+                elif self.must_reopen(error, again=True):
+                    self._failing.add(what)
+                raise
+            self._failing.discard(what)
+            return result
+
+        return self._call(what, attempt, self.call_timeout)
+
+    def _call(self, what: str, work: Callable[[], T], seconds: float) -> T:
+        who = f"{self.name} ({self.address})"
+
+        def translated() -> T:
+            try:
+                return work()
+            except DriverError as error:
+                error.args = (f"{who}, {what}: {error}",)
+                raise
+            except BaseException as error:
+                raise InstrumentError(f"{who}, {what}: {_described(error)}") from error
+
+        return self.thread.call(translated, f"{who}, {what},", seconds)
+
+    def _as_read(self, quantity: str, row: Member, value: Any) -> Any:
+        if quantity in self.options.settings and row.kind in ("number", "integer"):
+            if not isinstance(value, Real) or not np.isfinite(float(value)):
+                raise ValueError(
+                    f"it gave {value!r:.60}, which is not a finite number; if it cannot be read "
+                    f"back, say so with quantities.{quantity}.readable = false"
+                )
+            return int(value) if row.kind == "integer" and value == int(value) else float(value)
+        if row.kind == "trace" and not isinstance(value, Trace):
+            return Trace(np.array(value, dtype=float), interval=row.interval)
+        if isinstance(value, np.generic):
+            return value.item()
+        # A camera may fill the same buffer again before the reading has been stored.
+        return value.copy() if isinstance(value, np.ndarray) else value
+
+    def _row(self, quantity: str) -> Member:
+        if quantity not in self.quantities:
+            hint = suggest(quantity, self.quantities)
+            raise ValueError(f"{self.name} has no quantity {quantity!r}{hint}")
+        return self.quantities[quantity]
+
+
+def completed(found: Mapping[str, Member], options: DeviceOptions) -> dict[str, Member]:
+    """The table, with what the file states of it and what its use of a quantity implies."""
+    table = dict(found)
+    for name, row in found.items():
+        if row.kind == "action" and name in options.readings:
+            row = Member("any", get=row.set)
+        if row.kind in ("any", "array") and row.writable and name in options.settings:
+            row = replace(row, kind=options.settings[name], choices=None)
+        details = dict(options.details.get(name, {}))
+        if not details.pop("readable", True):
+            details["get"] = None
+        try:
+            table[name] = replace(row, **details)
+        except ValueError as error:
+            raise InstrumentError(f"quantities.{name}: {error}") from None
+    return table
+
+
+def _described(error: BaseException) -> str:
+    """The exception, and the first line of the device's own code that it passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if Path(frame.filename).parent != Path(__file__).parent]
+    where = f" ({Path(theirs[0].filename).name}, line {theirs[0].lineno})" if theirs else ""
+    return f"{type(error).__name__}: {str(error)[:1000]}{where}"
