@@ -1,8 +1,9 @@
 """An instrument that is a Python object: any class with `open` and `close`."""
 
-import contextlib
 import logging
+import math
 import re
+import time
 import traceback
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -67,24 +68,29 @@ class Device:
     def call_timeout(self) -> float:
         return self.options.timeout or 8.0
 
+    @property
+    def opening_timeout(self) -> float:
+        return 4 + 4 * (self.options.timeout or 2)
+
     def open(self) -> str:
         """One that is healthy is only asked for its identity again."""
-        return self._call("opening", self._open, 4 + 4 * (self.options.timeout or 2))
+        return self._call("opening", self._open, self.opening_timeout)
 
     def hang_up(self) -> None:
         self._identified = False
 
-    def close(self) -> None:
-        """Never raises. If the device's thread is stuck, another has to do it."""
-        with contextlib.suppress(Stuck):
-            return self.thread.call(self._close, "closing", max(self.call_timeout, 8.0))
-        self.close_at_once()
-
-    def close_at_once(self) -> None:
-        """From a new thread, since a call that is under way cannot be waited for."""
-        with contextlib.suppress(Stuck):
-            (thread := CallThread(self.name)).call(self._close, "closing", self.call_timeout)
-        thread.end()
+    def close(self, patience: float = math.inf) -> None:
+        """Never raises. A new thread takes over if a call outlasts its deadline or `patience`."""
+        deadline = time.monotonic() + patience
+        while self.thread.is_busy:
+            if self.thread.is_stuck or time.monotonic() > deadline:
+                self.thread.end()
+                self.thread = CallThread(self.name)
+            time.sleep(0.005)
+        try:
+            self.thread.call(self._close, f"{self.name}, closing,", self.opening_timeout)
+        except Stuck as error:
+            logger.warning("%s", error)
 
     def get(self, quantity: str) -> Any:
         row = self._row(quantity)
@@ -105,7 +111,7 @@ class Device:
         assert callable(write)
         self._use(f"setting {quantity}", lambda: self.confirmed(lambda: write(value)))
 
-    def do(self, action: str, *arguments: Any, **keywords: Any) -> Any:
+    def do(self, action: str, /, *arguments: Any, **keywords: Any) -> Any:
         """Call a method, and return what it does."""
         row = self._row(action)
         if row.kind != "action" and action not in self.options.readings:
@@ -226,7 +232,8 @@ class Device:
                     f"it gave {value!r:.60}, which is not a finite number; if it cannot be read "
                     f"back, say so with quantities.{quantity}.readable = false"
                 )
-            return int(value) if row.kind == "integer" and value == int(value) else float(value)
+            number = float(value)
+            return round(number) if row.kind == "integer" and number.is_integer() else number
         if row.kind == "trace" and not isinstance(value, Trace):
             return Trace(np.array(value, dtype=float), interval=row.interval)
         if isinstance(value, np.generic):

@@ -107,7 +107,9 @@ def device_class(cls: type) -> type[Device]:
             found: type[Device] = pkgutil.resolve_name(f"shotloop.drivers.{bridge}")
             return found
     if missing := [verb for verb in ("open", "close") if not callable(getattr(cls, verb, None))]:
-        raise ValueError(f"the class {cls.__name__} needs a method {' and a method '.join(missing)}")
+        raise ValueError(
+            f"the class {cls.__name__} needs a method {' and a method '.join(missing)}"
+        )
     return Device
 
 

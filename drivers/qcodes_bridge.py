@@ -26,7 +26,7 @@ class QcodesDevice(Bridge):
     def connect(self) -> None:
         options = self.options
         keywords: dict[str, Any] = {"address": options.address} if options.address else {}
-        if not issubclass(self.cls, VisaInstrument):
+        if VisaInstrument not in self.cls.__mro__:
             self.object = self.cls(self._own_name, **(keywords | dict(options.arguments)))
             return
         from shotloop.drivers.transport import visa_attributes

@@ -9,6 +9,7 @@ from pathlib import Path
 from shotloop.daemon.apparatus.guard import Guard, tell_of_death
 from shotloop.daemon.apparatus.hardware_record import HardwareRecord
 from shotloop.daemon.apparatus.job_context import JobContext
+from shotloop.daemon.apparatus.loading import preload
 from shotloop.daemon.apparatus.safe_state import make_safe_unaided
 from shotloop.daemon.apparatus.worker import Apparatus
 from shotloop.daemon.config.load import parse_experiment
@@ -26,7 +27,10 @@ def main() -> None:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         if guard and guard.in_charge:
-            guard.outlive_daemon()
+            try:
+                guard.outlive_daemon()
+            finally:
+                guard.instruments.close_for_good()
         elif record.energised:
             _stand_in(record)
 
@@ -38,6 +42,8 @@ def main() -> None:
     if experiment.instruments:
         # Loaded now, so that a spare process can make things safe the moment it is needed.
         import shotloop.drivers.transport  # noqa: F401
+
+        preload(experiment)
     context = JobContext(link, experiment)
     apparatus = Apparatus(experiment, context, record)
     guard = apparatus.guard

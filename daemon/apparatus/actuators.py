@@ -3,13 +3,16 @@
 import math
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from shotloop.daemon.apparatus.backlash import Backlash
 from shotloop.daemon.apparatus.faults import InstrumentFault, JobError
 from shotloop.daemon.apparatus.instruments import InstrumentSet
 from shotloop.daemon.config.instruments import split_reference
+from shotloop.daemon.config.knob_rules import as_sent
 from shotloop.daemon.config.parameters import ParameterSpec
 from shotloop.daemon.core.ipc import Failure
 from shotloop.daemon.core.records import Values
@@ -29,12 +32,17 @@ Wait = Callable[[float], None]
 
 
 class Actuators:
-    """The parameters that drive an instrument."""
+    """The knobs' outputs, by their names in `Experiment.outputs` and in the knobs' own units."""
 
     def __init__(self, instruments: InstrumentSet) -> None:
         self.instruments, self.experiment = instruments, instruments.experiment
-        self.specs = {name: spec for name, spec in self.experiment.parameters.items() if spec.sets}
-        self.references = {name: str(spec.sets) for name, spec in self.specs.items()}
+        self.outputs, self.backlash = self.experiment.outputs, Backlash(self.experiment)
+        self.specs = {k: self.experiment.parameters[out.knob] for k, out in self.outputs.items()}
+        self.references = {name: output.reference for name, output in self.outputs.items()}
+        self.read_back: dict[str, Any] = {}
+        """The latest read-backs by instrument.quantity, in the quantities' units."""
+        self.may_jump = True
+        """A slew-limited knob that is nobody knows where may be sent to its safe value at once."""
         self.found: Values = {}
         """Each knob's latest read-back."""
         self.coarse: dict[str, float] = {}
@@ -48,13 +56,39 @@ class Actuators:
     def readable(self, name: str) -> bool:
         return self.instruments.can_read_back(self.references[name])
 
+    def outputs_of(self, knob: str) -> list[str]:
+        return list(self.experiment.by_output({knob: None}))
+
     def read(self, name: str) -> Any:
-        self.found[name] = present = self.instruments.get(self.references[name])
+        reference = self.references[name]
+        self.read_back[reference] = raw = self.instruments.get(reference)
+        self.found[name] = present = self.outputs[name].to_knob(raw)
         return present
+
+    def recall(self, name: str, target: Any) -> float | None:
+        """Where an output that cannot be read back was left. Raises if a slew limit needs that."""
+        spec, output, sent = self.specs[name], self.outputs[name], self._sent.get(name)
+        span = self.instruments.positions.get(output.reference) if spec.kind == "number" else None
+        if span and sent is not None and span == (self._as_sent(name, sent),) * 2:
+            return float(sent)
+        if span:
+            # If a ramp's last step may not have arrived, a step from its far end suits both ends.
+            ends = sorted(map(output.to_knob, span), key=lambda end: abs(end - (target or 0)))
+            longest = max(spec.max_step or 0, (spec.max_slew or 0) * 10 * RAMP_TICK)
+            if abs(ends[1] - ends[0]) <= 1.01 * longest + output.span(ends[0], self._count(name)):
+                return float(ends[1])
+        if spec.max_slew and not (self.may_jump and target is not None and target == spec.safe):
+            raise InstrumentFault(
+                output.instrument,
+                f"{output.knob} cannot be ramped, as {output.reference} cannot be read back and "
+                f"nothing says where it was left; look, and say so with: "
+                f"shotloop check FILE --offline --at {output.knob}=VALUE",
+            )
+        return None
 
     def is_at(self, name: str, wanted: Any, present: Any) -> bool:
         if (tolerance := self._tolerance(name, wanted)) is None:
-            return self.instruments.agrees(self.references[name], wanted, present)
+            return self._agrees(name, wanted, present)
         return bool(abs(present - wanted) <= tolerance)
 
     def is_within_bounds(self, name: str, present: Any) -> bool:
@@ -73,7 +107,7 @@ class Actuators:
         assert isinstance(spec.min, float) and isinstance(spec.max, float)
         if not spec.min <= present <= spec.max:
             bound = spec.min if present < spec.min else spec.max
-            near = self.instruments.agrees(self.references[name], bound, present)
+            near = self._agrees(name, bound, present)
             return bound if near or self.is_at(name, bound, present) else float(present)
         if step := spec.step or spec.integer:
             steps = min(round((present - spec.min) / step), (spec.max - spec.min) // step)
@@ -84,6 +118,7 @@ class Actuators:
         """Take these knobs as they are next found, whoever put them there."""
         for name in names:
             self._expected.pop(name, None)
+            self.backlash.taken_up.discard(name)
 
     def verify(self) -> None:
         """Raise JobError if somebody else has moved a knob."""
@@ -97,6 +132,21 @@ class Actuators:
         is told to `insist`, it stops at a knob that somebody else has moved.
         """
         targets = {name: value for name, value in values.items() if name in self.specs}
+        origins = {}
+        for name, target in targets.items():
+            if self.backlash.applies(name, target, insist):
+                if insist:
+                    self.forget([name])
+                if self.readable(name):
+                    self._look(name)
+                origins[name] = self._origin(name, target)
+        with self.backlash.approaching(origins, targets) as turns:
+            self._go(targets | turns, wait, insist)
+            if turns:
+                wait(0 if all(map(self.readable, turns)) else self.experiment.shot.settle)
+                self._go({name: targets[name] for name in turns}, wait, insist)
+
+    def _go(self, targets: Values, wait: Wait, insist: bool) -> None:
         ramps = {}
         for name in targets:
             ramped = _is_ramped(self.specs[name])
@@ -104,7 +154,7 @@ class Actuators:
                 self.forget([name])
             if self.readable(name) and (ramped or not insist):
                 self._look(name)
-            if ramped and (origin := self._origin(name)) is not None:
+            if ramped and (origin := self._origin(name, targets[name])) is not None:
                 ramps[name] = origin
         for name, target in targets.items():
             if name not in ramps:
@@ -129,13 +179,13 @@ class Actuators:
                 return
         raise self._disturbed(name, sent, present)
 
-    def _origin(self, name: str) -> float | None:
+    def _origin(self, name: str, target: Any) -> float | None:
         """Where a ramp starts: what was sent if the knob is there, as a read-back is rounded."""
         sent = self._sent.get(name)
-        if not self.readable(name) or (
-            sent is not None and self.is_at(name, sent, self.found[name])
-        ):
-            return sent
+        if not self.readable(name):
+            return self.recall(name, target)
+        if sent is not None and self.is_at(name, sent, self.found[name]):
+            return float(sent)
         return float(self.found[name])
 
     def _ramp(self, origins: dict[str, float], targets: Values, wait: Wait, insist: bool) -> None:
@@ -161,11 +211,14 @@ class Actuators:
             return target
         quantity = self.experiment.quantity(self.references[name])
         travelled = (1 - left) * (target - origin)
-        value = origin + (travelled if quantity.kind == "number" else math.trunc(travelled))
+        output = self.outputs[name]
+        is_smooth = quantity.kind == "number" or output.spec.converts
+        value = origin + (travelled if is_smooth else math.trunc(travelled))
         # An instrument found just outside its driver's range must still be able to come back.
         low = -math.inf if quantity.min is None else quantity.min
         high = math.inf if quantity.max is None else quantity.max
-        return min(max(value, low), high)
+        raw = output.to_quantity(value)
+        return value if low <= raw <= high else float(output.to_knob(min(max(raw, low), high)))
 
     def _write(self, name: str, value: Any, insist: bool) -> None:
         if not insist:
@@ -175,9 +228,20 @@ class Actuators:
             self._expected[name] = (self._expected[name][0], value)
         if overruled := self.experiment.overruled_by(self.references[name]):
             self.forget(knob for knob, to in self.references.items() if to in overruled)
-        if isinstance(value, list):
+        if isinstance(value := self._as_sent(name, value), list):
             value = Curve(np.array(self.specs[name].knot_times), np.array(value))
         self.instruments.set(self.references[name], value)
+
+    def _as_sent(self, name: str, value: Any) -> Any:
+        return as_sent(self.outputs[name], self.experiment.quantity(self.references[name]), value)
+
+    def _agrees(self, name: str, wanted: Any, present: Any) -> bool:
+        both = self._as_sent(name, wanted), self._as_sent(name, present)
+        return self.instruments.agrees(self.references[name], *both)
+
+    def _count(self, name: str) -> float:
+        """The step of a quantity that takes whole numbers."""
+        return float(self.experiment.quantity(self.references[name]).kind == "integer")
 
     def _await(self, name: str, target: Any, wait: Wait) -> None:
         """Wait for as long as the knob keeps coming nearer."""
@@ -207,14 +271,15 @@ class Actuators:
         raise InstrumentFault(
             self._instrument(name),
             f"{reference} was set to {self._show(name, target)} but stays at "
-            f"{self._show(name, present)}; narrow the bounds of {name} if it cannot go there, "
-            "state a `tolerance` if it rounds, or raise the instrument's `timeout` if it is slow",
+            f"{self._show(name, present)}; narrow the bounds of {self.outputs[name].knob} if "
+            "it cannot go there, state a `tolerance` if it rounds, or raise the instrument's "
+            "`timeout` if it is slow",
         )
 
     def _disturbed(self, name: str, wanted: Any, present: Any) -> JobError:
         beyond = "" if self.is_within_bounds(name, present) else ", which is beyond its bounds"
         message = (
-            f"somebody else moved {name}: {self.references[name]} was at "
+            f"somebody else moved {self.outputs[name].knob}: {self.references[name]} was at "
             f"{self._show(name, wanted)} and reads {self._show(name, present)}{beyond}"
         )
         return JobError(Failure.DISTURBED, message)
@@ -232,11 +297,12 @@ class Actuators:
             return None
         scale = self._scale(name, wanted)
         usual = max(FINEST_TOLERANCE * scale, 1e-3 * min(abs(wanted), scale))
+        span = partial(self.outputs[name].span, wanted)
         if quantity.tolerance is not None:
-            usual = max(quantity.tolerance, 1e-12 * abs(wanted))
+            usual = max(span(quantity.tolerance), 1e-12 * abs(wanted))
         if self._is_strict(name):
             return usual
-        rounding = min(self.instruments.resolution(reference), COARSEST_ROUNDING * scale)
+        rounding = min(span(self.instruments.resolution(reference)), COARSEST_ROUNDING * scale)
         return float(max(usual, rounding, self.coarse.get(name, 0)))
 
     def _grid_allowance(self, name: str, wanted: Any) -> float:
@@ -262,6 +328,7 @@ class Actuators:
         return split_reference(self.references[name])[0]
 
     def _show(self, name: str, value: Any) -> str:
+        value = self._as_sent(name, value)
         shown = f"{value:.9g}" if isinstance(value, float) else value
         return f"{shown} {self.experiment.quantity(self.references[name]).units}".rstrip()
 

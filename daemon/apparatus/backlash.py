@@ -1,7 +1,9 @@
 """Plans the detour by which a knob with backlash arrives from its one direction."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core.records import Values
@@ -10,26 +12,35 @@ _HALVINGS = 8
 
 
 class Backlash:
-    """Knows which outputs have had their slack taken up. Names are those of `Experiment.outputs`."""
+    """Knows which of `Experiment.outputs` have had their slack taken up."""
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
         self.taken_up: set[str] = set()
         self._setting: Values = {}
 
-    def detour(self, origins: Mapping[str, float | None], targets: Values) -> Values:
-        """Where those of `origins` must go first that cannot go straight to their targets."""
-        outputs = self._experiment.outputs
-        self._setting |= {outputs[name].knob: value for name, value in targets.items()}
-        knobs = {
-            outputs[name].knob
-            for name, origin in origins.items()
-            if not self.arrives_well(name, origin, targets[name])
-        }
-        turns = self._turning_points(knobs) if knobs else {}
-        return {name: turns[outputs[name].knob] for name in origins if outputs[name].knob in turns}
+    def applies(self, name: str, target: Any, insist: bool) -> bool:
+        """The way to the safe value is always the straight one."""
+        spec = self._experiment.parameters[self._experiment.outputs[name].knob]
+        if not spec.approach or (insist and target == spec.safe):
+            return False
+        return bool(spec.min <= target <= spec.max)
 
-    def arrives_well(self, name: str, origin: float | None, target: float) -> bool:
+    @contextmanager
+    def approaching(self, origins: Mapping[str, float | None], targets: Values) -> Iterator[Values]:
+        """Gives where those of `origins` must go first that cannot go straight to their targets."""
+        knob = {name: self._experiment.outputs[name].knob for name in targets}
+        self._setting |= {knob[name]: value for name, value in targets.items()}
+        knobs = {knob[k] for k in origins if not self._arrives_well(k, origins[k], targets[k])}
+        points = self._turning_points(knobs) if knobs else {}
+        turns = {name: points[knob[name]] for name in origins if knob[name] in points}
+        self.taken_up -= turns.keys()
+        well = {k for k in origins if self._arrives_well(k, turns.get(k, origins[k]), targets[k])}
+        self.taken_up -= targets.keys()
+        yield turns
+        self.taken_up |= well
+
+    def _arrives_well(self, name: str, origin: float | None, target: float) -> bool:
         """Whether a straight move ends with the slack on the right side."""
         if origin is None:
             return False

@@ -29,12 +29,12 @@ class BringUp:
         """`energise` is called before anything is switched on or moved."""
         self.actuators, self.instruments = actuators, actuators.instruments
         self.experiment, self._energise = self.instruments.experiment, energise
-        self._in_force: dict[str, Settings] = {name: {} for name in self.instruments.drivers}
+        self._in_force: dict[str, Settings] = {name: {} for name in self.experiment.instruments}
 
     @property
     def due(self) -> list[str]:
         """The instruments that have connected or been made safe since they were set up."""
-        return [name for name in self.instruments.drivers if not self.instruments.is_ready(name)]
+        return [k for k in self.experiment.instruments if not self.instruments.is_ready(k)]
 
     def prepare(self, values: Values, wait: Wait) -> None:
         """Set up what is due. A knob that is out of bounds and has no safe value takes `values`."""
@@ -51,7 +51,7 @@ class BringUp:
         check_interlocks(instruments, experiment.halting_interlocks)
         first: Values = {}
         for name in due:
-            first |= self._first_moves(name, values)
+            first |= self._first_moves(name, experiment.by_output(values))
             wait(0)
         self._energise()
         self.actuators.move(first, wait, insist=True)
@@ -103,7 +103,7 @@ class BringUp:
         switches_on = any(may_switch_on(self.experiment, key) for key in {*lost, *unknown})
 
         def must_move(knob: str) -> bool:
-            if switches_on and knob in self.experiment.safe_values:
+            if switches_on and actuators.specs[knob].safe is not None:
                 return True
             if not actuators.readable(knob):
                 return switches_on

@@ -62,6 +62,7 @@ class Guard:
             if not self.in_charge:
                 self.in_charge = True
                 self.energised = self._watching = self.record.energised
+                self.actuators.may_jump = self.energised
 
     def energise(self) -> None:
         """Call before anything is switched on or moved."""
@@ -120,6 +121,8 @@ class Guard:
             silence = 0.0 if message else silence + TICK
             if isinstance(message, ipc.Interrupt):
                 self.context.interrupt(message.job)
+            elif isinstance(message, ipc.CloseDevices):
+                SafetyThread(self._close_devices, message).start()
             elif message:
                 self.take_charge()
                 link.send(message)
@@ -131,6 +134,14 @@ class Guard:
                     self.go_safe(Failure.HALT, f"the interlocks on {instrument} cannot be read")
             while not self._outbox.empty():
                 link.send(self._outbox.get())
+
+    def _close_devices(self, request: ipc.CloseDevices) -> None:
+        # An interlock on a closed device cannot be read, which must not pass for a trip.
+        self._watching = False
+        try:
+            self.instruments.close_for_good(request.patience)
+        finally:
+            self._outbox.put(request)
 
     def _watch(self, instrument: str, names: list[str]) -> None:
         while True:

@@ -3,13 +3,19 @@
 import math
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from numbers import Real
 from typing import Any, TypeVar
 
 from shotloop.daemon.apparatus.faults import InstrumentFault, Interrupted, JobError
+from shotloop.daemon.apparatus.loading import load_instrument
+from shotloop.daemon.apparatus.positions import Positions
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import ReadingSpec, split_reference
 from shotloop.daemon.core.ipc import Failure
-from shotloop.drivers import Driver, DriverError, Overload
+from shotloop.daemon.objective.user_functions import describe
+from shotloop.drivers import Driver, DriverError, Instrument, Overload, Trace
+from shotloop.drivers.device import Device
 
 T = TypeVar("T")
 
@@ -26,10 +32,13 @@ class InstrumentSet:
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
-        self.drivers = {
-            name: spec.build(name, experiment.drivers[name])
+        self.drivers: dict[str, Instrument] = {
+            name: spec.build(name, spec.driver_class())
             for name, spec in experiment.instruments.items()
+            if not spec.is_foreign
         }
+        """A foreign one is loaded at its first use, so a spare process runs none of its code."""
+        self.positions = Positions(experiment)
         self.identities: dict[str, str] = {}
         """What each must answer as. One that is missing is learned at its next connection."""
         self.set_up: set[str] = set()
@@ -40,24 +49,48 @@ class InstrumentSet:
         """The guard is making things safe, so no other thread may send anything."""
         self.on_reconnect: Callable[[str], None] = lambda _: None
         self._seen: set[str] = set()
-        self._locks = {name: (threading.Lock(), threading.Lock()) for name in self.drivers}
+        self._locks = {k: (threading.Lock(), threading.Lock()) for k in experiment.instruments}
+        self._is_ending = False
 
-    def call(self, name: str, work: Callable[[Driver], T]) -> T:
+    def call(self, name: str, work: Callable[[Instrument], T]) -> T:
         """Use an instrument's driver, with any fault put down to that instrument."""
         # Python's locks are not fair, so other threads queue at a turnstile that safety ones hold.
         turnstile, lock = self._locks[name]
         try:
             if isinstance(threading.current_thread(), SafetyThread):
                 with turnstile, lock:
-                    return work(self.drivers[name])
+                    return work(self._loaded(name))
             with turnstile:
                 pass
             with lock:
                 if self.locked_out:
                     raise Interrupted
-                return work(self.drivers[name])
+                return work(self._loaded(name))
         except DriverError as error:
             raise InstrumentFault(name, str(error)) from error
+        except (JobError, ValueError, MemoryError):
+            raise
+        except (Exception, SystemExit) as error:
+            raise InstrumentFault(name, f"the driver of {name} raised {describe(error)}") from error
+
+    def _loaded(self, name: str) -> Instrument:
+        if self._is_ending and self.experiment.instruments[name].is_foreign:
+            raise InstrumentFault(name, f"{name} has been closed, as this process is ending")
+        if name not in self.drivers:
+            driver = self.drivers[name] = load_instrument(self.experiment, name)
+            if isinstance(driver, Driver):
+                self.experiment.tables[name] = driver.quantities
+        return self.drivers[name]
+
+    def load(self, name: str) -> None:
+        """Run its driver's file, and open nothing."""
+        self.call(name, lambda _: None)
+
+    @property
+    def is_stuck(self) -> bool:
+        """A device's call is overdue, which only a new process is sure to mend."""
+        drivers = list(self.drivers.values())
+        return any(isinstance(each, Device) and each.thread.is_stuck for each in drivers)
 
     def is_ready(self, name: str) -> bool:
         return name in self.set_up and self.drivers[name].is_open
@@ -66,12 +99,13 @@ class InstrumentSet:
         """Connect if need be, and check that it is the same instrument. This moves nothing."""
         self.call(name, self._open)
 
-    def _open(self, driver: Driver) -> None:
+    def _open(self, driver: Instrument) -> None:
         if driver.is_open:
             return
         name = driver.name
         self.set_up.discard(name)
         identity = driver.open()
+        self.experiment.tables[name] = driver.quantities
         if (known := self.identities.setdefault(name, identity)) != identity:
             driver.close()
             message = f"{name} ({driver.address}) was {known!r}, and now answers as {identity!r}"
@@ -83,7 +117,7 @@ class InstrumentSet:
     def for_each(self, work: Callable[[str], object], names: Iterable[str] | None = None) -> None:
         """Try every instrument, so that all the dead ones are named at once."""
         faults = []
-        for name in self.drivers if names is None else names:
+        for name in self.experiment.instruments if names is None else names:
             try:
                 work(name)
             except InstrumentFault as fault:
@@ -95,11 +129,23 @@ class InstrumentSet:
         """Hang up, so that every instrument is identified and set up again."""
         self.identities = identities
         self._seen.clear()
-        self.for_each(lambda name: self.call(name, lambda driver: driver.close()))
+        self.for_each(lambda name: self.call(name, lambda driver: driver.hang_up()))
+
+    def forget_unopened(self) -> None:
+        """A device that has never opened is loaded again, as its file may have been mended."""
+        for name, driver in list(self.drivers.items()):
+            if isinstance(driver, Device) and not (driver.quantities or driver.thread.is_busy):
+                del self.drivers[name]
+                driver.thread.end()
 
     def close(self) -> None:
-        for driver in self.drivers.values():
-            driver.close()
+        _close_together(list(self.drivers.values()), math.inf)
+
+    def close_for_good(self, patience: float = math.inf) -> None:
+        """The foreign drivers. A call that is under way is given `patience` seconds to end."""
+        self._is_ending = self.locked_out = True
+        specs, drivers = self.experiment.instruments, list(self.drivers.values())
+        _close_together([each for each in drivers if specs[each.name].is_foreign], patience)
 
     def get(self, reference: str) -> Any:
         name, quantity = split_reference(reference)
@@ -107,11 +153,22 @@ class InstrumentSet:
 
     def set(self, reference: str, value: Any) -> None:
         name, quantity = split_reference(reference)
-        self.call(name, lambda driver: driver.set(quantity, value))
 
-    def do(self, reference: str) -> None:
+        def send(driver: Instrument) -> None:
+            row = driver.quantities.get(quantity)
+            if row and row.kind == "action" and value is True:
+                driver.do(quantity)
+                return
+            is_blind = row and not row.readable and isinstance(driver.check(quantity, value), Real)
+            with self.positions.sending(reference, value) if is_blind else nullcontext():
+                driver.set(quantity, value)
+
+        self.call(name, send)
+
+    def do(self, reference: str, /, *arguments: Any, **keywords: Any) -> Any:
+        """Only a Python device's methods take arguments, and return something."""
         name, action = split_reference(reference)
-        self.call(name, lambda driver: driver.do(action))
+        return self.call(name, lambda driver: driver.do(action, *arguments, **keywords))
 
     def arm(self, name: str, quantities: list[str]) -> None:
         if any(self.drivers[name].quantities[quantity].armed for quantity in quantities):
@@ -147,7 +204,7 @@ class InstrumentSet:
                 overloads.append(fault)
                 readings[name] = math.nan
                 continue
-            if self.experiment.quantity(reading.read).kind == "trace":
+            if self.experiment.quantity(reading.read).kind in ("trace", "array", "any"):
                 fetched[reading.read] = value
             readings |= _reduced(name, reading, value)
         return overloads
@@ -158,8 +215,22 @@ class InstrumentSet:
             self.call(name, lambda driver: driver.synchronise())
 
 
+def _close_together(drivers: list[Instrument], patience: float) -> None:
+    """A device that is slow to close delays no other."""
+    threads = [SafetyThread(each.close, patience) for each in drivers if isinstance(each, Device)]
+    for thread in threads:
+        thread.start()
+    for driver in drivers:
+        if not isinstance(driver, Device):
+            driver.close()
+    for thread in threads:
+        thread.join()
+
+
 def _reduced(name: str, reading: ReadingSpec, value: Any) -> dict[str, Any]:
     if reading.reduce is None:
         return {name: value}
+    if not isinstance(value, Trace):
+        return {name: Trace(value).reduce(reading.reduce)}
     window = (reading.window[0], reading.window[1]) if reading.window else None
     return {name: value.reduce(reading.reduce, window), f"{name}.clipped": value.clipped}

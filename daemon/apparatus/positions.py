@@ -1,7 +1,8 @@
 """Remembers where settings that cannot be read back were left, for this process and the next."""
 
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -10,42 +11,47 @@ from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import split_reference
 from shotloop.daemon.core.locks import make_shared, quantity_path
 
+# The lowest and the highest that it may be at. They differ if a write may not have arrived.
+Span = tuple[float, float]
+
 
 class Positions:
     """By instrument.quantity, in the quantity's units.
 
     They lie among the instruments' locks, so that every experiment that drives one sees the same.
-    A value is written before it is sent, so the device is at it, or one step of a ramp short.
+    No method raises OSError, since going safe must not depend on them.
     """
 
     def __init__(self, experiment: Experiment) -> None:
         self._addresses = experiment.addresses
-        self._unsaved: dict[str, float] = {}
+        self._known: dict[str, Span] = {}
 
-    def get(self, reference: str) -> float | None:
-        if reference in self._unsaved:
-            return self._unsaved[reference]
+    def get(self, reference: str) -> Span | None:
         with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode(self._path(reference).read_bytes(), type=float)
-        return None
+            return msgspec.json.decode(self._path(reference).read_bytes(), type=Span)
+        return self._known.get(reference)
 
-    def put(self, reference: str, value: float) -> OSError | None:
-        """Returns what kept it from the disk, as going safe must not depend on that."""
+    def put(self, reference: str, *values: float) -> None:
         path = self._path(reference)
+        span = self._known[reference] = float(min(values)), float(max(values))
         try:
             make_shared(path.parent)
             with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-                draft.write(msgspec.json.encode(float(value)))
+                draft.write(msgspec.json.encode(span))
             Path(draft.name).chmod(0o644)
             Path(draft.name).replace(path)
-        except OSError as error:
-            self._unsaved[reference] = value
+        except OSError:
             # No record is better than an old one.
             with suppress(OSError):
                 path.unlink()
-            return error
-        self._unsaved.pop(reference, None)
-        return None
+
+    @contextmanager
+    def sending(self, reference: str, value: float) -> Iterator[None]:
+        """The record holds true whenever the process dies, and whether or not the write fails."""
+        if before := self.get(reference):
+            self.put(reference, *before, value)
+        yield
+        self.put(reference, value)
 
     def _path(self, reference: str) -> Path:
         instrument, quantity = split_reference(reference)

@@ -5,13 +5,18 @@ from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from shotloop.daemon.apparatus.actuators import Actuators
 from shotloop.daemon.apparatus.faults import JobError
 from shotloop.daemon.apparatus.instruments import InstrumentSet
 from shotloop.daemon.apparatus.interlocks import objection
+from shotloop.daemon.apparatus.loading import late_mistakes
 from shotloop.daemon.apparatus.setup import check_ranges
+from shotloop.daemon.apparatus.starts import read_start
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import InterlockSpec, split_reference
+from shotloop.daemon.config.load import ExperimentError
 from shotloop.daemon.objective.outcome import ShotFault
 from shotloop.daemon.objective.user_functions import load_function
 
@@ -22,15 +27,29 @@ class Check(NamedTuple):
     text: str
 
 
-def preflight(experiment: Experiment) -> Iterator[Check]:
-    for table in ("shot", "objective"):
+def preflight(experiment: Experiment, *, offline: bool = False) -> Iterator[Check]:
+    """Raises ExperimentError for a mistake that the drivers show before anything is opened."""
+    for table in () if offline else ("shot", "objective"):
         if function := getattr(experiment, table).function:
             yield _attempt(f"{table}.function", partial(_load, function, experiment))
     with closing(InstrumentSet(experiment)) as instruments:
+        _load_drivers(instruments)
+        if offline:
+            return
         actuators, dead = Actuators(instruments), set()
-        for name in instruments.drivers:
-            yield (check := _attempt(f"instruments.{name}", partial(_identify, instruments, name)))
+        opened = {
+            name: _attempt(f"instruments.{name}", partial(_identify, instruments, name))
+            for name in experiment.instruments
+        }
+        mistakes = late_mistakes(experiment)
+        for name, check in opened.items():
+            if check.ok and not mistakes:
+                check = _attempt(check.key, partial(_fits, instruments, name))
+            yield check
             dead |= set() if check.ok else {name}
+        yield from (Check(False, key, rule) for key, rule in mistakes)
+        if mistakes:
+            return
         reads = [
             *(
                 (f"parameters.{k}", to, partial(_knob, actuators, k))
@@ -64,8 +83,23 @@ def _load(function: str, experiment: Experiment) -> str:
     return f"{function} loads"
 
 
+def _load_drivers(instruments: InstrumentSet) -> None:
+    experiment, mistakes = instruments.experiment, []
+    for name in experiment.instruments:
+        try:
+            instruments.load(name)
+        except JobError as error:
+            mistakes.append((f"instruments.{name}", str(error).removeprefix(f"{name}: ")))
+    if mistakes := mistakes + late_mistakes(experiment):
+        raise ExperimentError(str(experiment.file), mistakes)
+
+
 def _identify(instruments: InstrumentSet, name: str) -> str:
     instruments.open(name)
+    return instruments.drivers[name].identity or "connected"
+
+
+def _fits(instruments: InstrumentSet, name: str) -> str:
     check_ranges(instruments, name)
     return instruments.drivers[name].identity or "connected"
 
@@ -77,19 +111,27 @@ def _reading(instruments: InstrumentSet, reference: str) -> str:
     value = instruments.get(reference)
     if quantity.kind == "trace":
         return f"a trace of {len(value.values)} points"
+    if isinstance(value, np.ndarray):
+        return f"an array of {' × '.join(map(str, value.shape))} {value.dtype}"
     return f"{value} {quantity.units}".rstrip()
 
 
 def _knob(actuators: Actuators, name: str) -> str:
+    spec, output = actuators.specs[name], actuators.outputs[name]
     if not actuators.readable(name):
-        return "cannot be read back"
-    spec, present = actuators.specs[name], actuators.read(name)
-    text = f"{present} {actuators.experiment.quantity(actuators.references[name]).units}".rstrip()
+        left = actuators.recall(name, None)
+        where = "" if left is None else f"; it was left at {left:.9g} {spec.units}".rstrip()
+        return f"cannot be read back{where}"
+    present, units = actuators.read(name), actuators.experiment.quantity(output.reference).units
+    text = f"{actuators.read_back[output.reference]} {units}".rstrip()
+    if output.spec.converts:
+        text = f"{present:.9g} {spec.units}".rstrip() + f" ({output.reference} reads {text})"
     if spec.safe is not None and actuators.is_at(name, spec.safe, present):
         return f"{text}, its safe value"
     if spec.start is None:
+        start = read_start(actuators, output.knob)
         try:
-            spec.model_copy(update={"start": actuators.as_start(name, present)}).build(name)
+            spec.model_copy(update={"start": start}).build(output.knob)
         except ValueError as error:
             raise ValueError(f"{text} cannot be the start ({error}); give `start`") from None
     return text

@@ -39,6 +39,7 @@ def apply_safe_state(
         if worker.is_alive():
             worker.abandoned.set()
             report.failures[worker.name], report.hung = f"{worker.name} hangs", True
+    report.hung |= actuators.instruments.is_stuck
     return report
 
 
@@ -95,7 +96,8 @@ class _Worker(SafetyThread):
         self.actuators, self.instruments = actuators, actuators.instruments
         self.heard, self.abandoned = time.monotonic(), threading.Event()
         experiment = self.instruments.experiment
-        own, safe_values = experiment.knobs_of[name], experiment.safe_values
+        own, safe_values = experiment.knobs_of[name], experiment.by_output(experiment.safe_values)
+        values = experiment.by_output(values)
         first = {knob: safe_values[knob] for knob in own if knob in safe_values}
         last = {knob: values[knob] for knob in own if knob in values and knob not in first}
         # Ramp down before any output is cut, and only then tidy the knobs that do not matter.
@@ -168,7 +170,8 @@ class _Worker(SafetyThread):
         actuators.move(values, self.wait, insist=True)
         actuators.forget(values)
         for name in readable:
-            self.report.read_back[actuators.references[name]] = actuators.found[name]
+            reference = actuators.references[name]
+            self.report.read_back[reference] = actuators.read_back[reference]
 
     def note_start(self, name: str) -> None:
         actuators, spec = self.actuators, self.actuators.specs[name]
@@ -176,7 +179,8 @@ class _Worker(SafetyThread):
             # Only once, so that a knob which cannot be read is still written at the next try.
             self.looked_at.add(name)
             if not actuators.is_at(name, spec.safe, present := actuators.read(name)):
-                self.report.before[name] = actuators.as_start(name, present)
+                knob = actuators.outputs[name].knob
+                self.report.before.setdefault(knob, actuators.as_start(name, present))
             self.wait(0)
 
     def apply(self, reference: str, value: Any) -> None:

@@ -9,6 +9,7 @@ from shotloop.daemon.apparatus.faults import InstrumentFault
 from shotloop.daemon.apparatus.instruments import InstrumentSet
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import split_reference
+from shotloop.daemon.config.knob_rules import as_sent, stated_values
 
 Settings = dict[str, Any]  # by instrument.quantity, in order
 
@@ -23,7 +24,7 @@ def lasting(experiment: Experiment, settings: Settings) -> Settings:
     for reference, value in settings.items():
         kept = {k: v for k, v in kept.items() if k not in experiment.overruled_by(reference)}
         kept[reference] = value
-    knobs = (spec.sets for spec in experiment.parameters.values() if spec.sets)
+    knobs = (output.reference for output in experiment.outputs.values())
     by_knobs = {each for knob in knobs for each in experiment.overruled_by(knob)}
     return {reference: value for reference, value in kept.items() if reference not in by_knobs}
 
@@ -31,17 +32,21 @@ def lasting(experiment: Experiment, settings: Settings) -> Settings:
 def check_ranges(instruments: InstrumentSet, name: str) -> None:
     """Raise InstrumentFault if the model that is connected lacks a value that the file asks for."""
     experiment, spec = instruments.experiment, instruments.experiment.instruments[name]
-    wanted: list[tuple[str, Any]] = [*spec.setup.items(), *spec.safe.items()]
-    for knob in map(experiment.parameters.__getitem__, experiment.knobs_of[name]):
-        for given in (knob.min, knob.max, knob.safe, knob.choices):
-            values = given if isinstance(given, list) else [given] * (given is not None)
-            wanted += [(split_reference(str(knob.sets))[1], value) for value in values]
+    wanted: list[tuple[str, Any]] = [
+        (key, value)
+        for key, value in (*spec.setup.items(), *spec.safe.items())
+        if experiment.quantity(f"{name}.{key}").kind != "action"
+    ]
+    for output in map(experiment.outputs.__getitem__, experiment.knobs_of[name]):
+        quantity, key = experiment.quantity(output.reference), split_reference(output.reference)[1]
+        for _, value in stated_values(experiment.parameters[output.knob]):
+            wanted.append((key, as_sent(output, quantity, value)))
     instruments.call(name, lambda driver: [driver.check(*each) for each in wanted])
 
 
 def may_switch_on(experiment: Experiment, reference: str) -> bool:
     name, quantity = split_reference(reference)
-    is_switch = experiment.quantity(reference).kind == "switch"
+    is_switch = experiment.quantity(reference).kind in ("switch", "action", "any")
     return is_switch or quantity in experiment.instruments[name].safe
 
 

@@ -24,23 +24,32 @@ class Instrument:
         return value
 
     def set(self, quantity: str, value: Any) -> None:
-        """A knob must stay within its bounds or go to its safe value, and is ramped."""
+        """In the quantity's units. A knob is ramped, within its bounds or to its safe value."""
         actuators, reference = self._actuators, f"{self._name}.{quantity}"
-        knob = next((name for name, to in actuators.references.items() if to == reference), None)
-        if knob is None:
+        output = next((out for out in actuators.outputs.values() if out.spec.to == reference), None)
+        if output is None:
             self._bring_up.set(reference, value)
             return
         value = value.tolist() if hasattr(value, "tolist") else value
-        if value != actuators.specs[knob].safe:
+        knob, safe = output.knob, actuators.experiment.parameters[output.knob].safe
+        if safe is not None and value == output.to_quantity(safe):
+            value = safe
+        else:
+            value = output.to_knob(value)
             space = actuators.experiment.space
             if broken := space.violations(self._present | {knob: value}):
                 raise ValueError("; ".join(broken))
             value = self._present[knob] = space.snap(self._present | {knob: value})[knob]
-        actuators.move({knob: value}, time.sleep)
+        actuators.move(actuators.experiment.by_output({knob: value}), time.sleep)
 
-    def do(self, action: str) -> None:
+    def do(self, action: str, /, *arguments: Any, **keywords: Any) -> Any:
+        """A Python device's method may take arguments, and its result is returned."""
         self._bring_up.require_ready(self._name)
-        self._instruments.do(f"{self._name}.{action}")
+        reference = f"{self._name}.{action}"
+        driven = reference.replace(".set_", ".")
+        if driven != reference and driven in self._actuators.references.values():
+            raise ValueError(f"{reference} would bypass the limits of a knob; use set")
+        return self._instruments.do(reference, *arguments, **keywords)
 
     def arm(self, *quantities: str) -> None:
         """Get ready to read these after the next trigger."""
@@ -52,7 +61,7 @@ class Instruments(Mapping[str, Instrument]):
 
     def __init__(self, bring_up: BringUp, values: Values, read: set[str]) -> None:
         present = dict(values)
-        names = bring_up.instruments.drivers
+        names = bring_up.experiment.instruments
         self._by_name = {name: Instrument(name, bring_up, present, read) for name in names}
 
     def __getitem__(self, name: str) -> Instrument:

@@ -1,9 +1,11 @@
 """The jobs that the daemon gives the apparatus. `_fire` is the way of one shot."""
 
+import os
 import time
 import traceback
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from shotloop.daemon.apparatus.actuators import Actuators
@@ -15,10 +17,15 @@ from shotloop.daemon.apparatus.instruments import InstrumentSet
 from shotloop.daemon.apparatus.interlocks import check_interlocks
 from shotloop.daemon.apparatus.job_context import JobContext
 from shotloop.daemon.apparatus.kinds import load_acquire
+from shotloop.daemon.apparatus.loading import LOADING_ALLOWANCE, late_mistakes
 from shotloop.daemon.apparatus.setup import check_ranges
+from shotloop.daemon.apparatus.starts import read_starts
 from shotloop.daemon.apparatus.user_instruments import Instruments
 from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.config.load import ExperimentError
+from shotloop.daemon.config.units import knob_units, reading_units
 from shotloop.daemon.core import ipc
+from shotloop.daemon.core.current_shot import CurrentShot, taking
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import BadShot, NotReady
 from shotloop.daemon.core.ipc import Failure
@@ -26,9 +33,6 @@ from shotloop.daemon.core.records import ShotResult, Values
 from shotloop.daemon.objective.evaluate import evaluate, result_of
 from shotloop.daemon.objective.outcome import Acquire, Outcome, ShotFault, storable
 from shotloop.daemon.objective.user_functions import describe, load_function
-
-# A user's file may import something as slow as TensorFlow, from a network drive.
-LOADING_ALLOWANCE = 300.0
 
 
 class Apparatus:
@@ -71,7 +75,8 @@ class Apparatus:
                 case ipc.Connect():
                     return self._connect(job)
                 case ipc.Fire():
-                    return self._fire(job)
+                    with taking(CurrentShot(job.number, Path(os.fsdecode(job.log)))):
+                        return self._fire(job)
                 case ipc.Move():
                     return self._move(job)
         except JobError as error:
@@ -96,25 +101,22 @@ class Apparatus:
         if cause := self.guard.cause:
             failure, message = cause.failure, cause.message
         readings, fatal = storable(self._outcome.readings)[0], _is_out_of_memory(error)
-        stage = self.context.stage
+        stage, fatal = self.context.stage, fatal or self.instruments.is_stuck
         return ipc.JobFailed(failure, stage, message, instrument, readings, self._moved, fatal)
 
     def _connect(self, job: ipc.Connect) -> ipc.Identified:
         self._load()
         instruments, actuators = self.instruments, self.actuators
-        starts, at_safe = {}, []
         with self.context.allowing("connect", self.experiment.io_allowance):
             instruments.start_afresh(job.identities)
             actuators.forget(actuators.specs)
             instruments.for_each(instruments.open)
+            if mistakes := late_mistakes(self.experiment):
+                raise ExperimentError("the experiment file", mistakes)
             instruments.for_each(partial(check_ranges, instruments))
-            for name, spec in actuators.specs.items():
-                if spec.start is None:
-                    present = actuators.read(name)
-                    starts[name] = actuators.as_start(name, present)
-                    if spec.safe is not None and actuators.is_at(name, spec.safe, present):
-                        at_safe.append(name)
-        return ipc.Identified(dict(instruments.identities), starts, at_safe)
+            starts, at_safe = read_starts(actuators)
+        units = knob_units(self.experiment), reading_units(self.experiment)
+        return ipc.Identified(dict(instruments.identities), starts, at_safe, *units)
 
     def _move(self, job: ipc.Move) -> ipc.Arrived:
         actuators = self.actuators
@@ -127,7 +129,7 @@ class Apparatus:
         if job.until_ready:
             self._waiting_at = job.values
             self._check_interlocks(list(self.experiment.interlocks))
-        return ipc.Arrived({actuators.references[k]: v for k, v in actuators.found.items()})
+        return ipc.Arrived(dict(actuators.read_back))
 
     def _fire(self, job: ipc.Fire) -> ipc.Measured:
         started, outcome, experiment = time.time(), self._outcome, self.experiment
@@ -162,7 +164,7 @@ class Apparatus:
     def _set_knobs(self, values: Values, settle: float) -> None:
         self._moved, self._waiting_at = True, None
         with self.context.patiently("set") as wait:
-            self.actuators.move(values, wait)
+            self.actuators.move(self.experiment.by_output(values), wait)
             if settle:
                 wait(settle)
 
@@ -241,6 +243,8 @@ class Apparatus:
                 experiment, lambda values: Instruments(self.bring_up, values, self._read_from)
             )
             self._cost = load_function(function, experiment.folder) if function else None
+            self.instruments.forget_unopened()
+            self.instruments.for_each(self.instruments.load)
 
 
 def _is_out_of_memory(error: BaseException) -> bool:

@@ -3,12 +3,15 @@
 import contextlib
 import json
 import logging
+import os
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shotloop.daemon.cli.options import AsJson, Config
+from shotloop.daemon.cli.options import AsJson, Config, assignments
 from shotloop.daemon.cli.progress import showing_messages
 from shotloop.daemon.core import formatting
 from shotloop.daemon.core.errors import InputError
@@ -23,20 +26,38 @@ logger = logging.getLogger(__name__)
 def check(
     config: Config,
     offline: Annotated[bool, typer.Option("--offline", help="Check the file alone.")] = False,
+    quantities: Annotated[
+        bool, typer.Option("--quantities", help="List quantities in full, with units and ranges.")
+    ] = False,
+    at: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KNOB=VALUE", help="Say where a knob with no read-back stands."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check an experiment file and read its instruments, moving nothing."""
     from shotloop.daemon.apparatus.preflight import preflight
+    from shotloop.daemon.apparatus.starts import declare_positions
+    from shotloop.daemon.cli import quantity_lists
     from shotloop.daemon.config.load import load_experiment
     from shotloop.daemon.core.locks import lock_instruments
+    from shotloop.daemon.core.platform import noting_signals
 
     experiment = load_experiment(config)
-    with contextlib.nullcontext() if offline else lock_instruments(experiment.addresses):
-        lines = [] if offline else list(preflight(experiment))
+    declare_positions(experiment, assignments(at))
+    with (
+        contextlib.nullcontext() if offline else lock_instruments(experiment.addresses),
+        _as_in_the_apparatus(experiment),
+        noting_signals(_interrupt),
+    ):
+        lines = list(preflight(experiment, offline=offline))
     problems = sum(not line.ok for line in lines)
     if as_json:
-        typer.echo(json.dumps({"ok": not problems, "checks": [line._asdict() for line in lines]}))
+        checks, tables = [line._asdict() for line in lines], quantity_lists.as_data(experiment)
+        typer.echo(json.dumps({"ok": not problems, "checks": checks, "quantities": tables}))
     else:
+        if listed := quantity_lists.as_text(experiment, in_full=quantities):
+            typer.echo(listed)
         if lines:
             typer.echo(
                 formatting.table([["ok" if ok else "FAIL", key, text] for ok, key, text in lines])
@@ -70,7 +91,8 @@ def safe(config: Config, as_json: AsJson = False) -> None:
     with showing_messages(logging.WARNING), noting_signals(lambda: signals.append(True)):
         experiments = _experiments_to_make_safe(config, record)
         for experiment in experiments:
-            report = make_safe_unaided(experiment, record, go_on)
+            with _as_in_the_apparatus(experiment):
+                report = make_safe_unaided(experiment, record, go_on)
             read_back, failures = read_back | report.read_back, failures | report.failures
             _remember_starts(experiment, report.before)
     if as_json:
@@ -85,6 +107,25 @@ def safe(config: Config, as_json: AsJson = False) -> None:
             formatting.table(rows) if rows else "The safe values were sent; none can be read back."
         )
     raise typer.Exit(bool(failures))
+
+
+def _interrupt() -> None:
+    """So that the devices are closed on the way out."""
+    raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def _as_in_the_apparatus(experiment: "Experiment") -> Iterator[None]:
+    """The user's code runs in the file's folder, and what it prints stays out of our output."""
+    from shotloop.daemon.core.locks import lock_path
+
+    with contextlib.ExitStack() as stack:
+        if experiment.has_foreign_code:
+            os.environ["SHOTLOOP_LOCKS"] = str(lock_path("").parent)  # it may have been relative
+            with contextlib.suppress(OSError):
+                stack.enter_context(contextlib.chdir(experiment.folder))
+        stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+        yield
 
 
 def _experiments_to_make_safe(config: Path, record: "HardwareRecord") -> list["Experiment"]:

@@ -215,7 +215,9 @@ class Rules:
             hint = suggest(reading.reduce, REDUCTIONS)
             raise ValueError(f"cannot reduce by {reading.reduce!r}; {hint}")
         elif kind != "trace" and (reading.window or reading.reduce == "integral"):
-            raise ValueError(f'that needs times; give {reading.read} kind = "trace" and an interval')
+            raise ValueError(
+                f'that needs times; give {reading.read} kind = "trace" and an interval'
+            )
         elif reading.window and reading.window[0] >= reading.window[1]:
             raise ValueError(f"the window must begin before it ends, not {reading.window}")
 

@@ -66,7 +66,7 @@ class Output:
     def to_quantity(self, value: Any) -> Any:
         if isinstance(value, list):
             return [self.to_quantity(each) for each in value]
-        return _interpolate(self._forward, value) if self.spec.converts else value
+        return float(f"{_interpolate(self._forward, value):.15g}") if self.spec.converts else value
 
     def to_knob(self, value: Any) -> Any:
         """Past the ends of a table its last piece goes on, which gives a way back from there."""

@@ -1,7 +1,11 @@
 """Passes the controller's jobs to the apparatus process, and heartbeats to its guard."""
 
+import os
+from pathlib import Path
+
 from shotloop.daemon.core import ipc
 from shotloop.daemon.run.apparatus_controller import ApparatusController
+from shotloop.daemon.service.device_closer import REPLACEMENT_GRACE, DeviceCloser
 from shotloop.daemon.service.supervisor import Child
 
 HEARTBEAT_EVERY = 0.2
@@ -14,6 +18,8 @@ class ApparatusProxy:
 
     def __init__(self, child: Child, controller: ApparatusController) -> None:
         self.child, self.controller, self.outbox = child, controller, controller.outbox
+        needed = controller.experiment.has_foreign_code
+        self.closer = DeviceCloser(child, self.outbox.clock, needed=needed)
         self._next_beat = 0.0
         self._unanswered: int | None = None
         """None until this process has answered once."""
@@ -22,13 +28,15 @@ class ApparatusProxy:
         if isinstance(message, ipc.Heartbeat):
             self._unanswered = 0
             self.child.note_work(self.outbox.clock.now)
+        elif isinstance(message, ipc.CloseDevices):
+            self.closer.stop_waiting()
         else:
             self.controller.handle(message)
 
     def inspect(self) -> None:
         controller, now = self.controller, self.outbox.clock.now
         if why := self.child.inspect(now):
-            self._unanswered = None
+            self._unanswered, self.outbox.restart_apparatus = None, False
             controller.process_lost(f"the apparatus process {why}")
         if now < self._next_beat or self.child.process is None:
             return
@@ -45,13 +53,19 @@ class ApparatusProxy:
                     "as one call held Python's interpreter lock; run such work in another process"
                 )
                 controller.replace_process(why, ipc.Failure.HALT)
+                self.closer.stop_waiting()  # it could not hear the request
 
-    def instruct(self) -> None:
+    def instruct(self, log: Path | None) -> None:
         """Call after each commit."""
         outbox = self.outbox
-        if outbox.restart_apparatus:
+        if outbox.restart_apparatus and self.closer.closes_within(REPLACEMENT_GRACE):
             self.child.replace()
             outbox.restart_apparatus, self._unanswered, self._next_beat = False, None, 0.0
+        if self.closer.has_asked:
+            return
         messages, outbox.to_apparatus = outbox.to_apparatus, []
+        for message in messages:
+            if isinstance(message, ipc.Fire) and log:
+                message.log = os.fsencode(log.absolute())
         if not all(map(self.child.send, messages)):
             self.controller.process_lost("no apparatus process could be started")

@@ -113,6 +113,8 @@ class Daemon:
         self.notifier.stopping()
         self.manager.shut_down(make_safe=make_safe)
         self.run_until(lambda: self.manager.at_rest and self.log_is_settled)
+        if apparatus := self.apparatus:
+            self.run_until(lambda: apparatus.closer.closes_within(4 * self.experiment.io_allowance))
 
     @property
     def log_is_settled(self) -> bool:
@@ -176,7 +178,7 @@ class Daemon:
         if self.write_error:
             self._hold_fire()
         if self.apparatus:
-            self.apparatus.instruct()
+            self.apparatus.instruct(self.storage.log)
         if not self.write_error:
             self.trainer.instruct(news=news)
             try:

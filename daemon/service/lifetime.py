@@ -1,7 +1,6 @@
 """Opens a daemon, and sees that the hardware is safe if an earlier one or this one fails."""
 
 import contextlib
-import logging
 from collections.abc import Iterator
 
 import zmq
@@ -10,12 +9,9 @@ from shotloop.daemon.apparatus.hardware_record import HardwareRecord
 from shotloop.daemon.bus.access import bind_bus
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core import platform
-from shotloop.daemon.core.errors import InputError
-from shotloop.daemon.core.locks import InUse, lock_data_folder, lock_instruments
+from shotloop.daemon.core.locks import lock_data_folder, lock_instruments
 from shotloop.daemon.service.daemon import Daemon
 from shotloop.daemon.service.supervisor import Supervisor
-
-logger = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
@@ -60,17 +56,7 @@ def open_daemon(experiment: Experiment) -> Iterator[Daemon]:
 
 
 def _make_safe_if_left_on(record: HardwareRecord) -> None:
-    if not record.energised:
-        return
-    from shotloop.daemon.apparatus.safe_state import make_safe_unaided
+    if record.energised:
+        from shotloop.daemon.apparatus.unaided import make_safe_as_recorded
 
-    try:
-        experiment = record.experiment()
-        assert experiment is not None
-        failures = make_safe_unaided(experiment, record, lambda _: record.energised).failures
-    except InUse:
-        return
-    except InputError as error:
-        failures = {"": str(error)}
-    for why in failures.values():
-        logger.critical("the apparatus is NOT known to be at its safe values: %s", why)
+        make_safe_as_recorded(record)

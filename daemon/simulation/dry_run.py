@@ -1,5 +1,6 @@
 """Rewrites an experiment so that it runs against stand-ins, and touches nothing of the real one."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -14,9 +15,11 @@ from shotloop.daemon.apparatus.setup import setup_of
 from shotloop.daemon.bus.ports import free_bus
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import InterlockSpec, split_reference
+from shotloop.daemon.config.knob_rules import as_sent
 from shotloop.daemon.config.load import parse_experiment
 from shotloop.daemon.config.parameters import ParameterSpec
 from shotloop.daemon.simulation.example_files import rig_knob, rig_reading
+from shotloop.daemon.simulation.tables import learn_tables
 from shotloop.drivers import Quantity
 from shotloop.simulators import Bench
 from shotloop.simulators.instruments.rig import Rig
@@ -41,6 +44,7 @@ def dry_run(
     real: Experiment, announce: Callable[[str], object], *, own_function: bool = False
 ) -> Iterator[Experiment]:
     """The experiment on stand-ins. Its shot function is replaced, unless `own_function` is set."""
+    learn_tables(real)
     table = real.model_dump(exclude_unset=True, exclude_none=True, exclude={"simulation"})
     table["name"] = f"{real.name[:90]}-rehearsal"
     table["daemon"] = {"data": str(real.data_folder / "rehearsal"), "bus": free_bus()}
@@ -48,11 +52,15 @@ def dry_run(
     if shot_replaced:
         _replace_shot(table, real)
 
-    knobs = {s.sets: _bounds(s) for s in real.parameters.values() if s.sets and not s.choices}
+    knobs = {
+        output.reference: tuple(sorted(output.to_quantity([*_bounds(knob)])))
+        for output in real.outputs.values()
+        if not (knob := real.parameters[output.knob]).choices
+    }
     stand_ins = StandIns(Peak(knobs, rising=real.objective.minimize is None))
     for name, spec in real.instruments.items():
         declared = table["instruments"][name]
-        for key in ("backend", "model", "attributes", "identify", "errors"):
+        for key in ("backend", "model", "attributes", "identify", "errors", "arguments"):
             declared.pop(key, None)
         if model := MODELS.get(spec.driver.lower()):
             stand_ins.add(name, model())
@@ -91,7 +99,7 @@ def _add_rig(stand_ins: StandIns, experiment: Experiment, name: str) -> Table:
     declared: Table = {}
     knobs: Table = {}
     stand_ins.add(name, rig := Rig())
-    for key, quantity in experiment.drivers[name].quantities.items():
+    for key, quantity in (experiment.table(name) or {}).items():
         if quantity.kind == "action":
             declared[key] = {"kind": "action", "set": "*TRG"}
             continue
@@ -101,7 +109,7 @@ def _add_rig(stand_ins: StandIns, experiment: Experiment, name: str) -> Table:
         else:
             declared[key] = rig_reading(key, quantity.kind)
             stand_ins.shape(name, key, reading)
-        for detail in ("units", "min", "max", "choices", "tolerance", "interval"):
+        for detail in ("units", "min", "max", "choices", "tolerance", "interval", "shape"):
             if (value := getattr(quantity, detail)) is not None:
                 declared[key][detail] = value
     rig.state |= knobs
@@ -122,6 +130,8 @@ def _made_up(quantity: Quantity, windows: list[list[float]]) -> Callable[[float]
         level = low + signal * (high - low)
         if quantity.choices:
             return quantity.choices[0]
+        if quantity.kind == "array":
+            return [level] * math.prod(quantity.shape or [points])
         if quantity.kind in ("trace", "waveform"):
             return [level] * points
         return {"text": "OK", "switch": False, "integer": round(level)}.get(quantity.kind, level)
@@ -158,9 +168,10 @@ def _set_as_found(experiment: Experiment) -> None:
             instruments.open(name)
             for reference, value in setup_of(experiment, name).items():
                 instruments.set(reference, value)
-        for name, spec in experiment.parameters.items():
-            if spec.sets and spec.kind != "waveform":
-                instruments.set(spec.sets, experiment.space.start[name])
+        for output in experiment.outputs.values():
+            if (quantity := experiment.quantity(output.reference)).kind != "waveform":
+                start = experiment.space.start[output.knob]
+                instruments.set(output.reference, as_sent(output, quantity, start))
 
 
 def _announcement(experiment: Experiment, shot_replaced: bool) -> str:

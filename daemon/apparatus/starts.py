@@ -1,0 +1,61 @@
+"""Finds where the knobs stand before a run moves them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from shotloop.daemon.apparatus.actuators import Actuators
+from shotloop.daemon.apparatus.positions import Positions
+from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.core.errors import InputError, suggest
+from shotloop.daemon.core.records import Values
+
+
+def read_starts(actuators: Actuators) -> tuple[Values, list[str]]:
+    """Where each knob with no `start` stands, and which of those are at their safe value."""
+    starts, at_safe = {}, []
+    for knob, spec in actuators.experiment.parameters.items():
+        names = actuators.outputs_of(knob)
+        for name in names:
+            if not actuators.readable(name):
+                actuators.recall(name, None)
+        if names and spec.start is None:
+            starts[knob] = read_start(actuators, knob)
+            if spec.safe is not None and all(
+                actuators.is_at(name, spec.safe, actuators.found[name])
+                for name in filter(actuators.readable, names)
+            ):
+                at_safe.append(knob)
+    return starts, at_safe
+
+
+def read_start(actuators: Actuators, knob: str) -> Any:
+    """Raises ValueError if the quantities that it drives do not agree."""
+    first, *others = filter(actuators.readable, actuators.outputs_of(knob))
+    present = actuators.read(first)
+    for other in others:
+        found = actuators.read(other)
+        if not (actuators.is_at(other, present, found) or actuators.is_at(first, found, present)):
+            raise ValueError(
+                f"{knob} has no one present value: {actuators.references[first]} puts it at "
+                f"{present} and {actuators.references[other]} at {found}; give `start`"
+            )
+    return actuators.as_start(first, present)
+
+
+def declare_positions(experiment: Experiment, values: Mapping[str, Any]) -> None:
+    """Take a person's word for where knobs stand that cannot be read back. Raises InputError."""
+    driven = {output.knob for output in experiment.outputs.values()}
+    for knob, value in values.items():
+        if knob not in driven:
+            raise InputError(f"{knob!r} is no knob that sets anything; {suggest(knob, driven)}")
+        if type(value) not in (int, float) or not abs(value) < 1e300:
+            raise InputError(f"{knob} should be at a number, not at {value!r:.60}")
+        references = [spec.to for spec in experiment.parameters[knob].outputs]
+        if all(experiment.knows(to) and experiment.quantity(to).readable for to in references):
+            raise InputError(f"{knob} is read back, so it need not be told where it is")
+    positions = Positions(experiment)
+    for name, value in experiment.by_output(values).items():
+        output = experiment.outputs[name]
+        positions.put(output.reference, output.to_quantity(value))
+        if Positions(experiment).get(output.reference) is None:
+            raise InputError(f"where {output.knob} stands cannot be kept in the folder of locks")
