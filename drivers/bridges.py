@@ -1,14 +1,17 @@
 """What the bridges to PyMeasure's and QCoDeS's drivers share: a line that can fall out of step."""
 
 import re
-from collections.abc import Iterable
+import socket
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 from shotloop.drivers.device import Device
 from shotloop.drivers.errors import InstrumentError, Overload, TransportError
 from shotloop.drivers.members import Member
+
+T = TypeVar("T")
 
 # SCPI's word for a reading that is out of range is 9.9E37, and for none at all 9.91E37.
 _OVERLOADS = (9.9e37, 9.91e37)
@@ -32,13 +35,18 @@ class Bridge(Device):
         return value
 
     def synchronise(self) -> None:
-        def compare() -> None:
-            # Instruments answer in order, so after a stray reply another comes in its place.
-            if (answer := self.ask_identity()) != self.identity:
-                raise TransportError(f"its identity was answered with {answer!r:.60}")
+        self._use("checking that its replies are in step", self._compare_identity)
 
-        if self._has_identity:
-            self._use("checking that its replies are in step", compare)
+    def confirmed(self, send: Callable[[], T]) -> T:
+        """Any reply shows that the instrument has dealt with what came before."""
+        result = send()
+        self._compare_identity()
+        return result
+
+    def _compare_identity(self) -> None:
+        # Instruments answer in order, so after a stray reply another comes in its place.
+        if self._has_identity and (answer := self.ask_identity()) != self.identity:
+            raise TransportError(f"its identity was answered with {answer!r:.60}")
 
     def identify(self) -> str:
         identity = self.ask_identity() if self.options.identifies else None
@@ -66,6 +74,10 @@ class Bridge(Device):
             resource.timeout = 1000 * (self.options.timeout or self.call_timeout - 1)
         if self.address.upper().endswith("::SOCKET") and not resource.read_termination:
             resource.read_termination = "\n"
+        session = getattr(resource.visalib, "sessions", {}).get(resource.session)
+        if isinstance(line := getattr(session, "interface", None), socket.socket):
+            # Without this, a write followed by a query stalls for 44 ms.
+            line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def one_of(row: Member, allowed: Iterable[Any]) -> Member:

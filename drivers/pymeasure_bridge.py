@@ -77,7 +77,7 @@ class PyMeasureDevice(Bridge):
         complaints = _Complaints()
         logging.getLogger("pymeasure").addHandler(complaints)
         try:
-            result = send()
+            result = send() if self._has_error_queue else super().confirmed(send)
         finally:
             logging.getLogger("pymeasure").removeHandler(complaints)
         found = complaints.found + (self.object.check_errors() if self._has_error_queue else [])

@@ -162,7 +162,7 @@ def test_qcodes_channels_against_pyvisa_sim(connect):
     assert source.get("smub.nplc") == 2
     assert source.quantities["smua.output"].kind == "switch"
     assert source.quantities["smua.reset"].kind == "action"
-    with pytest.raises(ValueError, match="invalid|not in"):
+    with pytest.raises(ValueError, match="is not in"):
         source.set("smua.mode", "power")
 
 

@@ -147,7 +147,7 @@ def test_every_value_is_reached_from_one_side_within_the_limits(knobs, bench, si
     before = len(sent(bench, "b", "x"))
     move(actuators, k=3)
     move(actuators, k=3 + way * 0.1)
-    assert sent(bench, "b", "x")[before:] == [3 + way * 0.1]
+    assert sent(bench, "b", "x")[before:] == [3, 3 + way * 0.1]
     for target in (0.1, 9.9, 0, 10):
         move(actuators, k=target)
     values = sent(bench, "b", "x")
