@@ -113,7 +113,7 @@ def own_members(holder: object) -> dict[str, Member]:
         elif inspect.isdatadescriptor(found):
             table[name] = Member("any", get, put)
         elif inspect.isroutine(found) or isinstance(found, partial):
-            methods[name] = get()
+            methods[name] = getattr(holder, name, None)
         elif not callable(found):
             # A whole number may be only the first value of a float, as in `self.power = 0`.
             kind = _KINDS.get(type(found).__name__, "any") if type(found) is not int else "any"
@@ -127,7 +127,8 @@ def own_members(holder: object) -> dict[str, Member]:
             setter = setter if takes(setter, unbound + 1) else None
             if getter or setter:
                 table[stem] = _paired(getter, setter, table.get(stem), holder, stem)
-        table[name] = Member("action", set=method)
+        if method:
+            table[name] = Member("action", set=method)
     return table
 
 

@@ -136,9 +136,10 @@ def _control(holder: Any, name: str, found: property, row: Member) -> Member | N
     getter, setter = told(found.fget), told(found.fset)
     if "set_command" not in setter:
         return row
-    if getter["get_command"] is None and setter["set_command"] is None:
+    is_readable = row.readable and getter.get("get_command", "") is not None
+    if not is_readable and setter["set_command"] is None:
         return None
-    row = replace(row, kind="any", get=row.get if getter["get_command"] is not None else None)
+    row = replace(row, kind="any", get=row.get if is_readable else None)
     if setter["set_command"] is None:
         return replace(row, set=None)
 
@@ -156,6 +157,6 @@ def _control(holder: Any, name: str, found: property, row: Member) -> Member | N
     written = re.search(r"%([-+ #\d.]*[diefgEG])", setter["set_command"]) if is_as_given else None
     whole = bool(written and written[1][-1] in "di")
     row = replace(row, written_as=written[1] if written else "")
-    if validator in _RANGES and values:
+    if validator in _RANGES and len(values):
         return within(row, min(values), max(values), whole=whole)
     return replace(row, kind="integer") if whole else row

@@ -132,7 +132,7 @@ def test_a_run_opens_it_once_in_the_apparatus_and_closes_it(laser):
         assert drive[0] == 1.5 and log.header.parameters["drive"]["units"] == "A"
         assert log.readings["light"].tolist() == (100 * drive).round().tolist()
         assert log.readings["image"][0].dtype == "uint16"
-        assert log.readings["number"].tolist() == log.number.tolist()
+        assert log.readings["number"].tolist() == log.shots["number"].tolist()
         assert set(log.readings["log"]) == {path}
         assert log.header.instruments == {"laser": "L-7"}
 
@@ -143,7 +143,7 @@ def test_it_stays_open_through_a_resume_and_is_closed_however_the_daemon_ends(la
     client.start()
     apparatus = laser.more_shots(2)["processes"]["apparatus"]
     (laser.folder / "hot").touch()
-    laser.until(lambda status: status["apparatus"]["state"] == "safe", state="paused")
+    laser.until(lambda status: status["apparatus"]["state"] == "safe", state="halted")
     (laser.folder / "hot").unlink()
     client.resume()
     laser.more_shots(2)
@@ -182,7 +182,7 @@ def test_what_a_killed_daemon_left_on_is_made_safe_outside_the_next_one(laser):
 
 def test_check_lists_its_quantities_and_safe_needs_no_other_instrument_s_file(laser):
     done = laser.cli("check", laser.config)
-    assert done.returncode == 0 and "grab, temperature" in done.stdout
+    assert done.returncode == 0 and "temperature, grab" in done.stdout
     assert "an array of 3 × 4 uint16" in done.stdout
     listed = json.loads(laser.cli("check", laser.config, "--json").stdout)["quantities"]["laser"]
     assert listed["current"]["units"] == "A" and listed["block"]["access"] == "do"
@@ -242,5 +242,5 @@ def test_a_value_that_a_pymeasure_instrument_clips_never_enters_the_log(lab):
         done = lab.cli("run", lab.config, "--shots", 7, "--json")
         assert not bench.instruments["supply"].state["ch2.output"]
     with open_log(json.loads(done.stdout)["log"]) as log:
-        good = log.status == "ok"
+        good = log.shots["status"] == "ok"
         assert 0 < good.sum() < 7 and (good == (log.parameters["v"] <= 5)).all()

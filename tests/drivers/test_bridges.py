@@ -89,12 +89,8 @@ def test_pymeasure_against_pyvisa_sim(connect, tmp_path):
     [("sine_voltage", 6, "above the maximum of 5"), ("time_constant", 0.2, "would send 0.3")],
 )
 def test_what_pymeasure_would_clip_is_not_sent(connect, bench, quantity, value, message):
-    lock_in = connect(
-        "pymeasure:srs.SR830",
-        bench.addresses["lock_in"],
-        attributes={"read_termination": bench.instruments["lock_in"].terminator.decode()},
-        has_error_queue=False,
-    )
+    bench.instruments["lock_in"].use_gpib()
+    lock_in = connect("pymeasure:srs.SR830", bench.addresses["lock_in"])
     with pytest.raises(ValueError, match=message):
         lock_in.set(quantity, value)
     assert not bench.record("set")
