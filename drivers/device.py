@@ -252,7 +252,7 @@ def completed(found: Mapping[str, Member], options: DeviceOptions) -> dict[str, 
     """The table, with what the file states of it and what its use of a quantity implies."""
     table = dict(found)
     for name, row in found.items():
-        if row.kind == "action" and name in options.readings:
+        if row.kind == "action" and name in options.readings and not row.needs_arguments:
             row = Member("any", get=row.set)
         if row.kind in ("any", "array") and row.writable and name in options.settings:
             row = replace(row, kind=options.settings[name], choices=None)

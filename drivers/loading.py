@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import inspect
 import pkgutil
 import re
 import sys
@@ -110,6 +111,8 @@ def device_class(cls: type) -> type[Device]:
         raise ValueError(
             f"the class {cls.__name__} needs a method {' and a method '.join(missing)}"
         )
+    if any(inspect.iscoroutinefunction(getattr(cls, verb)) for verb in ("open", "close")):
+        raise ValueError(f"the class {cls.__name__} is asynchronous; wrap it in one that is not")
     return Device
 
 

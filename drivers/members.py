@@ -101,9 +101,10 @@ def own_members(holder: object) -> dict[str, Member]:
     table: dict[str, Member] = {}
     methods: dict[str, Any] = {}
     for name in dir(holder):
-        if name.startswith("_"):
-            continue
         found = inspect.getattr_static(holder, name, None)
+        # Calling a coroutine function would do nothing, and seem to have worked.
+        if name.startswith("_") or inspect.iscoroutinefunction(found):
+            continue
         get, put = partial(getattr, holder, name), partial(setattr, holder, name)
         if isinstance(found, property):
             kind = _annotated(found.fget, found.fset)
@@ -118,17 +119,24 @@ def own_members(holder: object) -> dict[str, Member]:
             # A whole number may be only the first value of a float, as in `self.power = 0`.
             kind = _KINDS.get(type(found).__name__, "any") if type(found) is not int else "any"
             table[name] = _member(kind, get, put)
-    unbound = int(isinstance(holder, type))
+
+    def unbound(name: str) -> int:
+        """Whether `self` has yet to be given."""
+        found = inspect.getattr_static(holder, name, None)
+        return isinstance(holder, type) and not isinstance(found, staticmethod | classmethod)
+
     for name, method in methods.items():
         if name.startswith(("get_", "set_")):
             stem = name[4:]
             getter, setter = methods.get(f"get_{stem}"), methods.get(f"set_{stem}")
-            getter = getter if takes(getter, unbound) else None
-            setter = setter if takes(setter, unbound + 1) else None
+            getter = getter if takes(getter, unbound(f"get_{stem}")) else None
+            setter = setter if takes(setter, unbound(f"set_{stem}") + 1) else None
             if getter or setter:
                 table[stem] = _paired(getter, setter, table.get(stem), holder, stem)
         if method:
-            table[name] = Member("action", set=method)
+            table[name] = Member(
+                "action", set=method, needs_arguments=not takes(method, unbound(name))
+            )
     return table
 
 

@@ -35,6 +35,9 @@ class PyMeasureDevice(Bridge):
     def connect(self) -> None:
         options = self.options
         if not options.address:
+            adapter = inspect.signature(self.cls).parameters.get("adapter")
+            if adapter and adapter.default is adapter.empty and "adapter" not in options.arguments:
+                raise InstrumentError("it needs an `address`")
             self.object = self.cls(**options.arguments)
             return
         from shotloop.drivers.transport import visa_attributes

@@ -14,7 +14,7 @@ from qcodes.instrument import (
 )
 
 from shotloop.drivers.bridges import NO_IDENTITY, Bridge, one_of, within
-from shotloop.drivers.errors import TransportError
+from shotloop.drivers.errors import InstrumentError, TransportError
 from shotloop.drivers.members import Member, own_members
 
 _PLUMBING = {*dir(VisaInstrument), *dir(IPInstrument), *dir(InstrumentModule)} - {"write", "ask"}
@@ -31,7 +31,9 @@ class QcodesDevice(Bridge):
             return
         from shotloop.drivers.transport import visa_attributes
 
-        keywords["address"] = self.visa_address() if options.address else None
+        if not options.address:
+            raise InstrumentError("it needs an `address`")
+        keywords["address"] = self.visa_address()
         if "pyvisa_sim_file" not in options.arguments:
             keywords["visalib"] = options.backend
         self.object = self.cls(self._own_name, **(keywords | dict(options.arguments)))

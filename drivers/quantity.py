@@ -49,6 +49,7 @@ class Quantity:
     period: float | None = None  # values this far apart are the same, as with a phase
     changes: Sequence[str] = ()  # the other quantities that setting it overrules
     shape: Sequence[int] | None = None  # of an array that comes as a list
+    needs_arguments: bool = False  # an action that only a shot function can do
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -287,7 +288,8 @@ class Actuators:
     def _is_between(self, name: str, first: Any, second: Any, present: Any) -> bool:
         if self.is_at(name, second, present) or self.is_at(name, first, present):
             return True
-        return not isinstance(present, str) and min(first, second) <= present <= max(first, second)
+        are_numbers = _are_numbers(first, second, present)
+        return are_numbers and bool(min(first, second) <= present <= max(first, second))
 
     def _tolerance(self, name: str, wanted: Any) -> float | None:
         """None for a choice, a whole number, a phase or a word, which the driver judges."""
@@ -333,8 +335,12 @@ class Actuators:
         return f"{shown} {self.experiment.quantity(self.references[name]).units}".rstrip()
 
 
+def _are_numbers(*values: Any) -> bool:
+    return all(isinstance(value, Real) for value in values)
+
+
 def _distance(present: Any, wanted: Any) -> float:
-    return math.inf if isinstance(present, str) else float(abs(present - wanted))
+    return float(abs(present - wanted)) if _are_numbers(present, wanted) else math.inf
 
 
 def _is_ramped(spec: ParameterSpec) -> bool:

@@ -1,6 +1,7 @@
 """Reads interlocks. It may reconnect to do so, but never sets anything."""
 
 from collections.abc import Iterable
+from numbers import Real
 from typing import Any
 
 from shotloop.daemon.apparatus.faults import InstrumentFault, JobError
@@ -44,6 +45,8 @@ def objection(spec: InterlockSpec, value: Any, instruments: InstrumentSet) -> st
     reads = f"{spec.read} reads {value} {instruments.experiment.quantity(spec.read).units}".rstrip()
     if spec.equals is not None and not instruments.agrees(spec.read, spec.equals, value):
         return f"{reads}, not {spec.equals}"
+    if spec.equals is None and not isinstance(value, Real):
+        return f"{reads:.200}, which is not a number"
     # Written so that NaN trips.
     if spec.min is not None and not value >= spec.min:
         return f"{reads}, below the minimum of {spec.min:g}"

@@ -86,12 +86,13 @@ def _hidden_rounding(spec: ParameterSpec, output: Output, quantity: Quantity) ->
         step = spec.step or spec.integer or _width(spec) / 7.389056
         places = (spec.min + n * step for n in range(8))
         values = [spec.max, *(place for place in places if place <= spec.max)]
+        values += [spec.min * 1.234567] if spec.log and not (spec.step or spec.integer) else []
     for value in values:
         sent = output.to_quantity(value)
         grid = quantity.rounding(sent) if isinstance(quantity, Member) else 0.0
         if grid := 1.0 if quantity.kind == "integer" else grid:
             error = abs(output.to_knob(round(sent / grid) * grid) - value)
-            size = max(values) - min(values) or abs(value)
+            size = abs(value) if spec.log else max(values) - min(values) or abs(value)
             if error > COARSEST_ROUNDING / 2 * size:
                 return grid
     return 0.0

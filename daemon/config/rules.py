@@ -85,8 +85,15 @@ class Rules:
 
     def writable(self, reference: str) -> Quantity:
         if not (quantity := self.quantity(reference)).writable or quantity.kind == "action":
-            raise ValueError(f"{reference} cannot be set")
+            hint = ", as it is an action" if quantity.kind == "action" else ""
+            raise ValueError(f"{reference} cannot be set{hint}")
         return quantity
+
+    def action(self, reference: str) -> None:
+        if (quantity := self.quantity(reference)).kind != "action":
+            raise ValueError(f"{reference} is not an action")
+        if quantity.needs_arguments:
+            raise ValueError(f"{reference} needs arguments, which only a shot function can give")
 
     def check_drivers(self) -> None:
         for name, spec in self.experiment.instruments.items():
@@ -174,7 +181,9 @@ class Rules:
                                 f"would bypass the limits of parameters.{knob}; "
                                 "use that parameter's start or safe"
                             )
-                        if value is not True or self.quantity(reference).kind != "action":
+                        if value is True and self.quantity(reference).kind == "action":
+                            self.action(reference)
+                        else:
                             self.writable(reference).check(value)
 
     def check_shot(self) -> None:
@@ -196,8 +205,7 @@ class Rules:
         self.check_function("shot.function", shot.function)
         for reference in shot.triggers:
             with self.at("shot.trigger"):
-                if self.quantity(reference).kind != "action":
-                    raise ValueError(f"{reference} is not an action")
+                self.action(reference)
         for name, reading in shot.readings.items():
             with self.at(f"shot.read.{name}"):
                 self.check_reading(name, reading)

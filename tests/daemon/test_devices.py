@@ -11,6 +11,8 @@ from lab import SHOTLOOP, eventually, is_running
 
 from shotloop.daemon import open_log
 from shotloop.simulators import Bench
+from shotloop.simulators.instruments.rig import Rig
+from shotloop.simulators.instruments.srs import SG384
 from shotloop.simulators.instruments.supplies import KeysightE36313A
 
 LASER = """
@@ -244,3 +246,41 @@ def test_a_value_that_a_pymeasure_instrument_clips_never_enters_the_log(lab):
     with open_log(json.loads(done.stdout)["log"]) as log:
         good = log.shots["status"] == "ok"
         assert 0 < good.sum() < 7 and (good == (log.parameters["v"] <= 5)).all()
+
+
+def test_a_qcodes_driver_and_the_user_s_visa_driver_run_outside_the_daemon(lab):
+    meter = """
+import os
+from shotloop.drivers import Driver, Quantity
+
+print(os.getpid(), file=open("loaded", "a"))
+
+class Meter(Driver):
+    quantities = {"power": Quantity(get='READ? "power"', units="W")}
+"""
+    rf, rig = SG384(), Rig()
+    rig.source = lambda _: rf.state["frequency"] / 1e6
+    with Bench({"rf": rf, "meter": rig}) as bench:
+        text = f"""
+            optimizer.strategy = "random"
+            objective.maximize = "power"
+            shot.read.power = "meter.power"
+            parameters.detuning = {{ sets = "rf.frequency", min = -5, max = 5, scale = 1e6, \
+                offset = 10e6 }}
+            [instruments.meter]
+            driver = "meter.py:Meter"
+            address = "{bench.addresses["meter"]}"
+            [instruments.rf]
+            driver = "qcodes:stanford_research.SG384"
+            address = "{bench.addresses["rf"]}"
+        """
+        lab.write(text.replace("meter.power", "meter.powr"), meter=meter)
+        done = lab.cli("check", lab.config, "--offline")
+        assert done.returncode == 2 and "did you mean 'power'" in done.stderr
+        (lab.folder / "loaded").unlink()
+        lab.write(text).serve().start(shots=4)
+        with lab.log() as log:
+            assert log.readings["power"] == pytest.approx(10 + log.parameters["detuning"])
+            assert len(set(log.cost)) > 1 and log.readings.units("power") == "W"
+        apparatus = lab.client.status()["processes"]["apparatus"]
+    assert (lab.folder / "loaded").read_text().split() == [str(apparatus)]

@@ -53,6 +53,9 @@ class Synth:
     def set_level(self, level):
         self.level = level
 
+    async def set_later(self, value):
+        pass
+
     def nap(self, seconds=0.0):
         time.sleep(seconds)
         return seconds
@@ -97,6 +100,12 @@ def test_a_value_has_the_type_that_the_class_or_else_the_file_asks_for():
     device.object.power = None
     with pytest.raises(InstrumentError, match="readable = false"):
         device.get("power")
+
+
+def test_a_method_that_cannot_simply_be_called_is_known_for_that():
+    rows = opened().quantities
+    assert rows["set_gain"].needs_arguments and not rows["nap"].needs_arguments
+    assert "later" not in rows
 
 
 def test_an_image_keeps_its_type_and_outlives_the_camera_s_buffer():
