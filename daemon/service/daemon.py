@@ -117,6 +117,9 @@ class Daemon:
         self.run_until(lambda: self.manager.at_rest and self.log_is_settled)
         if apparatus := self.apparatus:
             self.run_until(lambda: apparatus.closer.closes_within(4 * self.experiment.io_allowance))
+        if self.storage.has_retired:
+            self.trainer.child.close()
+            self.storage.delete_retired()
 
     @property
     def log_is_settled(self) -> bool:
