@@ -13,6 +13,7 @@ import json
 import math
 import time
 import uuid
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -21,7 +22,8 @@ from typing import Any
 import zmq
 
 DEFAULT_BUS = "tcp://127.0.0.1:5710"
-# The reason that `ask` gives when it has no shot to give until pending ones are told.
+# Two of the reasons that `ask` gives for having no shot.
+_AWAITS_MODEL = "waiting for the model"
 _AWAITS_RESULTS = "waiting for the results of pending shots"
 _MAX_PENDING = 1000
 
@@ -151,6 +153,12 @@ class Client:
                 continue
             if answer["state"] == "idle":
                 return
+            if answer["reason"] == _AWAITS_MODEL and self._untold:
+                warnings.warn(
+                    "with wait_for_model, no shot is given until the last one is told; "
+                    "switch it off if your results come only with further shots",
+                    stacklevel=2,
+                )
             if answer["reason"] != _AWAITS_RESULTS or not self._untold:
                 pending = 0
             elif self._tells_late:

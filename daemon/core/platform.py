@@ -54,18 +54,21 @@ def start_child(
     command: Sequence[str], folder: Path | None, environment: dict[str, str]
 ) -> subprocess.Popen[bytes]:
     """Start a process that outlives our terminal. All that it prints goes to our stderr."""
-    start = partial(subprocess.Popen[bytes], command, stdin=subprocess.PIPE, bufsize=0, cwd=folder)
+    options: dict[str, Any] = {"stdin": subprocess.PIPE, "bufsize": 0, "cwd": folder}
     if sys.platform == "win32":
         # Closing a console kills all that is attached to it, so the child gets a hidden one.
-        child = start(
+        child = subprocess.Popen(
+            command,
             env={"PYTHONIOENCODING": "utf-8:backslashreplace", **environment},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             creationflags=subprocess.CREATE_NO_WINDOW,
+            **options,
         )
         threading.Thread(target=_relay, args=[child.stdout], daemon=True).start()
         return child
-    return start(env=environment, stdout=sys.__stderr__, **own_process_group())
+    options |= own_process_group()
+    return subprocess.Popen(command, env=environment, stdout=sys.__stderr__, **options)
 
 
 def _relay(output: IO[bytes]) -> None:

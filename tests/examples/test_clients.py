@@ -205,6 +205,14 @@ def test_settings_wait_for_results_that_another_program_is_telling(served):
         assert (held, lab.status()["state"]) == ([], "idle")
 
 
+def test_settings_warn_that_waiting_for_the_model_rules_out_late_results(lab):
+    client = lab.write(FILE.replace("[stop]", "wait_for_model = true\n[stop]")).serve("--start")
+    settings = client.settings(while_waiting=client.stop)
+    next(client.settings())
+    with pytest.warns(UserWarning, match="wait_for_model"):
+        assert list(settings) == []
+
+
 def test_the_daemons_messages_fit_their_schemas(served):
     with zmq.Context.instance().socket(zmq.REQ) as socket, served.client.subscribe() as events:
         socket.connect(served.bus)
