@@ -65,6 +65,10 @@ class Transport:
         return self.is_serial or isinstance(self._resource, TCPIPSocket)
 
     def close(self) -> None:
+        if self._socket is not None:
+            # A forked copy of this process would otherwise keep the instrument's one connection.
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
         close_resource(self._resource, self.timeout)
 
     def write(self, message: bytes) -> None:

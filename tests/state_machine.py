@@ -38,12 +38,15 @@ class Folder:
 class Driven:
     def __init__(self, experiment):
         self.experiment, self.folder, self.clock = experiment, Folder(), Clock(0.0, 1e9)
+        self.energised = False
         self.boot()
 
     def boot(self):
         self.outbox, self.job = Outbox(self.clock), None
         self.persistent = copy.deepcopy(self.folder.saved)
-        self.manager = RunManager(self.experiment, self.outbox, self.persistent, self.folder)
+        self.manager = RunManager(
+            self.experiment, self.outbox, self.persistent, self.folder, energised=self.energised
+        )
 
     @property
     def state(self):
@@ -77,6 +80,7 @@ class Driven:
     def begin_job(self, job):
         assert self.job is None
         self.job = job
+        self.energised |= isinstance(job, ipc.Fire | ipc.Move)
 
     def command(self, command, id=None, **arguments):
         name, parsed = messages.parse({"command": command} | arguments)
@@ -104,6 +108,7 @@ class Driven:
     def answer(self, message):
         job, self.job = self.job, None
         message.job = job.job
+        self.energised &= not (isinstance(message, ipc.SafeReport) and not message.failures)
         self.manager.controller.handle(message)
         self.act()
 

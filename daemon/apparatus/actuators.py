@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Iterable
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from shotloop.daemon.apparatus.backlash import Backlash
 from shotloop.daemon.apparatus.faults import InstrumentFault, JobError
 from shotloop.daemon.apparatus.instruments import InstrumentSet
+from shotloop.daemon.apparatus.tolerances import Tolerances, extent
 from shotloop.daemon.config.instruments import split_reference
 from shotloop.daemon.config.knob_rules import as_sent
 from shotloop.daemon.config.parameters import ParameterSpec
@@ -22,11 +22,14 @@ from shotloop.drivers import Curve
 RAMP_TICK = 0.02
 POLL = 0.01
 
-# How far a read-back may lie from the value sent, as shares of the knob's range, unless the
-# file states a tolerance: always; if the replies' digits explain it; if the knob stops there.
-FINEST_TOLERANCE, COARSEST_ROUNDING, COARSEST_GRID = 1e-4, 0.05, 0.005
 # A reading that is astray is taken again, in case it was noise.
-READS_BEFORE_BLAME = 3
+READS_BEFORE_BLAME = 5
+# A knob that was slow to arrive must stay for this share of its travel, in case it overshoots.
+DWELL, LONGEST_DWELL = 0.5, 1.0
+# The share of a step by which a knob may overshoot it.
+OVERSHOOT = 1.0
+# How often a move that insists starts again from where somebody else has put the knob.
+MOST_RESTARTS = 50
 
 # Waits for some seconds. It may raise, to end the move where it stands.
 Wait = Callable[[float], None]
@@ -46,8 +49,9 @@ class Actuators:
         """A slew-limited knob that is nobody knows where may be sent to its safe value at once."""
         self.found: Values = {}
         """Each knob's latest read-back."""
-        self.coarse: dict[str, float] = {}
-        """Tolerances learned from knobs that stop just short, as one on a grid does."""
+        self.tolerances = Tolerances(instruments)
+        self.slow: set[str] = set()
+        """Those that have been seen away from a value just sent."""
         self.before_write: Callable[[str], None] = lambda _: None
         """Given the instrument's name, unless the move insists. It may raise."""
         self._sent: Values = {}
@@ -88,7 +92,7 @@ class Actuators:
         return None
 
     def is_at(self, name: str, wanted: Any, present: Any) -> bool:
-        if (tolerance := self._tolerance(name, wanted)) is None:
+        if (tolerance := self.tolerances.of(name, wanted)) is None:
             return self._agrees(name, wanted, present)
         return bool(abs(present - wanted) <= tolerance)
 
@@ -98,7 +102,19 @@ class Actuators:
         if spec.choices:
             places = [*spec.choices, *([] if spec.safe is None else [spec.safe])]
             return any(self.is_at(name, place, present) for place in places)
-        return self._is_between(name, *_extent(spec), present)
+        low, high = extent(spec)
+        bound = low if present < low else high
+        is_noise = _distance(present, bound) <= self.tolerances.slack(name, bound)
+        return is_noise or self._is_between(name, low, high, present)
+
+    def first_beyond_bounds(self, names: Iterable[str]) -> str:
+        """In words, or nothing. It changes no state, so the guard's thread may ask."""
+        for name in filter(self.readable, names):
+            present = self.outputs[name].to_knob(self.instruments.get(self.references[name]))
+            if not self.is_within_bounds(name, present):
+                reads = f"{self.references[name]} reads {self._show(name, present)}"
+                return f"{reads}, which is beyond the bounds of {self.outputs[name].knob}"
+        return ""
 
     def as_start(self, name: str, present: Any) -> Any:
         """A value read back, as the parameter's own: instruments round, and respell words."""
@@ -129,8 +145,8 @@ class Actuators:
     def move(self, values: Values, wait: Wait, *, insist: bool = False) -> None:
         """Send the knobs, and wait until they read back so.
 
-        Ramped knobs travel together in a straight line, which keeps their constraints. Unless it
-        is told to `insist`, it stops at a knob that somebody else has moved.
+        Ramped knobs travel together in a straight line, which keeps their constraints. It stops at
+        a knob that somebody else has moved, or with `insist` goes on from where that knob now is.
         """
         targets = {name: value for name, value in values.items() if name in self.specs}
         origins = {}
@@ -148,6 +164,16 @@ class Actuators:
                 self._go({name: targets[name] for name in turns}, wait, insist)
 
     def _go(self, targets: Values, wait: Wait, insist: bool) -> None:
+        for restarts_left in reversed(range(MOST_RESTARTS if insist else 1)):
+            try:
+                self._send(targets, wait, insist)
+                self.await_arrival(targets, wait)
+                return
+            except JobError as error:
+                if error.failure is not Failure.DISTURBED or not restarts_left:
+                    raise
+
+    def _send(self, targets: Values, wait: Wait, insist: bool) -> None:
         ramps = {}
         for name in targets:
             ramped = _is_ramped(self.specs[name])
@@ -162,23 +188,39 @@ class Actuators:
                 self._write(name, target, insist)
         if ramps:
             self._ramp(ramps, targets, wait, insist)
+
+    def await_arrival(self, targets: Values, wait: Wait) -> None:
         for name, target in targets.items():
             if self.readable(name):
                 self._await(name, target, wait)
 
     def _look(self, name: str) -> None:
         seen, sent = self._expected.get(name, (None, None))
-        for _ in range(READS_BEFORE_BLAME):
-            present = self.read(name)
+        readings = []
+        for tries in range(READS_BEFORE_BLAME):
+            if tries:
+                time.sleep(POLL)
+            readings.append(present := self.read(name))
             if sent is None:
                 self._expected[name] = (present, present)
                 return
-            # On its way, a knob on a grid may round past what was sent.
-            on_grid = seen != sent and _distance(present, sent) <= self._grid_allowance(name, sent)
-            if on_grid or self._is_between(name, seen, sent, present):
+            if self._is_on_its_way(name, seen, sent, present):
                 self._expected[name] = (sent if self.is_at(name, sent, present) else present, sent)
                 return
-        raise self._disturbed(name, sent, present)
+        # A hand leaves a knob still, and noise does not.
+        farthest = max(_distance(reading, sent) for reading in readings)
+        is_noise = len(set(readings)) > 1 and farthest <= self.tolerances.slack(name, sent)
+        if not (is_noise and self.tolerances.learn(name, sent, present, farthest)):
+            raise self._disturbed(name, sent, present)
+
+    def _is_on_its_way(self, name: str, seen: Any, sent: Any, present: Any) -> bool:
+        if self._is_between(name, seen, sent, present):
+            return True
+        # A knob that has yet to arrive may round past what was sent, or overshoot it.
+        if seen == sent or (slack := self.tolerances.slack(name, sent)) < 0:
+            return False
+        beyond = _distance(present, sent) - OVERSHOOT * _distance(seen, sent)
+        return min(_distance(present, seen), beyond) <= slack
 
     def _origin(self, name: str, target: Any) -> float | None:
         """Where a ramp starts: what was sent if the knob is there, as a read-back is rounded."""
@@ -198,7 +240,7 @@ class Actuators:
             share = min(left, 1 / fewest_steps, tick / seconds if seconds else 1.0)
             # Time spent writing is not counted, as we cannot know when in it the value changed.
             wait(share * seconds)
-            look = not insist and (left < 1 or share * seconds > POLL / 10)
+            look = left < 1 or share * seconds > POLL / 10
             left = 0.0 if math.isclose(share, left) else left - share
             began = time.monotonic()
             for name, origin in origins.items():
@@ -245,29 +287,33 @@ class Actuators:
         return float(self.experiment.quantity(self.references[name]).kind == "integer")
 
     def _await(self, name: str, target: Any, wait: Wait) -> None:
-        """Wait for as long as the knob keeps coming nearer."""
-        instrument, tolerance = self._instrument(name), self._tolerance(name, target)
+        """Wait for as long as the knob keeps coming nearer, and then until it stays."""
+        instrument, tolerance = self._instrument(name), self.tolerances.of(name, target)
         patience = max(self.experiment.instruments[instrument].timeout, self.experiment.shot.settle)
-        nearest, farthest, since = math.inf, 0.0, time.monotonic()
-        while not self.is_at(name, target, present := self.read(name)):
+        began = progress = time.monotonic()
+        nearest, farthest, dwell, stays_until = math.inf, 0.0, 0.0, -math.inf
+        while True:
+            present, now = self.read(name), time.monotonic()
             distance = _distance(present, target)
-            if distance < nearest - (tolerance or 0) / 10:
-                nearest, farthest, since = distance, distance, time.monotonic()
-            elif time.monotonic() - since > patience:
-                self._stopped_short(name, target, present, max(farthest, distance))
+            if not self.is_at(name, target, present):
+                self.slow.add(name)
+                dwell = min(DWELL * (now - began) + 2 * POLL, LONGEST_DWELL)
+                stays_until, farthest = now + dwell, max(farthest, distance)
+            elif now >= stays_until:
                 break
-            farthest = max(farthest, distance)
+            if distance < nearest - (tolerance or 0) / 10:
+                nearest, farthest, progress = distance, distance, now
+                self._expected[name] = (present, target)
+            elif now - progress > patience + dwell:
+                if not self.tolerances.learn(name, target, present, farthest):
+                    self._stopped_short(name, target, present)
+                break
             wait(POLL)
         self._expected[name] = (target, target)
 
-    def _stopped_short(self, name: str, target: Any, present: Any, distance: float) -> None:
-        """Allow for a grid or for noise, or else raise."""
-        reference = self.references[name]
-        if distance <= (most := self._grid_allowance(name, target)):
-            self.coarse[name] = min(2 * distance, most)
-            return
-        seen = self._expected.get(name, (present,))[0]
-        if not self._is_between(name, seen, target, present):
+    def _stopped_short(self, name: str, target: Any, present: Any) -> None:
+        reference, seen = self.references[name], self._expected.get(name, (present,))[0]
+        if not self._is_on_its_way(name, seen, target, present):
             raise self._disturbed(name, target, present)
         raise InstrumentFault(
             self._instrument(name),
@@ -291,41 +337,6 @@ class Actuators:
         are_numbers = _are_numbers(first, second, present)
         return are_numbers and bool(min(first, second) <= present <= max(first, second))
 
-    def _tolerance(self, name: str, wanted: Any) -> float | None:
-        """None for a choice, a whole number, a phase or a word, which the driver judges."""
-        reference = self.references[name]
-        quantity = self.experiment.quantity(reference)
-        if quantity.kind != "number" or quantity.period or self.specs[name].kind != "number":
-            return None
-        scale = self._scale(name, wanted)
-        usual = max(FINEST_TOLERANCE * scale, 1e-3 * min(abs(wanted), scale))
-        span = partial(self.outputs[name].span, wanted)
-        if quantity.tolerance is not None:
-            usual = max(span(quantity.tolerance), 1e-12 * abs(wanted))
-        if self._is_strict(name):
-            return usual
-        rounding = min(span(self.instruments.resolution(reference)), COARSEST_ROUNDING * scale)
-        return float(max(usual, rounding, self.coarse.get(name, 0)))
-
-    def _grid_allowance(self, name: str, wanted: Any) -> float:
-        if self._is_strict(name) or self._tolerance(name, wanted) is None:
-            return -1.0
-        return 1.001 * COARSEST_GRID * self._scale(name, wanted)
-
-    def _is_strict(self, name: str) -> bool:
-        """Whether the experiment file itself states the tolerance."""
-        instrument, quantity = split_reference(self.references[name])
-        declared = self.experiment.instruments[instrument].quantities.get(quantity)
-        return declared is not None and declared.tolerance is not None
-
-    def _scale(self, name: str, wanted: float) -> float:
-        spec = self.specs[name]
-        assert isinstance(spec.min, float) and isinstance(spec.max, float)
-        if wanted == spec.safe and not spec.min <= wanted <= spec.max:
-            low, high = _extent(spec)
-            return high - low
-        return abs(wanted) if spec.log else spec.max - spec.min
-
     def _instrument(self, name: str) -> str:
         return split_reference(self.references[name])[0]
 
@@ -345,8 +356,3 @@ def _distance(present: Any, wanted: Any) -> float:
 
 def _is_ramped(spec: ParameterSpec) -> bool:
     return spec.kind == "number" and bool(spec.max_slew or spec.max_step)
-
-
-def _extent(spec: ParameterSpec) -> tuple[float, float]:
-    ends = [end for end in (spec.min, spec.max, spec.safe) if isinstance(end, float)]
-    return min(ends), max(ends)

@@ -1,6 +1,7 @@
 """Takes instruments from whatever state they are found in to their `setup`, and keeps them so."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,9 @@ class BringUp:
         self._energise()
         self.actuators.move(first, wait, insist=True)
         for name in due:
-            self._apply(setup_of(experiment, name), wait)
+            self._apply(
+                setup_of(experiment, name), wait, partial(self._recheck, name, values, wait)
+            )
             self._in_force[name] = lasting(experiment, setup_of(experiment, name))
             instruments.set_up.add(name)
 
@@ -68,6 +71,10 @@ class BringUp:
                 self.instruments.set_up.discard(name)
                 why = f"{name} was reset, or changed by somebody else: {difference}"
                 raise JobError(Failure.CHANGED, why, name)
+
+    def was_reset(self, name: str) -> bool:
+        lost_connection = not self.instruments.is_ready(name)
+        return lost_connection or bool(first_difference(self.instruments, self._in_force[name]))
 
     def require_ready(self, name: str) -> None:
         """An instrument that has reconnected may have been reset, so it takes no more settings."""
@@ -84,9 +91,15 @@ class BringUp:
         # Whether it takes effect is unknown until the instrument has answered.
         for changed in (reference, *self.experiment.overruled_by(reference)):
             in_force.pop(changed, None)
+        # A sensor that is set to measure something else says nothing of its interlock.
+        as_sensor = sensor_settings(self.experiment, name)
+        if reference in as_sensor:
+            self.instruments.busy.add(name)
         self.instruments.set(reference, value)
         if is_watched:
             in_force[reference] = value
+        if reference in as_sensor and all(in_force.get(k) == v for k, v in as_sensor.items()):
+            self.instruments.busy.discard(name)
 
     def _first_moves(self, name: str, values: Values) -> Values:
         """Where an instrument's knobs must go before its `setup` is applied."""
@@ -118,8 +131,23 @@ class BringUp:
             return np.clip(np.zeros(len(spec.knot_times)), spec.min, spec.max).tolist()
         return values[knob] if spec.safe is None else spec.safe
 
-    def _apply(self, settings: Settings, wait: Wait) -> None:
+    def _recheck(self, name: str, values: Values, wait: Wait) -> None:
+        """The instrument may have been reset since its knobs were seen to."""
+        actuators = self.actuators
+        moves = self._first_moves(name, self.experiment.by_output(values)).items()
+        astray = {
+            k: v
+            for k, v in moves
+            if actuators.readable(k) and not actuators.is_at(k, v, actuators.read(k))
+        }
+        actuators.move(astray, wait, insist=True)
+
+    def _apply(
+        self, settings: Settings, wait: Wait, before_switch: Callable[[], None] = lambda: None
+    ) -> None:
         for reference, value in settings.items():
+            if may_switch_on(self.experiment, reference):
+                before_switch()
             apply_setting(self.instruments, reference, value, wait)
             wait(0)
         # A later setting may have undone an earlier one.

@@ -3,6 +3,7 @@
 import queue
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from shotloop.daemon.apparatus.actuators import Actuators, Wait
@@ -14,7 +15,7 @@ from shotloop.daemon.apparatus.job_context import JobContext
 from shotloop.daemon.apparatus.safe_state import RETRY_EVERY, apply_safe_state, keep_trying
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import split_reference
-from shotloop.daemon.core import ipc
+from shotloop.daemon.core import ipc, platform
 from shotloop.daemon.core.alerts import alert
 from shotloop.daemon.core.ipc import Failure
 from shotloop.daemon.core.link import Link
@@ -24,6 +25,9 @@ TICK = 0.05
 READ_INTERLOCKS_EVERY = 0.2
 # Counted in ticks, so that a computer that froze as a whole is not taken for a silent daemon.
 SILENT_AFTER = 1.4
+# The spare acts if by then the process in charge shows no sign of life either.
+SPARE_STANDS_IN_AFTER = 1.8
+READ_KNOBS_EVERY = 1.0
 
 
 class Guard:
@@ -40,6 +44,8 @@ class Guard:
         self.energised = False
         """Something may be switched on, or away from its safe value."""
         self.cause: ipc.WentSafe | None = None
+        self.job_is_running = False
+        self.was_reset: Callable[[str], bool] = lambda _: False
         self._watching = False
         self._deciding, self._ramping = threading.Lock(), threading.Lock()
         self._outbox: queue.SimpleQueue[ipc.Message] = queue.SimpleQueue()
@@ -55,6 +61,9 @@ class Guard:
         # A thread for each instrument, so that a dead one blinds no other.
         for instrument, names in interlocks.items():
             SafetyThread(self._watch, instrument, names).start()
+        for instrument, knobs in self.experiment.knobs_of.items():
+            if knobs:
+                SafetyThread(self._watch_knobs, instrument, knobs).start()
 
     def take_charge(self) -> None:
         """The process before this one may have left the hardware on."""
@@ -115,7 +124,7 @@ class Guard:
         return True
 
     def _listen(self, link: Link[ipc.ToGuard]) -> None:
-        silence = 0.0
+        silence, other = 0.0, 0
         while True:
             message = link.poll(TICK)
             silence = 0.0 if message else silence + TICK
@@ -123,9 +132,16 @@ class Guard:
                 self.context.interrupt(message.job)
             elif isinstance(message, ipc.CloseDevices):
                 SafetyThread(self._close_devices, message).start()
+            elif message and message.in_charge:
+                other = message.in_charge
             elif message:
                 self.take_charge()
                 link.send(message)
+            if self.in_charge and silence >= SILENT_AFTER / 2:
+                self.record.touch()
+            elif other and silence >= SPARE_STANDS_IN_AFTER and self.record.is_neglected:
+                platform.kill_group(other)
+                self.take_charge()
             if silence >= SILENT_AFTER and self.energised and self.experiment.declares_safe:
                 why = f"the daemon was suspended or stuck for more than {SILENT_AFTER:g} s"
                 self.go_safe(Failure.UNATTENDED, why)
@@ -146,18 +162,36 @@ class Guard:
     def _watch(self, instrument: str, names: list[str]) -> None:
         while True:
             time.sleep(READ_INTERLOCKS_EVERY)
-            if not self._watching or instrument in self.instruments.awaiting_trigger:
+            if not self._watching or instrument in self.instruments.busy:
                 continue
             self._reading_since[instrument] = time.monotonic()
             try:
                 check_interlocks(self.instruments, names)
             # Whatever keeps an interlock from being read counts as tripping it.
             except Exception as error:
-                tripped = isinstance(error, JobError) and error.failure is Failure.HALT
-                why = str(error) if tripped else f"an interlock cannot be read: {error}"
-                if self._watching:
-                    self.go_safe(Failure.HALT, why)
+                if self._watching and isinstance(error, JobError):
+                    self.go_safe(error.failure, str(error))
+                elif self._watching:
+                    self.go_safe(Failure.HALT, f"an interlock cannot be read: {error}")
             del self._reading_since[instrument]
+
+    def _watch_knobs(self, instrument: str, knobs: list[str]) -> None:
+        """Between jobs, a knob beyond its bounds is made safe after a reset, or else reported."""
+        actuators, reported = self.actuators, ""
+        while True:
+            time.sleep(READ_KNOBS_EVERY)
+            # An instrument that is away is the next job's concern.
+            with suppress(JobError, ValueError):
+                if not self._watching or self.job_is_running:
+                    continue
+                self.instruments.open(instrument)
+                why = actuators.first_beyond_bounds(knobs)
+                is_new, reported = why and not reported, why
+                if why and self._watching and not self.job_is_running:
+                    if self.was_reset(instrument) and self.experiment.declares_safe:
+                        self.go_safe(Failure.CHANGED, f"{instrument} was reset, and {why}")
+                    elif is_new:
+                        self._outbox.put(ipc.Disturbed(why))
 
     def _ramp_down(self, cause: ipc.WentSafe) -> None:
         names = list(self.experiment.instruments)

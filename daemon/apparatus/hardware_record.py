@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,11 +14,15 @@ from shotloop.daemon.core import platform
 from shotloop.daemon.core.locks import lock_path, make_shared
 from shotloop.daemon.core.platform import when_free
 
+NEGLECTED_AFTER = 0.9
+
 
 class _Stored(msgspec.Struct):
     text: str
     folder: bytes
     energised: bool
+    left_on: bool = False
+    """On purpose, at the best setting. Only `shotloop safe` then makes it safe."""
 
 
 class HardwareRecord:
@@ -38,6 +43,21 @@ class HardwareRecord:
     def energised(self) -> bool:
         return bool((stored := self._read()) and stored.energised)
 
+    @property
+    def may_be_on(self) -> bool:
+        return bool((stored := self._read()) and (stored.energised or stored.left_on))
+
+    @property
+    def is_neglected(self) -> bool:
+        """It is energised, and no process has lately shown with `touch` that it is in charge."""
+        with suppress(OSError):
+            return self.energised and time.time() - self.path.stat().st_mtime > NEGLECTED_AFTER
+        return False
+
+    def touch(self) -> None:
+        with suppress(OSError):
+            os.utime(self.path)
+
     def is_of(self, experiment: Experiment) -> bool:
         return bool((stored := self._read()) and stored.text == experiment.text)
 
@@ -49,11 +69,12 @@ class HardwareRecord:
         return parse_experiment(stored.text, folder, source, hardware_only=True)
 
     def store(self, experiment: Experiment) -> None:
-        self._write(_Stored(experiment.text, os.fsencode(experiment.folder), self.energised))
+        if not self.is_of(experiment):
+            self._write(_Stored(experiment.text, os.fsencode(experiment.folder), self.energised))
 
-    def mark(self, *, energised: bool) -> None:
-        if (stored := self._read()) and stored.energised != energised:
-            self._write(msgspec.structs.replace(stored, energised=energised))
+    def mark(self, *, energised: bool, left_on: bool = False) -> None:
+        if (stored := self._read()) and (stored.energised, stored.left_on) != (energised, left_on):
+            self._write(msgspec.structs.replace(stored, energised=energised, left_on=left_on))
 
     def _read(self) -> _Stored | None:
         with suppress(OSError, msgspec.DecodeError), when_free(self.path.open, "rb") as file:

@@ -43,11 +43,12 @@ class InstrumentSet:
         """What each must answer as. One that is missing is learned at its next connection."""
         self.set_up: set[str] = set()
         """Those whose `setup` has been applied since they last connected."""
-        self.awaiting_trigger: set[str] = set()
-        """Those that are armed for a reading which any other query could spoil."""
+        self.busy: set[str] = set()
+        """Those whose interlocks cannot be read now: armed, or set to measure another thing."""
         self.locked_out = False
         """The guard is making things safe, so no other thread may send anything."""
         self.on_reconnect: Callable[[str], None] = lambda _: None
+        self.after_exchange: Callable[[], None] = lambda: None
         self._seen: set[str] = set()
         self._locks = {k: (threading.Lock(), threading.Lock()) for k in experiment.instruments}
         self._is_ending = False
@@ -65,7 +66,9 @@ class InstrumentSet:
             with lock:
                 if self.locked_out:
                     raise Interrupted
-                return work(self._loaded(name))
+                result = work(self._loaded(name))
+            self.after_exchange()
+            return result
         except DriverError as error:
             raise InstrumentFault(name, str(error)) from error
         except (JobError, ValueError, MemoryError):
@@ -91,6 +94,9 @@ class InstrumentSet:
         """A device's call is overdue, which only a new process is sure to mend."""
         drivers = list(self.drivers.values())
         return any(isinstance(each, Device) and each.thread.is_stuck for each in drivers)
+
+    def is_open(self, name: str) -> bool:
+        return name in self.drivers and self.drivers[name].is_open
 
     def is_ready(self, name: str) -> bool:
         return name in self.set_up and self.drivers[name].is_open
@@ -151,6 +157,11 @@ class InstrumentSet:
         name, quantity = split_reference(reference)
         return self.call(name, lambda driver: driver.get(quantity))
 
+    def get_unless_busy(self, reference: str) -> Any:
+        """None if it is. That is settled under its lock, so that it cannot change meanwhile."""
+        name, quantity = split_reference(reference)
+        return self.call(name, lambda driver: None if name in self.busy else driver.get(quantity))
+
     def set(self, reference: str, value: Any) -> None:
         name, quantity = split_reference(reference)
 
@@ -172,7 +183,7 @@ class InstrumentSet:
 
     def arm(self, name: str, quantities: list[str]) -> None:
         if any(self.drivers[name].quantities[quantity].armed for quantity in quantities):
-            self.awaiting_trigger.add(name)
+            self.busy.add(name)
         self.call(name, lambda driver: driver.arm(quantities))
 
     def agrees(self, reference: str, wanted: Any, read_back: Any) -> bool:

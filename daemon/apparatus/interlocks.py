@@ -34,7 +34,12 @@ def _read(instruments: InstrumentSet, spec: InterlockSpec) -> str:
                 )
                 if difference := first_difference(instruments, settings):
                     return f"it cannot be read: {difference}"
-            return objection(spec, instruments.get(spec.read), instruments)
+            value = instruments.get_unless_busy(spec.read)
+            return (
+                ""
+                if value is None and name in instruments.busy
+                else objection(spec, value, instruments)
+            )
         except InstrumentFault as fault:
             why = f"it cannot be read: {fault}"
     return why

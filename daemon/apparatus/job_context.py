@@ -1,5 +1,6 @@
 """How a job keeps in touch with the daemon that times it, and how it is interrupted."""
 
+import math
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core import ipc, platform
 from shotloop.daemon.core.link import Link
 
-_RENEW_EVERY = 0.5
+_QUICK, _RENEW_EVERY = 0.01, 0.5
 
 T = TypeVar("T")
 
@@ -25,7 +26,8 @@ class JobContext:
         self.job = 0
         self.stage = ""
         self._cancelled = -1
-        self._interruptible = False
+        self._interruptible = self._has_renewed = False
+        self._renew_at = math.inf
         signal.signal(signal.SIGINT, self._on_signal)
 
     def send(self, message: ipc.JobMessage) -> None:
@@ -62,23 +64,32 @@ class JobContext:
 
     @contextmanager
     def patiently(self, stage: str) -> Iterator[Wait]:
-        """Gives a wait that renews the deadline: a ramp may be long, but no step of it may hang."""
-        self.stage, renewed = stage, None
+        """A stage that may be long, as a ramp is, as long as no step of it hangs.
+
+        Gives a wait that renews the deadline. A quick stage sends the daemon nothing.
+        """
+        self.stage, self._has_renewed = stage, False
+        self._renew_at = time.monotonic() + _QUICK
 
         def wait(seconds: float) -> None:
-            nonlocal renewed
-            while True:
-                if renewed is None or time.monotonic() - renewed >= _RENEW_EVERY:
-                    self._allow(stage, 2 * (self._experiment.io_allowance + _RENEW_EVERY))
-                    renewed = time.monotonic()
-                if seconds > 0:
-                    time.sleep(min(seconds, _RENEW_EVERY))
-                if (seconds := seconds - _RENEW_EVERY) < 0:
-                    return
+            self.renew(seconds)
+            while seconds > 0:
+                time.sleep(min(seconds, _RENEW_EVERY))
+                seconds -= _RENEW_EVERY
+                self.renew()
 
-        yield wait
-        if renewed is not None:
+        try:
+            yield wait
+        finally:
+            self._renew_at = math.inf
+        if self._has_renewed:
             self._allow("shot", self._experiment.shot_timeout)
+
+    def renew(self, ahead: float = 0.0) -> None:
+        """Within `patiently`, a step is done, or one of `ahead` seconds begins."""
+        if (now := time.monotonic()) + ahead >= self._renew_at:
+            self._renew_at, self._has_renewed = now + _RENEW_EVERY, True
+            self._allow(self.stage, 2 * (self._experiment.io_allowance + _RENEW_EVERY))
 
     def _allow(self, stage: str, seconds: float) -> None:
         self.stage = stage

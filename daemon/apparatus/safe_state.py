@@ -102,7 +102,7 @@ class _Worker(SafetyThread):
         last = {knob: values[knob] for knob in own if knob in values and knob not in first}
         # Ramp down before any output is cut, and only then tidy the knobs that do not matter.
         self.steps: list[Callable[[], None]] = [
-            partial(self.move_all, first),
+            partial(self.ramp_down, first),
             *(
                 partial(self.insist, self.apply, f"{name}.{quantity}", value)
                 for quantity, value in experiment.instruments[name].safe.items()
@@ -142,6 +142,20 @@ class _Worker(SafetyThread):
             except InstrumentFault:
                 if not tries_left:
                     raise
+
+    def ramp_down(self, values: Values) -> None:
+        """An instrument that comes back in mid-try must get its ramp before its output is cut."""
+        noted = len(self.failures)
+        with self.noting_failure():
+            self.move_all(values)
+        if len(self.failures) == noted or self.instruments.is_open(self.name):
+            return
+        try:
+            self.insist(lambda: None)
+        except Exception:
+            raise Interrupted from None
+        del self.failures[noted:]
+        self.move_all(values)
 
     def move_all(self, values: Values) -> None:
         """Together if they can, or else one by one: a broken knob holds back no other."""

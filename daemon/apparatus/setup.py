@@ -1,12 +1,12 @@
 """An instrument's `setup` and `safe` settings: applying one, and seeing that they still hold."""
 
-import itertools
 import time
 from typing import Any
 
-from shotloop.daemon.apparatus.actuators import COARSEST_ROUNDING, POLL, Wait
+from shotloop.daemon.apparatus.actuators import POLL, Wait
 from shotloop.daemon.apparatus.faults import InstrumentFault
 from shotloop.daemon.apparatus.instruments import InstrumentSet
+from shotloop.daemon.apparatus.tolerances import COARSEST_ROUNDING
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import split_reference
 from shotloop.daemon.config.knob_rules import as_sent, stated_values
@@ -51,14 +51,14 @@ def may_switch_on(experiment: Experiment, reference: str) -> bool:
 
 
 def sensor_settings(experiment: Experiment, name: str) -> Settings:
-    """What a sensor needs before its interlock means anything: its `setup` up to the first switch.
+    """What a sensor needs before its interlock means anything: all `setup` that turns nothing on.
 
     An instrument that drives a knob or has `safe` settings is no sensor.
     """
     if experiment.instruments[name].safe or experiment.knobs_of[name]:
         return {}
     settings = setup_of(experiment, name).items()
-    return dict(itertools.takewhile(lambda item: not may_switch_on(experiment, item[0]), settings))
+    return {key: value for key, value in settings if not (value and may_switch_on(experiment, key))}
 
 
 def apply_setting(instruments: InstrumentSet, reference: str, value: Any, wait: Wait) -> Any:

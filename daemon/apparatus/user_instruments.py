@@ -20,7 +20,7 @@ class Instrument:
         self._read.add(self._name)
         value = self._instruments.get(f"{self._name}.{quantity}")
         if self._instruments.drivers[self._name].quantities[quantity].armed:
-            self._instruments.awaiting_trigger.discard(self._name)
+            self._instruments.busy.discard(self._name)
         return value
 
     def set(self, quantity: str, value: Any) -> None:

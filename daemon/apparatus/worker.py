@@ -44,7 +44,9 @@ class Apparatus:
         self.actuators = Actuators(self.instruments)
         self.guard = Guard(self.actuators, context, record)
         self.bring_up = BringUp(self.actuators, self.guard.energise)
+        self.guard.was_reset = self.bring_up.was_reset
         self.actuators.before_write = self.bring_up.require_ready
+        self.instruments.after_exchange = context.renew
         self._acquire: Acquire | None = None
         self._cost: Callable[..., Any] | None = None
         self._outcome = Outcome()
@@ -57,6 +59,7 @@ class Apparatus:
         context.job, context.stage = job.job, type(job).__name__.lower()
         self._outcome, self._moved = Outcome(), False
         self.guard.take_charge()
+        self.guard.job_is_running = True
         try:
             if isinstance(job, ipc.MakeSafe):
                 with context.patiently("park") as wait:
@@ -65,7 +68,8 @@ class Apparatus:
         except (Exception, Interrupted) as error:
             return self._failed(error)
         finally:
-            self.instruments.awaiting_trigger.clear()
+            self.guard.job_is_running = False
+            self.instruments.busy.clear()
 
     def _work(self, job: ipc.Connect | ipc.Fire | ipc.Move) -> ipc.JobEnd:
         if self.guard.cause:
@@ -157,8 +161,8 @@ class Apparatus:
             with self.context.patiently("connect") as wait:
                 self.bring_up.prepare(values, wait)
         self._check_interlocks(interlocks)
-        self.context.stage = "set"
-        self.bring_up.verify()
+        with self.context.patiently("set"):
+            self.bring_up.verify()
         self.guard.energise()
 
     def _set_knobs(self, values: Values, settle: float) -> None:
@@ -167,6 +171,10 @@ class Apparatus:
             self.actuators.move(self.experiment.by_output(values), wait)
             if settle:
                 wait(settle)
+                # One that was slow may have passed through its value, and not be back yet.
+                slow = self.actuators.slow
+                targets = self.experiment.by_output(values).items()
+                self.actuators.await_arrival({k: v for k, v in targets if k in slow}, wait)
 
     def _take(self, job: ipc.Fire, outcome: Outcome) -> list[InstrumentFault]:
         context, instruments, shot = self.context, self.instruments, self.experiment.shot
@@ -181,16 +189,16 @@ class Apparatus:
             self._call(outcome, shot.kind, self._acquire, job.number, dict(job.values))
         context.stage = "read"
         overloads = instruments.read_into(outcome.readings)
-        instruments.awaiting_trigger.clear()
+        instruments.busy.clear()
         return overloads
 
     def _verify(self, outcome: Outcome) -> None:
         """A shot stands only if the apparatus was as the log will say."""
-        self.context.stage = "verify"
-        self.bring_up.verify()
-        self.actuators.verify()
-        self.instruments.synchronise(self._read_from)
-        for name in self.actuators.coarse:
+        with self.context.patiently("verify"):
+            self.bring_up.verify()
+            self.actuators.verify()
+            self.instruments.synchronise(self._read_from)
+        for name in self.actuators.tolerances.learned:
             outcome.readings[f"{name}.read_back"] = self.actuators.found[name]
 
     def _analyse(self, outcome: Outcome, values: Values) -> ShotResult:

@@ -141,7 +141,7 @@ def _experiments_to_make_safe(config: Path, record: "HardwareRecord") -> list["E
         logger.warning("%s\nGoing by the file as it was when it was last served.", error)
         return [served]
     with contextlib.suppress(InputError):
-        if record.energised and not record.is_of(present) and (served := record.experiment()):
+        if record.may_be_on and not record.is_of(present) and (served := record.experiment()):
             return [served, present]
     return [present]
 

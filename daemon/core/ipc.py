@@ -137,7 +137,10 @@ JobEnd = Identified | Measured | Arrived | SafeReport | JobFailed
 
 
 class Heartbeat(Message):
-    """The daemon's main loop is turning. The guard answers in kind."""
+    """The daemon's main loop is turning. The guard answers in kind, unless it is the spare's."""
+
+    in_charge: int = 0
+    """For the spare, the id of the process that it stands behind."""
 
 
 class Interrupt(JobMessage):
@@ -148,6 +151,12 @@ class WentSafe(Message):
     """The guard has stopped the job and begun the safe ramp, unasked."""
 
     failure: Failure
+    message: str
+
+
+class Disturbed(Message):
+    """Between jobs, a knob was found beyond its bounds."""
+
     message: str
 
 
@@ -164,7 +173,9 @@ class CloseDevices(Message):
 
 ToApparatus = Configure | Job
 ToGuard = Heartbeat | Interrupt | CloseDevices
-FromApparatus = Stage | ReadingsTaken | JobEnd | Heartbeat | WentSafe | Reconnected | CloseDevices
+FromApparatus = (
+    Stage | ReadingsTaken | JobEnd | Heartbeat | WentSafe | Disturbed | Reconnected | CloseDevices
+)
 
 # The trainer reads the shots from the journal, and ends each round of work with `Idle`.
 

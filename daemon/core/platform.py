@@ -201,6 +201,11 @@ def raise_descriptor_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
+def hdf5_library(extension: str) -> str:
+    """What ctypes must load to reach the HDF5 that this extension module of h5py has loaded."""
+    return "hdf5.dll" if sys.platform == "win32" else extension
+
+
 def account() -> int:
     """This process's user id, as `os.stat` gives a file's owner."""
     return 0 if sys.platform == "win32" else os.getuid()

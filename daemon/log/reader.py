@@ -1,7 +1,9 @@
 """Reads a log, live or finished."""
 
+import ctypes
 import json
 import math
+import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -294,7 +296,18 @@ def _open(path: Path) -> h5py.File:
     except OSError as error:
         if "truncated" in str(error):
             raise
-        return h5py.File(path, swmr=True)
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    _limit_read_attempts(access)
+    return h5py.File(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_SWMR_READ, access))
+
+
+def _limit_read_attempts(access: h5py.h5p.PropFAID) -> None:
+    """In SWMR mode HDF5 reads damaged metadata again and again, doubling its wait without end.
+
+    h5py has no call for this. 29 attempts take about half a second.
+    """
+    library = ctypes.CDLL(platform.hdf5_library(h5py.h5p.__file__))
+    library.H5Pset_metadata_read_attempts(ctypes.c_int64(access.id), 29)
 
 
 def _without_padding(readings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -211,6 +211,11 @@ class ApparatusController:
         match message:
             case ipc.WentSafe():
                 self._went_safe(message)
+            case ipc.Disturbed(message=why):
+                if self._run:
+                    self._run.pause(PauseCause.DISTURBED, why)
+                else:
+                    self.outbox.announce("disturbed", why, alert=True)
             case ipc.Reconnected(instrument=name):
                 self._tell("reconnected", f"{name} was connected to again", instrument=name)
             case ipc.JobMessage() if not self.jobs.concerns_job(message):
@@ -284,12 +289,16 @@ class ApparatusController:
     def _heed(self, failure: Failure, why: str) -> None:
         """What a failure means for the apparatus as a whole, whichever job met it."""
         cause, run = _PAUSES.get(failure), self._run
+        if failure is Failure.REPLACED and self.shots:
+            self.shots.accepts_others = True
         if failure is Failure.UNATTENDED:
             self.make_safe()
         elif cause and run:
             run.pause(cause, why)
-        elif failure is Failure.HALT and not self.is_going_safe:
-            self.outbox.announce("interlock", why, alert=True)
+        elif cause and cause.policy.makes_safe and not self.is_going_safe:
+            self.outbox.announce(
+                "interlock" if failure is Failure.HALT else "disturbed", why, alert=True
+            )
             self.make_safe()
 
     def _moved(self, end: ipc.JobEnd) -> None:

@@ -9,6 +9,7 @@ from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import EndCause, PauseCause, ShotStatus, Source
 from shotloop.daemon.core.ipc import Failure
 from shotloop.daemon.core.records import Cancelled, Readings, ReadingsKept, ShotRequest, ShotResult
+from shotloop.daemon.core.results import Values
 from shotloop.daemon.run.apparatus_states import Trigger
 from shotloop.daemon.run.jobs import Jobs
 from shotloop.daemon.run.run import Run
@@ -16,6 +17,7 @@ from shotloop.daemon.run.state import PendingShot
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.05, 5.0
 CHECK_EVERY = 0.5
+WAIT_AT_LAST_GOOD = 10.0
 ALERT_AFTER_WAITING = 300.0
 ANALYSIS_ALLOWANCE = 300.0
 # Most cost functions return before their readings are worth a commit of their own.
@@ -31,7 +33,12 @@ class ShotDriver:
         self.blocked = ""
         """Why the apparatus is not ready."""
         self._shot: PendingShot | None = None
-        self._retreating = self._owes_retreat = self._accepts_others = False
+        self.accepts_others = False
+        """A person has been told that another instrument answers, so `resume` accepts it."""
+        self._retreating = False
+        self._retreated_to: Values | None = None
+        """While waiting, where the knobs are that only a shot can move."""
+        self._blocked_since = math.inf
         self._setbacks = 0
         self._next_try = -math.inf
         self._keep_readings_at = self._alert_at = math.inf
@@ -39,7 +46,7 @@ class ShotDriver:
     def connect_job(self) -> ipc.Connect | None:
         if not self.run.may_move_knobs or not self.clock.reached(self._next_try):
             return None
-        return ipc.Connect({} if self._accepts_others else self.run.state.header.instruments)
+        return ipc.Connect({} if self.accepts_others else self.run.state.header.instruments)
 
     def next_job(self, *, waiting: bool) -> ipc.Fire | ipc.Move | None:
         """A shot; or while a `wait` interlock objects, a look at it from the last good setting."""
@@ -52,9 +59,12 @@ class ShotDriver:
             run.emit_event("waiting", message, alert=True)
         if state.ending or not self.clock.reached(self._next_try):
             return None
-        self._retreating = waiting and not state.pause and self._owes_retreat
+        # The last good setting may be one that trips the interlock slowly, as by heating.
+        at_start = self.clock.now > self._blocked_since + WAIT_AT_LAST_GOOD
+        rest = state.within_limits(None if at_start else state.last_good)
+        self._retreating = waiting and not state.pause and self._retreated_to not in (None, rest)
         if waiting and not state.pause:
-            rest, self._owes_retreat = state.within_limits(state.last_good), False
+            self._retreated_to = rest if self._retreating else self._retreated_to
             if not self._retreating:
                 return ipc.Move(rest, until_ready=True)
             self._shot = run.issue(run.scheduler.within_reach(ShotRequest(rest, Source.RECOVERY)))
@@ -89,7 +99,6 @@ class ShotDriver:
                 result = replace(end.result, readings=shot.readings | end.result.readings)
                 self.run.complete(shot, result, (end.started, end.finished))
             return Trigger.DONE
-        self._accepts_others |= end.failure is Failure.REPLACED
         self._back_off()
         if shot:
             self._shot_failed(replace(shot, readings=end.readings | shot.readings), end)
@@ -134,7 +143,7 @@ class ShotDriver:
         )
         if header != state.header:
             run.record(header)
-        self._accepts_others, self._setbacks = False, 0
+        self.accepts_others, self._setbacks = False, 0
         run.connect("the apparatus is ready")
         return True
 
@@ -146,7 +155,8 @@ class ShotDriver:
             return
         if failure is Failure.WAIT and end.moved and not self._retreating:
             # Only a shot can take back a knob that no instrument of ours drives.
-            self._owes_retreat = not all(p.sets for p in self.experiment.parameters.values())
+            if not all(spec.sets for spec in self.experiment.parameters.values()):
+                self._retreated_to = request.values
             request = replace(request, trips=request.trips + 1)
             if request.trips >= TRIPS_OF_A_BAD_SETTING:
                 self._complete_as_bad(shot, end.message)
@@ -177,10 +187,12 @@ class ShotDriver:
     def _block(self, why: str) -> None:
         if not self.blocked:
             self.run.emit_event("waiting", why)
+            self._blocked_since = self.clock.now
             self._alert_at = self.clock.now + ALERT_AFTER_WAITING
         self.blocked = why
 
     def _unblock(self) -> None:
         if self.blocked:
-            self.blocked, self._alert_at = "", math.inf
+            self.blocked, self._retreated_to = "", None
+            self._alert_at = self._blocked_since = math.inf
             self.run.emit_event("ready", "the apparatus is ready again")

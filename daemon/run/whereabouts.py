@@ -33,7 +33,7 @@ class Whereabouts:
         return {k: v for k, v in values.items() if self._experiment.parameters[k].sets}
 
     def arrived(self, read_back: dict[str, Any]) -> FinalState:
-        message = "the apparatus is left on, at the best setting"
+        message = "the apparatus was left on, at the best setting"
         if not self._experiment.declares_safe:
             message = left_at(self.values)
         self.final = FinalState(safe=False, read_back=read_back, message=message)
@@ -56,7 +56,7 @@ class Whereabouts:
         else:
             self.values = (self.values or {}) | self._driven(values) | experiment.safe_values
             self.energised = False
-            safe = "the apparatus is at its safe values"
+            safe = "the apparatus was left at its safe values"
             message = safe if experiment.declares_safe else left_at(self.values)
         is_safe = experiment.declares_safe and not failures
         self.final = FinalState(is_safe, read_back, failures, message, missed)
@@ -71,10 +71,10 @@ class Whereabouts:
         if going_safe and declares_safe:
             state, message = Safety.GOING_SAFE, "the knobs are on their way to their safe values"
         elif self.energised:
-            state, message = Safety.LIVE, "the knobs are at a working setting"
+            state, message = Safety.LIVE, "the knobs were last sent to a working setting"
             message += "" if declares_safe else ", and no safe values are declared"
         else:
-            state, message = Safety.UNTOUCHED, "nothing has been moved yet"
+            state, message = Safety.UNTOUCHED, "this daemon has moved nothing yet"
         return ApparatusStatus(state, message, self.values or None)
 
 

@@ -42,6 +42,7 @@ class ApparatusProxy:
             return
         self._next_beat = now + HEARTBEAT_EVERY
         self.child.send(ipc.Heartbeat())
+        self.child.tell_spare(ipc.Heartbeat(self.child.process.popen.pid))
         # Importing a large library holds that lock, and a loaded function is not imported again.
         job = controller.jobs.job
         matters = controller.experiment.halting_interlocks and controller.whereabouts.energised

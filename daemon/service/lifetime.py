@@ -44,9 +44,9 @@ def open_daemon(experiment: Experiment) -> Iterator[Daemon]:
                 # Nothing of the main loop can be relied on, so the apparatus is left to itself.
                 orphans = daemon.apparatus.child.abandon() if daemon.apparatus else []
                 raise
-            if (controller := daemon.manager.controller) and not controller.whereabouts.failures:
-                # It is safe, or was left at its best setting on purpose.
-                record.mark(energised=False)
+            controller = daemon.manager.controller
+            if controller and record.energised and not controller.whereabouts.failures:
+                record.mark(energised=False, left_on=controller.whereabouts.energised)
     except BaseException:
         with platform.noting_signals(lambda: None):
             for orphan in orphans:

@@ -91,6 +91,10 @@ class Child:
             self._supervisor.deliver(self.process, socket, message)
         return self.process is not None
 
+    def tell_spare(self, message: ipc.Heartbeat) -> None:
+        if self.spare:
+            self._supervisor.deliver(self.spare, GUARD, message)
+
     def inspect(self, now: float) -> str:
         """Replace the process if it has died or been left stopped, and say what became of it."""
         self._tend_spare(now)

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from lab import eventually, is_running
@@ -70,6 +71,14 @@ def write(lab, bench, more="", daemon="", **files):
 def stuck_in(lab, bench, how):
     write(lab, bench, 'function = "user.py:shot"', user=FUNCTION % STUCK[how]).serve("--start")
     eventually((lab.folder / "stuck").exists)
+
+
+def children_of(pid):
+    return map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+
+
+def threads_of(pid):
+    return len(list(Path(f"/proc/{pid}/task").iterdir()))
 
 
 def is_safe(bench):
@@ -229,10 +238,9 @@ def test_safe_goes_by_the_file_as_served_when_everything_was_killed(lab, bench, 
     write(lab, bench).serve("--start")
     lab.more_shots(2)
     lab.daemon.send_signal(signal.SIGSTOP)
-    children = f"/proc/{lab.daemon.pid}/task/{lab.daemon.pid}/children"
-    with open(children) as listed, contextlib.suppress(ProcessLookupError):  # noqa: PTH123
-        for child in listed.read().split():
-            os.killpg(int(child), signal.SIGKILL)
+    for child in children_of(lab.daemon.pid):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(child, signal.SIGKILL)
     lab.daemon.kill()
     lab.daemon.wait()
     text = lab.config.read_text()
@@ -254,3 +262,69 @@ def test_go_to_best_waits_for_the_knobs_and_fails_if_they_do_not_arrive(lab, ben
     bench.impair("coil", "amps", limits=(0, 0.5))
     done = lab.cli("go-to-best")
     assert (done.returncode, "stays at 0.5" in done.stderr, is_safe(bench)) == (1, True, True)
+
+
+def test_a_reset_in_the_middle_of_setup_is_not_switched_on(lab, bench):
+    coil = bench.instruments["coil"]
+    apply = coil.apply
+    coil.state["mode"] = 0.0
+
+    def reset_once(name, value):
+        apply(name, value)
+        if name == "mode" and not bench.record("panel"):
+            coil.force("amps", 3.0, "panel")
+
+    coil.apply = reset_once
+    mode = """setup = { mode = 1, output = 1 }\nquantities.mode = { set = 'SET "mode",{value}' }"""
+    text = EXPERIMENT.format(**bench.addresses).replace("setup = { output = 1 }", mode)
+    lab.write(text).serve("--start")
+    lab.more_shots(1)
+    assert switched_on_at(bench) == [0]
+
+
+def test_the_safe_ramp_does_not_throw_back_a_knob_that_a_hand_took_down(lab, bench):
+    text = EXPERIMENT.format(**bench.addresses).replace("max_slew = 30", "max_slew = 2")
+    client = lab.write(text).serve("--start")
+    lab.more_shots(1)
+    coil = bench.instruments["coil"]
+    apply = coil.apply
+
+    def turn_down_once(name, value):
+        apply(name, value)
+        if name == "amps" and value < 0.9 and not bench.record("panel"):
+            coil.force("amps", 0.0, "panel")
+
+    coil.apply = turn_down_once
+    client.abort()
+    lab.until(state="idle")
+    turned = bench.record("panel")[0].time
+    later = [event.value for event in bench.record("set", "coil", "amps") if event.time > turned]
+    assert set(later) == {0}
+
+
+def test_a_supply_that_resets_beyond_its_bounds_in_a_pause_is_made_safe(lab, bench):
+    client = write(lab, bench).serve("--start")
+    lab.more_shots(1)
+    client.pause()
+    lab.until(state="paused")
+    bench.power_cycle("coil", {"amps": 3.0, "output": 1.0})
+    assert "was reset" in lab.until(lambda status: status["parked"], cause="failure")["reason"]
+    assert is_safe(bench)
+
+
+def test_the_spare_goes_safe_when_the_daemon_is_suspended_and_the_apparatus_stuck(lab, bench):
+    stuck_in(lab, bench, "holds the interpreter")
+    processes = lab.client.status()["processes"]
+    [spare] = eventually(lambda: set(children_of(lab.daemon.pid)) - set(processes.values()))
+    # It is ready once it has a guard, whose threads the one in charge has too.
+    eventually(lambda: threads_of(spare) >= threads_of(processes["apparatus"]))
+    time.sleep(0.5)
+    lab.daemon.send_signal(signal.SIGSTOP)
+    eventually(lambda: is_safe(bench))
+
+
+def test_safe_goes_by_the_file_as_served_after_a_run_that_was_left_at_its_best(lab, bench):
+    write(lab, bench, "[stop]\nshots = 2\nat_end = 'best'").cli("run", lab.config)
+    lab.write("shot.external = true\nparameters.x = { min = 0, max = 1 }")
+    assert not is_safe(bench)
+    assert (lab.cli("safe", lab.config).returncode, is_safe(bench)) == (0, True)

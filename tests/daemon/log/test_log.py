@@ -171,3 +171,12 @@ def test_one_long_trace_takes_no_room_in_the_other_rows(tmp_path):
     with open_log(tmp_path / "a.h5") as log:
         assert np.nansum(log.readings.read("trace", 289, 292), axis=1).tolist() == [10, 2e5, 10]
         assert np.isnan(log.readings.read("once", 0, 1)).all()
+
+
+def test_a_damaged_log_that_was_never_closed_is_refused_and_does_not_hang(tmp_path):
+    data = (Path(__file__).parents[1] / "service").glob("crashed_0_1_0/*.h5")
+    damaged = bytearray(next(data).read_bytes())
+    damaged[damaged.index(b"OHDR") + 12] ^= 1
+    (tmp_path / "a.h5").write_bytes(damaged)
+    with pytest.raises(LogError, match="damaged"):
+        open_log(tmp_path / "a.h5")

@@ -136,3 +136,16 @@ def test_a_collapse_that_lasts_goes_safe():
     assert machine.status.apparatus.state == "live"
     machine.wait(11)
     assert (machine.status.cause, type(machine.job)) == ("lost", ipc.MakeSafe)
+
+
+def test_a_wait_that_does_not_clear_at_the_last_good_setting_goes_on_at_the_start():
+    machine = firing()
+    machine.propose(x=0.95)
+    machine.finish_job()
+    machine.fail_job(Failure.WAIT, moved=True)
+    places = []
+    for _ in range(4):
+        places.append(machine.job.values["x"])
+        machine.fail_job(Failure.WAIT)
+        machine.wait(4)
+    assert places == [0.9, 0.9, 0.9, 0.2]

@@ -78,7 +78,7 @@ class Audited(Driven):
     def __init__(self, experiment):
         super().__init__(experiment)
         self.rows_of_all_runs = []
-        self.issued, self.fired, self.safe, self.paused_at = set(), set(), True, 0
+        self.issued, self.fired, self.paused_at = set(), set(), 0
 
     def of(self, kind, number=None):
         found = [record for record in self.folder.journal if isinstance(record, kind)]
@@ -88,8 +88,8 @@ class Audited(Driven):
         super().act()
         status, controller = self.status, self.manager.controller
         if controller and status.state == "idle" and not self.job:
-            assert self.safe or status.apparatus.state in ("live", "unsafe")
-        assert self.safe or status.apparatus.state != "safe"
+            assert not self.energised or status.apparatus.state in ("live", "unsafe")
+        assert not self.energised or status.apparatus.state != "safe"
         if status.state == "paused" and isinstance(self.job, ipc.Fire):
             assert self.job.number >= self.paused_at or status.cause != "user"
 
@@ -115,15 +115,10 @@ class Audited(Driven):
     def begin_job(self, job):
         super().begin_job(job)
         if isinstance(job, ipc.Fire | ipc.Move):
-            self.safe = False
             assert not (self.manager.active and self.manager.active.wants_safe)
         if isinstance(job, ipc.Fire):
             assert job.number not in self.fired
             self.fired.add(job.number)
-
-    def answer(self, message):
-        self.safe |= isinstance(message, ipc.SafeReport) and not message.failures
-        super().answer(message)
 
 
 class Machine(RuleBasedStateMachine):
