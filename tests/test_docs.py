@@ -62,6 +62,7 @@ def test_the_smallest_file_and_the_copied_client_make_a_run(lab):
 
 @pytest.mark.parametrize("name", PAGES)
 def test_the_toml_examples_are_valid(name, tmp_path):
+    (tmp_path / "camera.py").touch()
     for text in blocks(PAGES[name], "toml"):
         tables = tomllib.loads(text)
         if {"parameters", "shot"} <= tables.keys():

@@ -168,6 +168,8 @@ class InstrumentSet:
     def do(self, reference: str, /, *arguments: Any, **keywords: Any) -> Any:
         """Only a Python device's methods take arguments, and return something."""
         name, action = split_reference(reference)
+        if (arguments or keywords) and not isinstance(self.drivers.get(name), Device):
+            raise ValueError(f"{reference} takes no arguments, as it is a command or a stand-in's")
         return self.call(name, lambda driver: driver.do(action, *arguments, **keywords))
 
     def arm(self, name: str, quantities: list[str]) -> None:

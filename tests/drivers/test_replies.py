@@ -110,7 +110,7 @@ def test_each_driver_refuses_the_next_one_s_instrument_and_sets_nothing():
 def test_the_key_model_overrides_the_driver_s_own(tmp_path):
     def connect(**keys):
         spec = InstrumentSpec(address=bench.addresses["supply"], timeout=20, **keys)
-        driver = spec.build("supply", spec.driver_class(tmp_path))
+        driver = spec.build("supply", spec.driver_class())
         driver.open()
         driver.close()
 
