@@ -255,7 +255,8 @@ def completed(found: Mapping[str, Member], options: DeviceOptions) -> dict[str, 
         if row.kind == "action" and name in options.readings and not row.needs_arguments:
             row = Member("any", get=row.set)
         if row.kind in ("any", "array") and row.writable and name in options.settings:
-            row = replace(row, kind=options.settings[name], choices=None)
+            kind = options.settings[name]
+            row = replace(row, kind=kind, choices=row.choices if kind == "any" else None)
         details = dict(options.details.get(name, {}))
         if not details.pop("readable", True):
             details["get"] = None

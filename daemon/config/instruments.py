@@ -115,6 +115,7 @@ class InstrumentSpec(Model):
     def driver_class(self) -> type[Driver]:
         """Of a built-in or declared driver."""
         assert not self.is_foreign
+        self.check_model()
         if self.driver.lower() != "scpi":
             return load_driver(self.driver)
         if not self.quantities:

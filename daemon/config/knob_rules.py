@@ -12,6 +12,8 @@ Mistakes = Iterator[tuple[str, str]]
 
 # As a share of a knob's range, the coarsest rounding that the log may leave out.
 COARSEST_ROUNDING = 0.01
+# A share of the range that no round step can hit.
+_OFF_ANY_GRID = 0.1353353
 
 
 def stated_values(spec: ParameterSpec) -> Iterator[tuple[str, Any]]:
@@ -74,6 +76,15 @@ def quantity_mistakes(spec: ParameterSpec, output: Output, quantity: Quantity) -
     elif step := _hidden_rounding(spec, output, quantity):
         advice = "give the knob a `step` or `choices` that land on them"
         yield "", f"{reference} is sent in steps of {step:g}, too coarse for this range; {advice}"
+    elif isinstance(quantity, Member) and spec.kind == "number":
+        # Or a ramp would be refused half way, even on its way to the safe value.
+        is_smooth = spec.max_slew or spec.max_step or not (spec.step or spec.integer)
+        assert isinstance(spec.min, float)
+        try:
+            if is_smooth:
+                quantity.check(as_sent(output, quantity, spec.min + _OFF_ANY_GRID * _width(spec)))
+        except ValueError as error:
+            yield "", f"{reference} does not take every value ({error}); give the knob `choices`"
 
 
 def _hidden_rounding(spec: ParameterSpec, output: Output, quantity: Quantity) -> float:
@@ -82,8 +93,7 @@ def _hidden_rounding(spec: ParameterSpec, output: Output, quantity: Quantity) ->
         values = [choice for choice in spec.choices if not isinstance(choice, str)]
     else:
         assert isinstance(spec.min, float) and isinstance(spec.max, float)
-        # With no grid, at places that no round step can hit.
-        step = spec.step or spec.integer or _width(spec) / 7.389056
+        step = spec.step or spec.integer or _OFF_ANY_GRID * _width(spec)
         places = (spec.min + n * step for n in range(8))
         values = [spec.max, *(place for place in places if place <= spec.max)]
         values += [spec.min * 1.234567] if spec.log and not (spec.step or spec.integer) else []

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from pymeasure.instruments import Instrument, SCPIMixin
 
+from shotloop.daemon.apparatus.preflight import preflight
+from shotloop.daemon.config.load import parse_experiment
 from shotloop.drivers import DriverError, InstrumentError, TransportError
 from shotloop.drivers.device import DeviceOptions
 from shotloop.drivers.loading import device_class, load_class
@@ -94,6 +96,28 @@ def test_what_pymeasure_would_clip_is_not_sent(connect, bench, quantity, value, 
     with pytest.raises(ValueError, match=message):
         lock_in.set(quantity, value)
     assert not bench.record("set")
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ('sets = "it.time_constant"\nmin = 0.1\nmax = 3', "does not take every value"),
+        ('sets = "it.time_constant"\nchoices = [0.1, 0.2]', "would send 0.3"),
+        ('sets = "it.sine_voltage"\nmin = 1\nmax = 6', "above the maximum"),
+        ('sets = "it.sine_voltage"\nmin = 1\nmax = 1.01', "too coarse"),
+    ],
+)
+def test_a_knob_that_pymeasure_would_alter_fails_the_check(bench, tmp_path, keys, words):
+    bench.instruments["lock_in"].use_gpib()
+    text = f"""
+        objective.maximize = "x"
+        shot.read.x = "it.x"
+        instruments.it.driver = "pymeasure:srs.SR830"
+        instruments.it.address = "{bench.addresses["lock_in"]}"
+        [parameters.k]
+    """
+    [failed] = [each for each in preflight(parse_experiment(text + keys, tmp_path)) if not each.ok]
+    assert words in failed.text
 
 
 class Homemade(SCPIMixin, Instrument):

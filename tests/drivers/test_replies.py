@@ -107,7 +107,7 @@ def test_each_driver_refuses_the_next_one_s_instrument_and_sets_nothing():
         assert not bench.record("set")
 
 
-def test_the_key_model_overrides_the_driver_s_own(tmp_path):
+def test_the_key_model_overrides_the_driver_s_own():
     def connect(**keys):
         spec = InstrumentSpec(address=bench.addresses["supply"], timeout=20, **keys)
         driver = spec.build("supply", spec.driver_class())
