@@ -9,6 +9,7 @@ from shotloop.daemon.bus.client import BusError
 from shotloop.daemon.cli import (
     hardware,
     interchange,
+    labscript,
     mloop,
     recompute,
     replay,
@@ -46,6 +47,7 @@ for command in (
     replay.replay,
     recompute.recompute,
     mloop.mloop,
+    labscript.labscript,
     interchange.import_,
     interchange.export,
     results.best,
