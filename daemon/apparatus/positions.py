@@ -10,6 +10,7 @@ import msgspec
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import split_reference
 from shotloop.daemon.core.locks import make_shared, quantity_path
+from shotloop.daemon.core.platform import when_free
 
 # The lowest and the highest that it may be at. They differ if a write may not have arrived.
 Span = tuple[float, float]
@@ -28,7 +29,7 @@ class Positions:
 
     def get(self, reference: str) -> Span | None:
         with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode(self._path(reference).read_bytes(), type=Span)
+            return msgspec.json.decode(when_free(self._path(reference).read_bytes), type=Span)
         return self._known.get(reference)
 
     def put(self, reference: str, *values: float) -> None:
@@ -39,7 +40,7 @@ class Positions:
             with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
                 draft.write(msgspec.json.encode(span))
             Path(draft.name).chmod(0o644)
-            Path(draft.name).replace(path)
+            when_free(Path(draft.name).replace, path)
         except OSError:
             # No record is better than an old one.
             with suppress(OSError):
