@@ -40,6 +40,8 @@ def parse_switch(reply: str, words: Sequence[str] = ("0", "1")) -> bool:
     spellings = {"0": False, "OFF": False, "1": True, "ON": True}
     spellings |= {words[0].upper(): False, words[1].upper(): True}
     state = spellings.get(reply.strip('"+').upper())
+    if state is None and _NUMBER.fullmatch(reply) and not reply[-1].isalpha():
+        state = {0.0: False, 1.0: True}.get(float(reply))
     if state is None:
         raise TransportError(f"expected on or off but the reply was {reply[:60]!r}")
     return state

@@ -1,5 +1,6 @@
 """The jobs that the daemon gives the apparatus. `_fire` is the way of one shot."""
 
+import math
 import os
 import time
 import traceback
@@ -34,6 +35,9 @@ from shotloop.daemon.objective.evaluate import evaluate, result_of
 from shotloop.daemon.objective.outcome import Acquire, Outcome, ShotFault, storable
 from shotloop.daemon.objective.user_functions import describe, load_function
 
+# Seconds for which the look at `setup` after one shot also serves before the next.
+STILL_VERIFIED_FOR = 0.02
+
 
 class Apparatus:
     """Does one job at a time on the main thread, and says how it ended."""
@@ -51,6 +55,7 @@ class Apparatus:
         self._cost: Callable[..., Any] | None = None
         self._outcome = Outcome()
         self._read_from: set[str] = set()
+        self._verified = -math.inf
         self._moved = False
         self._waiting_at: Values | None = None
 
@@ -161,8 +166,9 @@ class Apparatus:
             with self.context.patiently("connect") as wait:
                 self.bring_up.prepare(values, wait)
         self._check_interlocks(interlocks)
-        with self.context.patiently("set"):
-            self.bring_up.verify()
+        if time.monotonic() > self._verified + STILL_VERIFIED_FOR:
+            with self.context.patiently("set"):
+                self.bring_up.verify()
         self.guard.energise()
 
     def _set_knobs(self, values: Values, settle: float) -> None:
@@ -198,6 +204,7 @@ class Apparatus:
             self.bring_up.verify()
             self.actuators.verify()
             self.instruments.synchronise(self._read_from)
+        self._verified = time.monotonic()
         for name in self.actuators.tolerances.learned:
             outcome.readings[f"{name}.read_back"] = self.actuators.found[name]
 

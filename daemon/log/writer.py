@@ -45,15 +45,24 @@ class LogWriter:
         self._extents: dict[str, list[tuple[int, int, tuple[slice, ...]]]] = defaultdict(list)
         """The rows, and the part of them, that each dataset's checksum covers."""
         self._rows = {table.name: 0 for table in TABLES}
-        self._inode = self._draft.stat().st_ino
+        self._as_left: tuple[int, ...] = ()
         self._file.require_group("readings")
         for table in TABLES:
             self._file.create_dataset(f"committed/{table.name}", data=[0])
 
     @property
     def is_in_place(self) -> bool:
-        """False once the published log has been deleted or replaced."""
-        return self.path.exists() and self.path.stat().st_ino == self._inode
+        """False once the published log has been deleted, replaced or written to by another."""
+        return self._signature() == self._as_left
+
+    def _signature(self) -> tuple[int, ...]:
+        try:
+            stat = self.path.stat()
+        except FileNotFoundError:
+            return ()
+        # Windows updates an open file's size and time when it sees fit.
+        changes = (stat.st_size, stat.st_mtime_ns) if platform.RENAMES_OPEN_FILES else ()
+        return (stat.st_ino, *changes)
 
     @property
     def shots(self) -> int:
@@ -72,6 +81,8 @@ class LogWriter:
                 self._file.flush()
                 self._file[f"committed/{table.name}"][0] = end
                 self._file.flush()
+                if self._as_left and (now := self._signature())[:1] == self._as_left[:1]:
+                    self._as_left = now
 
     def _write(self, path: str, first: int, block: np.ndarray) -> None:
         end, across = first + len(block), tuple(map(slice, block.shape[1:]))
@@ -97,6 +108,7 @@ class LogWriter:
             self._file = h5py.File(self.path, "r+", **_FILE_OPTIONS)
             self._datasets = {path: self._file[path] for path in self._datasets}
             self._file.swmr_mode = True
+        self._as_left = self._signature()
 
     def close(self) -> None:
         self._file.close()

@@ -1,5 +1,6 @@
 """Keeps a log level with its journal."""
 
+import faulthandler
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from shotloop.daemon.log.layout import TABLES, Layout
 from shotloop.daemon.log.reader import LogError, open_log
 from shotloop.daemon.log.writer import LogWriter
 
+HUNG_AFTER = 120.0
 _LOGGED = [table.record for table in TABLES]
 
 
@@ -33,7 +35,10 @@ class LogStream:
             if new_header or self._writer.layout.fit(records):
                 self._writer = self._rebuild(self._writer, self._writer.shots)
                 break
+            # HDF5 waits for ever on metadata that is damaged under it. A new process starts over.
+            faulthandler.dump_traceback_later(HUNG_AFTER, exit=True)
             self._writer.append(records)
+            faulthandler.cancel_dump_traceback_later()
             self.written = last
             self.journal.checkpoint()
 

@@ -39,17 +39,19 @@ def alerted(lab, words):
     return eventually(lambda: path.exists() and words in path.read_text())
 
 
-@pytest.mark.parametrize("pattern", ["*.journal", "*-wal", "*.h5", "the folder"])
+@pytest.mark.parametrize("pattern", ["*.journal", "*-wal", "*.h5", "the folder", "emptied"])
 def test_files_that_are_deleted_in_mid_run_are_written_again(lab, pattern):
     client = lab.write(EXTERNAL, ALERT).serve("--start")
     told = take(client, 5)
     eventually(lambda: logged(client.status()["log"]) == told)
     if pattern == "the folder":
         shutil.rmtree(lab.folder / "data")
+    elif pattern == "emptied":
+        lab.logs()[0].write_bytes(b"")
     else:
         next((lab.folder / "data").glob(pattern)).unlink()
     told |= take(client, 5)
-    if pattern != "*.h5":
+    if pattern not in ("*.h5", "emptied"):
         alerted(lab, "was deleted")
     client.stop()
     assert logged(lab.until(state="idle")["log"]) == told
