@@ -1,11 +1,8 @@
 """Search spaces, models and strategies. Importing this package loads numpy alone."""
 
-from .columns import Column
-from .constraints import Constraint
 from .optimizer import Best, Optimizer, Proposal, minimize
-from .options import STRATEGIES, check_strategy
-from .parameters import AnyParameter, Choice, Parameter, Values, Waveform
-from .space import Space
+from .space import AnyParameter, Choice, Column, Constraint, Parameter, Space, Values, Waveform
+from .strategies.registry import STRATEGIES, check_strategy
 from .surrogate import Surrogate
 
 __all__ = [

@@ -16,7 +16,7 @@ from gest_api.vocs import (
 )
 
 from .optimizer import Best, Optimizer, Proposal
-from .parameters import AnyParameter, Choice, Parameter, is_number
+from .space import AnyParameter, Choice, Parameter, is_number
 
 
 class ShotloopGenerator(Generator):  # type: ignore[misc]

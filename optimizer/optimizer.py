@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import importlib
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -12,27 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from .constraints import Constraint
-from .domain import Domain
-from .history import History
-from .options import check_strategy
-from .parameters import AnyParameter, Array, Values, is_number
-from .space import Setting, Space
-from .strategies.base import Strategy, Suggestion
+from .data import History, Observation
+from .space import AnyParameter, Array, Constraint, Setting, Space, UnitCube, Values, is_number
+from .strategies.base import Suggestion
+from .strategies.registry import check_strategy, strategy_class
 
 _HUGE = 1e100  # larger costs are clipped, so that their squares stay finite
-_CLASSES = {
-    "auto": "Auto",
-    "sann": "StochasticNets",
-    "gp": "BayesianOptimisation",
-    "de": "DifferentialEvolution",
-    "random": "RandomSearch",
-    "grid": "GridSearch",
-}
 
 
 @dataclass(frozen=True)
 class Proposal:
+    """A setting to measure, and the part of the strategy that chose it."""
+
     values: Values
     source: str
     number: int  # counts this optimiser's proposals
@@ -71,13 +61,11 @@ class Optimizer:
         settings = check_strategy(strategy, options, self.space)
         self._seed, self._sign = seed, -1 if maximize else 1
         self._history = History(self.space.dim)
-        module = importlib.import_module(f".strategies.{strategy}", __package__)
-        self._strategy: Strategy = getattr(module, _CLASSES[strategy])(
-            Domain(self.space), self._history, settings, seed
-        )
+        cube = UnitCube(self.space)
+        self._strategy = strategy_class(strategy)(cube, self._history, settings, seed)
         self._frozen: Values = {}
         self._asked = 0
-        # Settings by proposal number, in order. max_step counts from the last one.
+        # Hyperparameters by proposal number, in order. max_step counts from the last one.
         self._trail: dict[int, Values] = {}
         self._told_of_moves = False
         self._destination: Suggestion | None = None
@@ -94,16 +82,16 @@ class Optimizer:
 
     def ask(self) -> Proposal:
         """The next setting to measure. It may be called again before `tell`."""
-        domain = self._strategy.domain
+        cube = self._strategy.cube
         if self._owes_start():
-            suggestion, target = Suggestion(domain.start, "start"), domain.space.start
+            suggestion, target = Suggestion(cube.start, "start"), cube.space.start
         else:
             # A restarted run has more shots than proposals, so it draws new numbers.
             rng = np.random.default_rng([self._seed, self._history.begun, self._asked])
             suggestion = self._destination or self._strategy.suggest(rng)
             target = self._trusted(suggestion.x)
         position = next(reversed(self._trail.values()), target)
-        values = domain.space.toward(position, target)
+        values = cube.space.toward(position, target)
         walking = suggestion.insist and values not in (target, position)
         self._destination = suggestion if walking else None
         self._asked += 1
@@ -129,7 +117,7 @@ class Optimizer:
                 f"proposal {proposal.number} is not pending: it was told or withdrawn already;"
                 " use observe() for a repeat"
             )
-        self._history.append(self._history.pending.pop(proposal.number), *result)
+        self._history.append(Observation(self._history.pending.pop(proposal.number), *result))
         if proposal.number in self._trail:
             self._trail = {n: v for n, v in self._trail.items() if n >= proposal.number}
 
@@ -144,7 +132,7 @@ class Optimizer:
         """Report a shot that was not proposed here. It may lie outside the bounds."""
         self._check(values)
         result = (*self._result(cost, uncertainty), _clock(time))
-        self._history.append(self.space.encode(values), *result)
+        self._history.append(Observation(self.space.encode(values), *result))
         if not self._history.pending and not self._told_of_moves:
             self._trail = {0: self.space.values(self.space.vector(values))}
 
@@ -173,7 +161,7 @@ class Optimizer:
         if not self._history.good_count:
             return None
         x, cost, uncertainty = self._strategy.best()
-        space = self._strategy.domain.space
+        space = self._strategy.cube.space
         return Best(space.nearest(space.decode(x)), self._sign * cost, uncertainty)
 
     def _owes_start(self) -> bool:
@@ -181,24 +169,22 @@ class Optimizer:
         if not self._history.begun or self._asked:
             return not self._history.begun
         given = any(item.start is not None for item in self.space.parameters)
-        start = self._strategy.domain.start
+        start = self._strategy.cube.start
         measured = (np.abs(self._history.shots.x - start).max(axis=1) < 1e-9).any()
-        return (
-            given and not measured and self._strategy.domain.space.start == self.space.whole.start
-        )
+        return given and not measured and self._strategy.cube.space.start == self.space.whole.start
 
     def _trusted(self, x: Array) -> Values:
         """The nearest feasible setting within the trust region."""
-        strategy, space = self._strategy, self._strategy.domain.space
+        strategy, space = self._strategy, self._strategy.cube.space
         if strategy.roams:
             return space.nearest(space.decode(x))
-        centre = space.vector(space.nearest(space.decode(strategy.lowest())))
+        centre = space.vector(space.nearest(space.decode(strategy.centre())))
         low, high = map(space.from_unit, strategy.trusted())
         region = space.region.within(np.minimum(low, centre), np.maximum(high, centre))
         return space.values(region.repair_towards(space.from_unit(x), centre))
 
     def _hold(self, frozen: Values) -> None:
-        self._strategy.domain = Domain(self.space.narrowed(frozen=frozen))
+        self._strategy.cube = UnitCube(self.space.narrowed(frozen=frozen))
         self._frozen, self._destination = frozen, None
 
     def _check(self, values: Setting) -> None:

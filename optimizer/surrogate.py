@@ -7,11 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .domain import Domain
-from .history import Shots
+from .data import Shots
 from .optimizer import Best
-from .parameters import Array
-from .space import Setting, Space
+from .space import Array, Setting, Space, UnitCube
 
 FEWEST_SHOTS = 5
 _HELD_OUT = 0.2
@@ -29,7 +27,7 @@ class Surrogate:
         uncertainties: ArrayLike | None = None,
         seed: int = 0,
     ) -> None:
-        from .models.landscape import Landscape
+        from .models.structured_gp.model import FittedGP
 
         cost = np.asarray(costs, dtype=float)
         stated = np.zeros_like(cost) if uncertainties is None else np.asarray(uncertainties, float)
@@ -40,13 +38,14 @@ class Surrogate:
             raise ValueError(f"a model needs {FEWEST_SHOTS} good shots, and there are {len(good)}")
         x = space.to_unit(np.array([space.vector(setting) for setting in values]))
         cost = np.where(np.isfinite(cost), cost, np.nan)
-        shots = Shots(x, cost, np.nan_to_num(stated), np.arange(len(cost)))
+        rows = np.arange(len(cost))
+        shots = Shots(x, cost, np.nan_to_num(stated), time=rows, row=rows, denoised=cost)
         count = min(round(_HELD_OUT * len(good)), _CHUNK)
         hidden = np.sort(np.random.default_rng(seed).choice(good, count, replace=False))
-        blind = Landscape(Domain(space), shots[np.delete(shots.time, hidden)])
+        blind = FittedGP(UnitCube(space), shots[np.delete(shots.row, hidden)], local=False)
         self._held_out = (hidden, *blind.predict(x[hidden], hidden))
         self._errors = self._held_out[1] - cost[hidden]
-        self._landscape = Landscape(blind.domain, shots, blind, refit=True)
+        self._model = FittedGP(blind.cube, shots, blind, refit=True, local=False)
 
     def predict(self, x: Array, shot: ArrayLike | None = None) -> tuple[Array, Array]:
         """The noise-free cost at rows of the unit cube, and the deviation of that estimate.
@@ -54,9 +53,9 @@ class Surrogate:
         `shot` indexes the table (one number, or one for each row), for drift; None is now.
         """
         x = np.atleast_2d(x)
-        times = np.broadcast_to(self._landscape.posterior.now if shot is None else shot, len(x))
+        times = np.broadcast_to(self._model.posterior.now if shot is None else shot, len(x))
         parts = [
-            self._landscape.predict(x[i : i + _CHUNK], times[i : i + _CHUNK])
+            self._model.predict(x[i : i + _CHUNK], times[i : i + _CHUNK])
             for i in range(0, max(len(x), 1), _CHUNK)
         ]
         mean, deviation = np.hstack(parts)
@@ -65,19 +64,19 @@ class Surrogate:
     @property
     def noise(self) -> float:
         """One shot's standard deviation, at the median of the measured costs."""
-        height = np.median(self._landscape.posterior.heights, keepdims=True)
-        fitted = self._landscape.in_cost(height, self._landscape.bowl.noise(height))[1][0]
+        level = np.median(self._model.posterior.levels, keepdims=True)
+        fitted = self._model.in_cost(level, self._model.prior.noise(level))[1][0]
         # With many parameters a fit can pass noise off as shape; shots that it never saw cannot.
         scatter = 1.4826 * np.median(np.abs(self._errors))
         unexplained = max(scatter**2 - np.median(self._held_out[2]) ** 2, 0)
         return float(max(fitted, np.sqrt(unexplained)) if len(self._errors) >= 20 else fitted)
 
     def bad_probability(self, x: Array) -> Array:
-        return self._landscape.hazard.probability(np.atleast_2d(x))
+        return self._model.feasibility.probability(np.atleast_2d(x))
 
     def best(self) -> Best:
-        space = self._landscape.domain.space
-        x, cost, uncertainty = self._landscape.advice(self._landscape.optimum)
+        space = self._model.cube.space
+        x, cost, uncertainty = self._model.recommend(self._model.optimum)
         return Best(space.nearest(space.decode(x)), cost, uncertainty)
 
     def held_out(self) -> tuple[Array, Array, Array]:

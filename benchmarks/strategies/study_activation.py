@@ -3,7 +3,7 @@
 import numpy as np
 from plotting import arguments, panels, print_table, save
 
-from shotloop.optimizer.models.nets import Nets
+from shotloop.optimizer.models.mlp import Nets
 
 SEEN = np.array([-2, -1.6, -1.2, -0.8, -0.45, 0.6, 0.9, 1.3, 1.7, 2])
 GRID = np.linspace(-2, 2, 401)

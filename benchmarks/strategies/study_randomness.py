@@ -8,7 +8,7 @@ import time
 import numpy as np
 from plotting import arguments, panels, print_table, save
 
-from shotloop.optimizer.models.nets import Nets
+from shotloop.optimizer.models.mlp import Nets
 
 SEEN = np.r_[np.linspace(-2, 0.2, 14), 0.62, 1.38, 2]
 GRID = np.linspace(-2, 2, 401)

@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..parameters import Array
-from .algebra import improve, matern, squared_distances, surprise, whitener
+from ..space import Array
+from .distances import squared_distances
+from .linalg import inverse_cholesky, lbfgs, matern, neg_log_likelihood
 
 _FEATURES = 1024
 
@@ -21,7 +22,7 @@ class MaternProcess:
         self.lengths = np.exp(logs[2:])
         self._u = x / self.lengths
         self._variances = self.noise**2 + stated**2 + 1e-10
-        self._white = whitener(self._kernel(x) + np.diag(self._variances))
+        self._inverse = inverse_cholesky(self._kernel(x) + np.diag(self._variances))
         self._weights = self._solve(y)
 
     @classmethod
@@ -36,14 +37,18 @@ class MaternProcess:
             u = x / np.exp(logs[2:])
             correlation, slope = matern(squared_distances(u, u))
             covariance = power * correlation + np.diag(noise + stated**2 + 1e-10)
-            value, _, pull = surprise(covariance, y)
-            slope *= pull
+            value, _, by_covariance = neg_log_likelihood(covariance, y)
+            slope *= by_covariance
             by_length = -2 * power * (slope.sum(axis=1) @ u**2 - (u * (slope @ u)).sum(axis=0))
-            gradient = np.r_[power * np.vdot(pull, correlation), noise * pull.trace(), by_length]
+            gradient = np.r_[
+                power * np.vdot(by_covariance, correlation),
+                noise * by_covariance.trace(),
+                by_length,
+            ]
             prior = (logs - centre) / spread
             return value + prior @ prior / 2, gradient + prior / spread
 
-        found = improve(loss, [centre], 40) if logs is None else improve(loss, [logs], 10)
+        found, _ = lbfgs(loss, [centre], 40) if logs is None else lbfgs(loss, [logs], 10)
         return cls(x, y, stated, found)
 
     def _kernel(self, x: Array) -> Array:
@@ -52,12 +57,12 @@ class MaternProcess:
         )
 
     def _solve(self, y: Array) -> Array:
-        return np.asarray(self._white.T @ (self._white @ y))
+        return np.asarray(self._inverse.T @ (self._inverse @ y))
 
     def predict(self, x: Array) -> tuple[Array, Array]:
         """The mean and standard deviation of the noise-free cost."""
         kernel = self._kernel(x)
-        explained = ((kernel @ self._white.T) ** 2).sum(axis=1)
+        explained = ((kernel @ self._inverse.T) ** 2).sum(axis=1)
         return kernel @ self._weights, np.sqrt(np.maximum(self.amplitude**2 - explained, 0))
 
     def draw(self, rng: np.random.Generator) -> Callable[[Array], Array]:

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..domain import Box, Domain
-from ..history import Estimate, History, Shots
-from ..parameters import Array
+from ..data import Estimate, History, Shots
+from ..space import Array, Box, UnitCube
 
 if TYPE_CHECKING:
-    from ..models.landscape import Landscape
+    from ..models.structured_gp.model import FittedGP
+
+_FEWEST_TO_DOUBT = 12  # good shots, before a model may overrule the lowest one
 
 
 class Suggestion(NamedTuple):
@@ -22,17 +23,18 @@ class Suggestion(NamedTuple):
 
 
 class Strategy(ABC):
-    """It reads the history and keeps nothing that the history could not rebuild.
+    """Makes suggestions from the history. One that is built anew from the history does as well.
 
-    The optimiser replaces `domain` when a parameter is frozen or released.
+    The optimiser replaces `cube` when a parameter is frozen or released.
     """
 
     wary = False  # whether it repeats a record that is too good to believe
 
-    def __init__(self, domain: Domain, history: History, options: dict[str, Any], seed: int):
-        self.domain, self.history, self.options, self.seed = domain, history, options, seed
-        self._kept: Landscape | None = None
-        self._latest: Landscape | None = None
+    def __init__(self, cube: UnitCube, history: History, options: dict[str, Any], seed: int):
+        self.cube, self.history, self.options, self.seed = cube, history, options, seed
+        # Only suggestions move `_kept`, if they use it, so that `best` cannot change a run.
+        self._kept: FittedGP | None = None
+        self._latest: FittedGP | None = None
 
     @abstractmethod
     def suggest(self, rng: np.random.Generator) -> Suggestion: ...
@@ -49,11 +51,21 @@ class Strategy(ABC):
     def lowest(self) -> Array:
         """The point that measured lowest, or the start."""
         shots = self.history.shots
-        return shots.x[np.nanargmin(shots.cost)] if self.history.good_count else self.domain.start
+        return shots.x[np.nanargmin(shots.cost)] if self.history.good_count else self.cube.start
+
+    def centre(self) -> Array:
+        """Of the trust region: the lowest shot, unless another is clearly better by now."""
+        if self.roams or self.history.good_count < _FEWEST_TO_DOUBT:
+            return self.lowest()
+        model = self._kept = self.model()
+        points = np.array([self.lowest(), model.incumbent])
+        at = model.posterior.predict(points)
+        doubt = np.sqrt(at.variance[1] + model.prior.noise(at.mean)[1])
+        return np.asarray(points[int(at.mean[0] - at.mean[1] > doubt)])
 
     def trusted(self) -> Box:
-        """The trust region: a box round the lowest shot, which no proposal leaves."""
-        return self.domain.box(self.lowest(), np.asarray(self.options.get("trust_region", 1.0)))
+        """The trust region, which no proposal leaves."""
+        return self.cube.box(self.centre(), np.asarray(self.options.get("trust_region", 1.0)))
 
     @property
     def roams(self) -> bool:
@@ -62,18 +74,30 @@ class Strategy(ABC):
 
     def best(self) -> Estimate:
         """The setting to keep. There is at least one good shot."""
-        landscape = self._kept = self.landscape()
-        return landscape.estimate(landscape.incumbent)
+        model = self.model()
+        if self.roams:
+            self._kept = model
+        return model.estimate(model.incumbent)
 
-    def landscape(self) -> Landscape:
+    def model(self) -> FittedGP:
         """The model of the shots so far. Its fit starts from the one in `_kept`."""
-        from ..models.landscape import Landscape
+        from ..models.structured_gp.model import FittedGP
 
         latest, shots = self._latest, self.modelled()
-        if not latest or len(latest.shots) < len(shots) or latest.domain is not self.domain:
-            self._latest = latest = Landscape(self.domain, shots, self._kept, wary=self.wary)
+        if not (
+            latest and latest.cube is self.cube and np.array_equal(latest.shots.row, shots.row)
+        ):
+            earlier = self.earlier_model(shots)
+            self._latest = latest = FittedGP(self.cube, shots, earlier, wary=self.wary)
         return latest
 
+    def earlier_model(self, shots: Shots) -> FittedGP | None:
+        """The kept model, if these shots go on from its own."""
+        kept = self._kept
+        return (
+            kept if kept and np.array_equal(kept.shots.row, shots.row[: len(kept.shots)]) else None
+        )
+
     def modelled(self) -> Shots:
-        """The shots that the landscape is to describe."""
+        """The shots that the model is to describe."""
         return self.history.shots

@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..domain import Domain, point_key
-from ..history import History
-from ..parameters import Array
+from ..data import History
+from ..space import Array, UnitCube, point_key
 from .base import Strategy, Suggestion
 
 
 class DifferentialEvolution(Strategy):
     """A trial competes with its parent. A shot from elsewhere competes with the worst member."""
 
-    def __init__(self, domain: Domain, history: History, options: dict[str, Any], seed: int):
-        super().__init__(domain, history, options, seed)
-        self._size: int = options["population"] or 15 * domain.dim
+    def __init__(self, cube: UnitCube, history: History, options: dict[str, Any], seed: int):
+        super().__init__(cube, history, options, seed)
+        self._size: int = options["population"] or 15 * cube.dim
         self._members: list[int] = []  # rows of the history
         self._parents: dict[bytes, int] = {}  # of the trials that are not measured yet
         self._read = self._turn = 0
@@ -30,14 +29,14 @@ class DifferentialEvolution(Strategy):
         self._select()
         box = self.trusted()
         if len(self._members) < self._size:
-            return Suggestion(self.domain.draw(rng, box), "de", insist=True)
+            return Suggestion(self.cube.draw(rng, box), "de", insist=True)
         parent, self._turn = self._turn, (self._turn + 1) % self._size
         points = self.history.shots.x
-        crossed = rng.random(self.domain.dim) < self.options["crossover"]
-        crossed[rng.integers(self.domain.dim)] = True
+        crossed = rng.random(self.cube.dim) < self.options["crossover"]
+        crossed[rng.integers(self.cube.dim)] = True
         trial = np.where(crossed, self._mutant(rng), points[self._members[parent]])
-        outside = (trial < self.domain.low) | (trial > self.domain.high)
-        trial = self.domain.repair(np.clip(np.where(outside, rng.uniform(*box), trial), *box))
+        outside = (trial < self.cube.low) | (trial > self.cube.high)
+        trial = self.cube.repair(np.clip(np.where(outside, rng.uniform(*box), trial), *box))
         self._parents[point_key(trial)] = parent
         return Suggestion(trial, "de", insist=True)
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .. import acquisitions
+from ..acquisition import classic
 from ..models.matern import MaternProcess
-from ..parameters import Array
+from ..space import Array
 from .base import Strategy, Suggestion
 
 Score = Callable[[Array], Array]
@@ -24,12 +24,12 @@ class BayesianOptimisation(Strategy):
 
     @property
     def model_free(self) -> bool:
-        return self.history.begun < (self.options["opening"] or min(self.domain.dim + 1, 10))
+        return self.history.begun < (self.options["opening"] or min(self.cube.dim + 1, 10))
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
         box = self.trusted()
         if self.model_free or not self.history.good_count:
-            return Suggestion(self.domain.draw(rng, box), "design")
+            return Suggestion(self.cube.draw(rng, box), "design")
         process, x, scale = self._posterior()
         rewards = process.predict(x)[0]
         incumbent = x[rewards.argmax()]
@@ -37,8 +37,8 @@ class BayesianOptimisation(Strategy):
         local = incumbent + rng.standard_normal((200, x.shape[1])) * np.geomspace(
             [0.003], [0.3], 200
         )
-        points = self.domain.feasible(
-            np.vstack([self.domain.sample(rng, 500, box), np.clip(local, *box)])
+        points = self.cube.feasible(
+            np.vstack([self.cube.sample(rng, 500, box), np.clip(local, *box)])
         )
         # The order is random, so ties break at random.
         points = rng.permutation(points)
@@ -73,21 +73,21 @@ class BayesianOptimisation(Strategy):
             return process.draw(rng)
         target = (best, self.options["epsilon"] / scale)
         if name == "gp-ucb":
-            weight = acquisitions.srinivas_weight(self.history.begun + 1, self.domain.dim)
+            weight = classic.srinivas_weight(self.history.begun + 1, self.cube.dim)
 
         def score(points: Array) -> Array:
             mean, deviation = process.predict(points)
             match name:
                 case "pi":
-                    return acquisitions.log_probability_of_improvement(mean, deviation, *target)
+                    return classic.log_probability_of_improvement(mean, deviation, *target)
                 case "ei":
-                    return acquisitions.log_expected_improvement(mean, deviation, *target)
+                    return classic.log_expected_improvement(mean, deviation, *target)
                 case "pi+ei":  # λ weighs an improvement in the cost's own units
-                    return acquisitions.log_combined_improvement(
+                    return classic.log_combined_improvement(
                         mean, deviation, *target, weight * scale
                     )
                 case "ucb" | "gp-ucb":
-                    return acquisitions.upper_confidence_bound(mean, deviation, weight)
+                    return classic.upper_confidence_bound(mean, deviation, weight)
             return deviation
 
         return score
@@ -99,4 +99,4 @@ class BayesianOptimisation(Strategy):
             losses = -np.maximum(score(x + nudges), -1e12)
             return losses[0], (losses[1:] - losses[0]) / 1e-6
 
-        return self.domain.repair(self.domain.descend(loss, point, box, 20, self.domain.continuous))
+        return self.cube.repair(self.cube.descend(loss, point, box, 20, self.cube.continuous))

@@ -7,8 +7,7 @@ from itertools import islice, product
 
 import numpy as np
 
-from ..domain import Domain, point_key
-from ..parameters import Array
+from ..space import Array, UnitCube, point_key
 from .base import Strategy, Suggestion
 
 _MAX_SKIPPED = (
@@ -16,20 +15,20 @@ _MAX_SKIPPED = (
 )
 
 
-def _points(domain: Domain, count: int) -> Iterator[Array]:
-    levels = domain.snap(np.linspace(domain.low, domain.high, count))
+def _points(cube: UnitCube, count: int) -> Iterator[Array]:
+    levels = cube.snap(np.linspace(cube.low, cube.high, count))
     axes: dict[int, Array] = {
         int(column): np.unique(levels[:, column])[:, None]
-        for column in np.flatnonzero(domain.numeric)
+        for column in np.flatnonzero(cube.numeric)
     }
-    for span in domain.choices:
-        axes[span.start] = np.eye(span.stop - span.start)[domain.high[span] > 0]
+    for span in cube.choices:
+        axes[span.start] = np.eye(span.stop - span.start)[cube.high[span] > 0]
     for parts in product(*(axes[column] for column in sorted(axes))):
         yield np.concatenate(parts)
 
 
 class GridSearch(Strategy):
-    _laid_on: Domain | None = None
+    _laid_on: UnitCube | None = None
 
     @property
     def model_free(self) -> bool:
@@ -41,13 +40,13 @@ class GridSearch(Strategy):
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
         if (point := self._next()) is None:
-            return Suggestion(self.domain.repair(self.lowest()), "repeat")
+            return Suggestion(self.cube.repair(self.lowest()), "repeat")
         return Suggestion(point, "grid", insist=True)
 
     def _next(self) -> Array | None:
-        if self._laid_on is not self.domain:
-            self._laid_on, self._read = self.domain, 0
-            self._ahead = _points(self.domain, self.options["points"])
+        if self._laid_on is not self.cube:
+            self._laid_on, self._read = self.cube, 0
+            self._ahead = _points(self.cube, self.options["points"])
             self._measured: set[bytes] = set()
             self._owed: list[Array] = []  # taken from the grid but not measured, so far
         self._measured.update(map(point_key, self.history.shots.x[self._read :]))
@@ -59,7 +58,7 @@ class GridSearch(Strategy):
             if point_key(point) not in pending:
                 return point
         for point in islice(self._ahead, _MAX_SKIPPED + len(self._measured)):
-            if point_key(point) not in self._measured and self.domain.allows(point):
+            if point_key(point) not in self._measured and self.cube.allows(point):
                 self._owed.append(point)
                 if point_key(point) not in pending:
                     return point

@@ -13,4 +13,4 @@ class RandomSearch(Strategy):
         return self.roams
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
-        return Suggestion(self.domain.draw(rng, self.trusted()), "random", insist=True)
+        return Suggestion(self.cube.draw(rng, self.trusted()), "random", insist=True)

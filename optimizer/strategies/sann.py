@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..domain import Domain
-from ..history import History
-from ..parameters import Array
+from ..data import History
+from ..space import Array, UnitCube
 from .base import Strategy, Suggestion
 from .de import DifferentialEvolution
 
 if TYPE_CHECKING:
-    from ..models.nets import Nets
+    from ..models.mlp import Nets
 
 _SHAPE = ("depth", "width", "activation", "randomness")
 
@@ -21,10 +20,10 @@ _SHAPE = ("depth", "width", "activation", "randomness")
 class StochasticNets(Strategy):
     """2n shots by differential evolution; then each net's minimum in turn, and one more by it."""
 
-    def __init__(self, domain: Domain, history: History, options: dict[str, Any], seed: int):
-        super().__init__(domain, history, options, seed)
-        self._evolution = DifferentialEvolution(domain, history, options, seed)
-        self._opening: int = options["opening"] or 2 * domain.dim
+    def __init__(self, cube: UnitCube, history: History, options: dict[str, Any], seed: int):
+        super().__init__(cube, history, options, seed)
+        self._evolution = DifferentialEvolution(cube, history, options, seed)
+        self._opening: int = options["opening"] or 2 * cube.dim
         self._nets: dict[int, Nets] = {}
         self._scales: tuple[Array, Array, float, float] | None = None
         self._turn = 0
@@ -41,11 +40,11 @@ class StochasticNets(Strategy):
                 # Dropout and Bayes by backpropagation draw all their functions from one net.
                 net = self._trained(turn if self.options["randomness"] == "bagging" else 0, rng)
                 return Suggestion(self._minimum(net, rng), "sann")
-        self._evolution.domain = self.domain
+        self._evolution.cube = self.cube
         return self._evolution.suggest(rng)
 
     def _trained(self, index: int, rng: np.random.Generator) -> Nets:
-        from ..models.nets import Nets
+        from ..models.mlp import Nets
 
         shots = self.history.shots
         costs = np.nan_to_num(shots.cost, nan=np.nanmax(shots.cost))
@@ -57,7 +56,7 @@ class StochasticNets(Strategy):
         first = index not in self._nets
         if first:
             shape = {key: self.options[key] for key in _SHAPE}
-            self._nets[index] = Nets(self.domain.dim, int(rng.integers(2**31)), **shape)
+            self._nets[index] = Nets(self.cube.dim, int(rng.integers(2**31)), **shape)
         net = self._nets[index]
         net.fit((shots.x - centre) / spread, (costs - level) / scale, 100 if first else 20, rng)
         return net
@@ -67,13 +66,13 @@ class StochasticNets(Strategy):
 
         assert self._scales
         centre, spread, *_ = self._scales
-        domain = self.domain
+        cube = self.cube
         box = self.trusted()
-        starts = np.vstack([self.lowest(), domain.sample(rng, max(10, domain.dim), box)])
+        starts = np.vstack([self.lowest(), cube.sample(rng, max(10, cube.dim), box)])
 
         def total(flat: Array) -> tuple[float, Array]:
             """The starts do not interact, so minimising their sum minimises each."""
-            costs, gradients = net.slopes((flat.reshape(-1, domain.dim) - centre) / spread)
+            costs, gradients = net.slopes((flat.reshape(-1, cube.dim) - centre) / spread)
             return float(costs.sum()), (gradients / spread).ravel()
 
         ends = minimize(
@@ -85,5 +84,5 @@ class StochasticNets(Strategy):
             tol=1e-6,
             options={"maxiter": 100},
         ).x
-        ends = domain.feasible(ends.reshape(starts.shape))
+        ends = cube.feasible(ends.reshape(starts.shape))
         return np.asarray(ends[net.predict((ends - centre) / spread)[0].argmin()])

@@ -5,9 +5,10 @@ from scipy.stats import norm
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 
-from shotloop.optimizer import Optimizer, Parameter, acquisitions, minimize
+from shotloop.optimizer import Optimizer, Parameter, minimize
+from shotloop.optimizer.acquisition import classic
 from shotloop.optimizer.models.matern import MaternProcess
-from shotloop.optimizer.models.nets import Nets
+from shotloop.optimizer.models.mlp import Nets
 
 LINE = [Parameter("x", 0, 6, 0.5)]
 MEAN, DEVIATION = np.array([-2.0, 0.3, 1.0, 4.0]), np.array([0.7, 2.0, 0.1, 1.5])
@@ -54,25 +55,25 @@ def test_improvements_match_their_formulas():
     probability, expected = norm.cdf(Z), DEVIATION * (Z * norm.cdf(Z) + norm.pdf(Z))
     arguments = (MEAN, DEVIATION, 1.0, 0.2)
     found = [
-        acquisitions.log_probability_of_improvement(*arguments),
-        acquisitions.log_expected_improvement(*arguments),
-        acquisitions.log_combined_improvement(*arguments, 3.0),
+        classic.log_probability_of_improvement(*arguments),
+        classic.log_expected_improvement(*arguments),
+        classic.log_combined_improvement(*arguments, 3.0),
     ]
     np.testing.assert_allclose(np.exp(found), [probability, expected, probability + 3 * expected])
 
 
 def test_expected_improvement_does_not_underflow_and_is_zero_without_doubt():
-    found = acquisitions.log_expected_improvement(np.array([-50, -1e6, 5]), np.array([1, 1, 0]), 0)
+    found = classic.log_expected_improvement(np.array([-50, -1e6, 5]), np.array([1, 1, 0]), 0)
     integral = quad(lambda gain: gain * np.exp(-50 * gain - gain**2 / 2), 0, 2)[0]
     assert found[0] == pytest.approx(norm.logpdf(50) + np.log(integral), abs=1e-6)
     assert found[0] > found[1] > found[2] == -np.inf
 
 
 def test_confidence_bounds_match_their_formulas():
-    bound = acquisitions.upper_confidence_bound(MEAN, DEVIATION, 2.0)
+    bound = classic.upper_confidence_bound(MEAN, DEVIATION, 2.0)
     np.testing.assert_allclose(bound, [-0.6, 4.3, 1.2, 7.0])
     beta = 2 * np.log(10**4 * np.pi**2 / 0.3)
-    assert acquisitions.srinivas_weight(10, dim=4) == pytest.approx(np.sqrt(beta))
+    assert classic.srinivas_weight(10, dim=4) == pytest.approx(np.sqrt(beta))
 
 
 @pytest.mark.parametrize("acquisition", ["pi", "ei", "pi+ei", "ucb", "gp-ucb", "thompson"])

@@ -1,0 +1,1 @@
+"""What a shot is worth, given a model."""

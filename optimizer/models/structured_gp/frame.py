@@ -1,0 +1,93 @@
+"""Where the search now is, and on what scale: read from the shots, and not from the bounds."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...data import Shots
+from ...space import Array, UnitCube, Waveform
+from ...tuning import TUNING
+
+_FINEST = 1e-7  # share of a range
+
+
+def local_shots(good: Shots, around: Array, metric: Array, noise: float) -> Shots:
+    """Those within a few typical distances of a point, and the best of the others.
+
+    Shots far out on a floor or up a wall would set the scale of the costs, and hide the detail.
+    """
+    distances = np.linalg.norm((good.x - around) @ metric, axis=1)
+    distinct = distances[np.sort(good.settings()[0])]
+    fewest = 3 + int(math.sqrt(len(around)))
+    if len(distinct) <= fewest:
+        return good
+    recent = distinct[-max(2 * fewest, len(distinct) // 3) :]
+    typical = max(min(np.median(distinct), np.median(recent)), np.sort(distinct)[fewest - 1])
+    near = distances <= TUNING.window * typical
+    on_the_way = min(good.cost[0], good.cost.min() + TUNING.window_noise * noise)
+    return good[near | (good.cost <= max(on_the_way, np.quantile(good.cost[near], 0.1)))]
+
+
+def first_metric(good: Shots, around: Array) -> Array:
+    """Before any fit: one over how far each column has been moved without doing harm."""
+    gaps = np.abs(good.x - around)
+    harmless = gaps[good.cost <= np.quantile(good.cost, 0.6)].max(axis=0)
+    return np.diag(1 / np.maximum(np.maximum(harmless, np.median(gaps, axis=0)), _FINEST))
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The origin and the scale to which the hyperpriors refer."""
+
+    centre: Array
+    anchor: Array  # where the bottom is expected
+    zoom: Array  # for each column, ln(range / the part of it that is in use)
+    inward: Array  # the way from the first shot to the middle of the box
+    path: Array  # the way from the first shot to the centre, in the scales in use
+    memory: float  # the drift's time scale, in shot periods
+
+    @classmethod
+    def of(cls, cube: UnitCube, shots: Shots, metric: Array, count: int) -> Frame:
+        """For the local shots of a run of `count`."""
+        lead = np.maximum(np.median(shots.cost) - shots.cost, 0)
+        weights = (lead / (lead.max() or 1) + 1e-6) ** TUNING.centre_power
+        weights *= np.arange(1, len(shots) + 1)
+        centre = weights @ shots.x / weights.sum()
+        zoom = _zoom(cube, shots.x[shots.settings()[0]] - centre, metric)
+        # Anchoring the bowl partly at the first shot keeps noise from walking weak knobs away.
+        back = shots.x[0] - centre
+        far = np.sqrt(np.mean((back * np.exp(zoom)) ** 2)) / TUNING.length
+        anchor = centre + TUNING.anchor * back / max(far, 1)
+        # Bounds are usually put round the optimum, unless they are far wider than need be.
+        inward = (0.5 - shots.x[0]) * cube.numeric * np.exp(-np.maximum(zoom, 0))
+        return cls(
+            centre,
+            anchor,
+            zoom,
+            inward,
+            -back * np.exp(zoom) / max(far, 1),
+            float(np.clip(count, 60, 400)),
+        )
+
+
+def _zoom(cube: UnitCube, gaps: Array, metric: Array) -> Array:
+    """From how widely the shots are spread in each column."""
+    distances = np.linalg.norm(gaps @ metric, axis=1) + 1e-300
+    gaps = gaps * np.minimum(2 * np.median(distances) / distances, 1)[:, None]
+    squares = np.mean(gaps**2, axis=0)
+    moved = cube.numeric & (np.ptp(gaps, axis=0) > 0) & (squares > _FINEST**2)
+    if not moved.any():
+        return np.zeros(cube.dim)
+    for item in cube.space.parameters:
+        if isinstance(item, Waveform) and moved[span := cube.space.spans[item.name]].any():
+            squares[span] = squares[span][moved[span]].mean()
+    logs = np.log(TUNING.spread / np.maximum(np.sqrt(squares), np.maximum(cube.spacing, _FINEST)))
+    common = np.median(logs[moved])
+    trust = TUNING.zoom_column * len(gaps) / (len(gaps) + 5)
+    zoom = (
+        TUNING.zoom * common + (logs - common - (1 - trust) * np.clip(logs - common, -1, 1)) * moved
+    )
+    return np.asarray(np.maximum(zoom, -TUNING.zoom_out) * cube.numeric)

@@ -1,0 +1,1 @@
+"""The default strategy. See docs/auto.md."""

@@ -1,0 +1,123 @@
+"""The search for the bottom of one basin: an opening, and then shots that the model chooses."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...data import History, Shots, repeats
+from ...models.replicates import Replicates
+from ...space import Array, UnitCube
+from ...tuning import TUNING
+from ..base import Strategy, Suggestion
+from .coverage import covering_shot
+from .first_hit import since_first_hit
+from .opening import Opening
+from .scouting import ScoutingPermit
+
+if TYPE_CHECKING:
+    from ...models.structured_gp.model import FittedGP
+
+FEWEST_FOR_MODEL = 3  # good shots
+_FEWEST_FOR_LOO = 12  # settings; with fewer, a fit explains noise too
+
+
+class LocalSearch(Strategy):
+    """Descends from the first shot, and searches outwards from it while there is no signal."""
+
+    wary = True
+    remaining = math.inf  # the cost still to be gained in this basin, as last estimated
+
+    def __init__(self, cube: UnitCube, history: History, options: dict[str, Any], seed: int):
+        super().__init__(cube, history, options, seed)
+        self.scouting = ScoutingPermit(cube, history, options["scouting"])
+
+    @property
+    def model_free(self) -> bool:
+        return self.history.begun < FEWEST_FOR_MODEL
+
+    def own_shots(self) -> Shots:
+        """Those that belong to this search."""
+        return self.history.shots
+
+    def modelled(self) -> Shots:
+        return since_first_hit(self.own_shots())[0]
+
+    def suggest(self, rng: np.random.Generator) -> Suggestion:
+        self.remaining = math.inf
+        (shots, hit), waiting = since_first_hit(self.own_shots()), self.history.waiting
+        good = shots.good()
+        if len(shots) >= FEWEST_FOR_MODEL and not len(good):
+            return self._search(rng)
+        if hit and len(repeats(good.x, good.x[0])) == 1 and (repeat := self._repeat(good.x[0])):
+            return repeat
+        if not self.earlier_model(shots):
+            since = shots[shots.row >= good.row[0]] if len(good) else shots
+            step = Opening.suggest(self.cube, since, waiting, self.options["first_step"], rng)
+            if step is not None:
+                return Suggestion(step, "design")
+        if len(good) < FEWEST_FOR_MODEL:
+            return self._search(rng)
+        from ...acquisition.knowledge_gradient import KnowledgeGradient
+
+        model = self._kept = self.model()
+        replicates = Replicates(good)
+        for x in self._worth_repeating(model, replicates, hit):
+            if repeat := self._repeat(x):
+                return repeat
+        if self.is_flat(model, replicates, hit):
+            return self._search(rng)
+        optimum, source, _ = self._lead(model, rng)
+        acquisition = KnowledgeGradient(model, optimum, waiting, rng)
+        self.remaining = acquisition.remaining
+        return Suggestion(acquisition.best_shot(), source)
+
+    def _lead(self, model: FittedGP, rng: np.random.Generator) -> Suggestion:
+        """The optimum that the next shot is to put to the test."""
+        return Suggestion(model.optimum, "gp")
+
+    def _repeat(self, x: Array) -> Suggestion | None:
+        """None if a repeat is under way or not allowed, or if shots there were lost twice."""
+        shots = self.history.shots
+        lost = len(repeats(shots.x[shots.bad], x)) >= 2
+        if lost or not self.cube.allows(x) or len(repeats(self.history.waiting, x)):
+            return None
+        return Suggestion(x, "repeat", insist=True)
+
+    def _has_shape(self, model: FittedGP, replicates: Replicates, hit: bool) -> bool:
+        """Whether the costs show a signal, whatever the repeats say."""
+        if replicates.stands_out or replicates.rise_outwards:
+            return True
+        if len(replicates.x) < _FEWEST_FOR_LOO:
+            return hit or (replicates.vary_widely and not replicates.freedom)
+        return model.explains_costs
+
+    def is_flat(self, model: FittedGP, replicates: Replicates, hit: bool) -> bool:
+        """Whether the costs so far look like noise on a floor."""
+        return replicates.are_flat and not self._has_shape(model, replicates, hit)
+
+    def _worth_repeating(self, model: FittedGP, replicates: Replicates, hit: bool) -> list[Array]:
+        """Records too good to believe, and the lowest setting if noise may pass for structure."""
+        count, wanted = len(replicates.x), 0.0
+        if not np.ptp(replicates.means):
+            return list(model.unconfirmed.x)
+        if not self._has_shape(model, replicates, hit):
+            # A few repeats may agree by chance, and so make a floor look like a signal.
+            clear = replicates.spread > 10 * replicates.noise
+            wanted = min(count / 8, 4) if clear else max(2, count / 6)
+            wanted = max(wanted, 1) if replicates.exceed_noise else 1
+        elif count >= _FEWEST_FOR_LOO and model.unexplained > TUNING.repeat_noise:
+            wanted = 2
+        lowest = [replicates.x[replicates.lowest]] * (replicates.freedom < wanted)
+        return [*model.unconfirmed.x, *lowest]
+
+    def _search(self, rng: np.random.Generator) -> Suggestion:
+        shots, waiting = self.history.shots.thinned(500), self.history.waiting
+        tried, bases = np.vstack([shots.x, waiting]), None
+        if np.isfinite(self.cube.max_step).any():
+            bases = tried[-1:]
+        elif not self.scouting:
+            bases = shots.good().x if len(shots.good()) else tried
+        return Suggestion(covering_shot(self.cube, self.trusted(), tried, rng, bases), "design")

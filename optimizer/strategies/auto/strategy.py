@@ -1,0 +1,107 @@
+"""The default strategy: a local search, led by whichever model predicts better, and restarts."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...data import Estimate, History, Shots
+from ...models.replicates import Replicates
+from ...space import UnitCube
+from ...tuning import TUNING
+from ..base import Suggestion
+from .first_hit import since_first_hit
+from .local_search import FEWEST_FOR_MODEL, LocalSearch
+
+if TYPE_CHECKING:
+    from ...models.structured_gp.model import FittedGP
+    from .model_selection import PrequentialSelector
+    from .restart import Restart
+
+
+class Auto(LocalSearch):
+    """Each basin has a model of its own, as one bowl cannot describe two."""
+
+    def __init__(self, cube: UnitCube, history: History, options: dict[str, Any], seed: int):
+        super().__init__(cube, history, options, seed)
+        self._selector: PrequentialSelector | None = None
+        self._restart: Restart | None = None
+        self._elsewhere: list[int] = []  # rows of the history that lie outside this basin
+        self._left_basins: list[FittedGP] = []
+        self._restarts = self._away = 0
+        self._settled = False
+        self._rest = TUNING.first_rest  # settled shots before the next restart
+
+    def suggest(self, rng: np.random.Generator) -> Suggestion:
+        if self._may_scout() and (scout := self._scout(rng)):
+            self._away += 1
+            return scout
+        suggestion, self._away = super().suggest(rng), 0
+        gain = self._kept.gain if self._kept and self.remaining < math.inf else 0.0
+        self._settled = self.remaining < TUNING.settled * gain
+        if self._settled:  # the less is left to gain here, the sooner it looks elsewhere
+            self._rest -= min(TUNING.finished * gain / (self.remaining + 1e-300), 1)
+        return suggestion
+
+    def _may_scout(self) -> bool:
+        # Shots at home keep up with drift, unless the walk there and back is long.
+        walks = np.isfinite(self.cube.max_step).any()
+        due_home = self._away >= TUNING.most_away and not walks
+        few = 0 < self.cube.free.sum() <= TUNING.most_scouted
+        return bool(few and self._settled and self._rest <= 0 and not due_home and self.scouting)
+
+    def _scout(self, rng: np.random.Generator) -> Suggestion | None:
+        from .restart import Restart
+
+        model = self.model()
+        if self._restart is None or self._restart.over:
+            self._restart = Restart(self, [*self._left_basins, model])
+            self._restarts += 1
+        restart = self._restart
+        if suggestion := restart.suggest(rng):
+            return suggestion
+        # The rest grows with each restart, and as (d / 10)², since more columns make luck rarer.
+        self._rest = max(restart.length, 3) * self._restarts * (self.cube.free.sum() / 10) ** 2
+        if restart.won:
+            self._left_basins.append(model)
+            self._elsewhere = np.delete(self.history.shots.row, restart.rows).tolist()
+            self._kept = self._latest = self._selector = self._restart = None
+        return None
+
+    def own_shots(self) -> Shots:
+        if self._restart:
+            self._elsewhere += self._restart.claim()
+        shots = self.history.shots
+        return shots[np.delete(shots.row, self._elsewhere)] if self._elsewhere else shots
+
+    def best(self) -> Estimate:
+        model, (shots, hit) = self.model(), since_first_hit(self.own_shots())
+        good = shots.good()
+        if len(good) < FEWEST_FOR_MODEL:
+            return model.estimate(model.incumbent)
+        if self.is_flat(model, Replicates(good), hit):  # only noise could favour another setting
+            return model.estimate(self.cube.repair(good.x[0]))
+        selector = self._leading_nets()
+        return model.recommend(selector.optimum(model) if selector else model.optimum)
+
+    def _lead(self, model: FittedGP, rng: np.random.Generator) -> Suggestion:
+        self._train_nets(model, rng)
+        if selector := self._leading_nets():
+            return Suggestion(selector.optimum(model, self.history.begun), "ensemble")
+        return super()._lead(model, rng)
+
+    def _train_nets(self, model: FittedGP, rng: np.random.Generator) -> None:
+        fewest = {"gp": math.inf, "both": TUNING.nets_from, "ensemble": TUNING.forced_nets_from}
+        if self._selector:
+            self._selector.update(model, rng)
+        elif self.history.good_count >= fewest[self.options["model"]]:
+            from .model_selection import PrequentialSelector
+
+            self._selector = PrequentialSelector(model, rng)
+
+    def _leading_nets(self) -> PrequentialSelector | None:
+        selector = self._selector
+        leads = selector and (self.options["model"] == "ensemble" or selector.nets_lead)
+        return selector if leads else None
