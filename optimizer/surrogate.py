@@ -43,8 +43,9 @@ class Surrogate:
         count = min(round(_HELD_OUT * len(good)), _CHUNK)
         hidden = np.sort(np.random.default_rng(seed).choice(good, count, replace=False))
         blind = FittedGP(UnitCube(space), shots[np.delete(shots.row, hidden)], local=False)
-        self._held_out = (hidden, *blind.predict(x[hidden], hidden))
-        self._errors = self._held_out[1] - cost[hidden]
+        mean, self._blind_deviation = blind.predict(x[hidden], hidden)
+        self._held_out = (hidden, mean, blind.inflation * self._blind_deviation)
+        self._errors = mean - cost[hidden]
         self._model = FittedGP(blind.cube, shots, blind, refit=True, local=False)
 
     def predict(self, x: Array, shot: ArrayLike | None = None) -> tuple[Array, Array]:
@@ -59,7 +60,7 @@ class Surrogate:
             for i in range(0, max(len(x), 1), _CHUNK)
         ]
         mean, deviation = np.hstack(parts)
-        return mean, deviation
+        return mean, self._model.inflation * deviation
 
     @property
     def noise(self) -> float:
@@ -68,7 +69,7 @@ class Surrogate:
         fitted = self._model.in_cost(level, self._model.prior.noise(level))[1][0]
         # With many parameters a fit can pass noise off as shape; shots that it never saw cannot.
         scatter = 1.4826 * np.median(np.abs(self._errors))
-        unexplained = max(scatter**2 - np.median(self._held_out[2]) ** 2, 0)
+        unexplained = max(scatter**2 - np.median(self._blind_deviation) ** 2, 0)
         return float(max(fitted, np.sqrt(unexplained)) if len(self._errors) >= 20 else fitted)
 
     def bad_probability(self, x: Array) -> Array:

@@ -1,4 +1,7 @@
-"""Every constant of `auto` that was chosen by trial. docs/auto.md puts them in their equations."""
+"""The constants of `auto` that were chosen by trial. docs/auto.md puts each in its equation.
+
+benchmarks/strategies/ holds the problems that they were chosen on, and the scripts that did it.
+"""
 
 from __future__ import annotations
 
@@ -7,102 +10,128 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Tuning:
-    # Opening
-    probes: float = 2.0
-    probes_per_root: float = 0.5
-    shrink: float = 3.5
-    lost_signal: float = 0.15
-    lost_ratio: float = 7.0
-    plateau: float = 0.5
-    step_smoothness: float = 1.4
-    sweep_below: float = 0.2
-    sweep_first: float = 2.5
-    sweep_growth: float = 4.0
-    sweep_felt: float = 0.6
-    sweep_alike: int = 2
-    window_noise: float = 60
-    distrust: float = 0.05
-    # Window and frame
-    window: float = 6.0
-    spread: float = 0.06
-    zoom: float = 0.9
-    zoom_column: float = 0.5
-    zoom_out: float = 0.25
+    """One set for every problem. Levels are warped costs, from 0 at the lowest shot to 1."""
+
+    # The opening
+    probes: float = 2.0  # joint steps of the final size: this many,
+    probes_per_root: float = 0.5  # and this many times the root of the dimension
+    step_smoothness: float = 1.4  # of a step along a waveform
+    shrink: float = 3.5  # of the step, after it overshot
+    lost_signal: float = 0.15  # a step overshot if it left this share of a signal,
+    lost_ratio: float = 7.0  # or multiplied a positive cost by this,
+    plateau: float = 0.5  # or if three losses all exceed this share of the largest
+    sweep_below: float = 0.2  # share of the first step, below which knobs step alone
+    sweep_first: float = 2.5  # such a step, in lengths of a joint one
+    sweep_growth: float = 4.0  # of a step that was not felt
+    sweep_felt: float = 0.6  # share of the joint steps' largest change in cost
+    sweep_alike: int = 2  # knobs felt at once, after which all are taken to be alike
+
+    # Telling a signal from a floor, in standard deviations unless said
+    wide_change: float = 0.15  # share of a cost's own size
+    stands_out: float = 4.0
+    rank_test: float = 3.0
+    first_hit: float = 2.6
+    repeat_noise: float = 0.07  # unexplained scatter in level, above which it repeats a shot
+    search_growth: float = 2.5  # of the region searched, over the region explored
+    creep: float = 0.1  # share of a range, from a good shot, without scouting
+
+    # The window and the frame
+    floor: float = 0.1  # share of the costs' range that counts as floor
+    window: float = 6.0  # in typical distances
+    window_noise: float = 60.0  # in deviations of the noise
+    forgotten: float = 0.5  # the largest share of a long run's shots that is let go
+    spread: float = 0.06  # of the shots, as a share of the range, at which there is no zoom
+    zoom: float = 0.9  # how fully the columns' common spread is followed,
+    zoom_column: float = 0.5  # and each column's own
+    zoom_out: float = 0.25  # the most that the zoom falls below zero
     centre_power: float = 2.0
-    anchor: float = 0.5
-    # Hyperpriors
+    anchor: float = 0.5  # share of the way from the centre back to the first shot
+
+    # The hyperpriors: medians, and the spreads of their logarithms
     size: float = 0.3
     size_spread: float = 1.5
     length: float = 0.14
     length_spread: float = 0.4
+    relevance: float = 0.4  # the spread of the lengths between columns
+    tails: float = 0.1
+    coupling: float = 0.195
+    coupling_freedom: float = 0.7
     curvature: float = 1.8
     curvature_spread: float = 0.27
     flattening: float = 0.06
     offset: float = 0.11
     offset_spread: float = 0.45
-    offset_follows: float = 0.38
+    offset_follows: float = 0.38  # the power of a column's length that its offset goes with
+    inward: float = 4.5
+    path: float = 4.0
     skew: float = 0.8
     skew_spread: float = 0.25
+    roughness: float = 0.07
+    roughness_spread: float = 1.0
+    rough_length: float = 0.25
     cost_noise: float = 0.015
     signal_noise: float = 0.05
     noise_spread: float = 1.6
     misfit: float = 0.015
-    roughness: float = 0.07
-    roughness_spread: float = 1.0
-    rough_length: float = 0.25
+    nugget: float = 0.003
+    faintest: float = 0.08  # share of a signal, below which the warp is straight
     bend_spread: float = 0.95
     power_spread: float = 0.6
-    faintest: float = 0.08
     gradient_drift: float = 0.35
     level_drift: float = 0.025
     smoothness: float = 0.8
     offset_smoothness: float = 1.3
-    relevance: float = 0.4
-    tails: float = 0.1
-    coupling: float = 0.195
-    coupling_freedom: float = 0.7
-    inward: float = 4.5
-    nugget: float = 0.003
-    # Fit
-    denoise: float = 1.0
-    roughness_favour: float = 3.0
-    outlier: float = 3.0
-    lucky_outlier: float = 4.1
-    growth: float = 0.06
+
+    # The fit
+    growth: float = 0.06  # of the number of shots, between fits
     fit_steps: int = 12
-    # Recommendation
-    wariness: float = 1.0
-    promise: float = 0.35
-    reach: float = 0.15
-    # Knowledge gradient
-    caution: float = 2.5
-    longest: float = 0.7
-    margin: float = 3.0
-    draws: float = 0.7
-    damping: float = 0.15
-    behind: float = 0.35
-    refine_steps: int = 6
+    most_fitted: int = 400  # shots; a fit takes as long as a dozen posteriors
+    most_held: int = 1500  # shots; the time for a posterior grows with their number cubed
+    roughness_favour: float = 3.0  # in nats
+    outlier: float = 3.0  # deviations worse than the other shots predict,
+    lucky_outlier: float = 4.1  # and better
+
+    # The recommendation and its uncertainty
+    wariness: float = 1.0  # deviations by which a setting is taken to be worse than predicted
+    reach: float = 0.15  # from the best measured point, as a share of the range in use
+    promise: float = 0.35  # in level, for one column
+    harmless_risk: float = 0.15  # of a bad shot; it may be only the blur of a cliff nearby
+    fewest_for_uncertainty: int = 10  # good shots
+    inflation: float = 1.2  # of the posterior's deviation,
+    inflation_shots: float = 11.0  # plus this over the number of shots
+    selection: float = 1.2  # a further factor for a point that was chosen for looking good
+    bias_shots: float = 29.0  # with this many, the model's bias is as large as one shot's noise
+
+    # The knowledge gradient
     challengers: int = 32
-    tries: int = 128
-    hopeless_risk: float = 0.3
+    draws: float = 0.55  # share of the gradient's covariance that they are drawn with
+    damping: float = 0.15
+    longest: float = 0.62  # step to one, in lengths
+    behind: float = 0.35
+    margin: float = 1.6  # shots are planned for this many times the noise's variance
+    distrust: float = 0.05
+    caution: float = 2.5  # how strongly a shot that is expected to be poor is discounted
     risk_aversion: float = 3.0
-    settled: float = 0.02
-    finished: float = 0.004
-    first_rest: float = 3.0
-    most_away: int = 3
-    most_scouted: int = 12
-    survey_margin: float = 0.15
-    restart_shots: int = 6
-    rim: float = 0.7
-    deep: float = 0.1
-    hope: float = 6.0
-    nets_from: int = 500
-    forced_nets_from: int = 80
-    path: float = 4.0
-    # Signal
-    first_hit: float = 2.6
-    hit: float = 4.0
-    repeat_noise: float = 0.07
+    hopeless_risk: float = 0.3  # of a bad shot, above which nothing more is to be learned there
+    tries: int = 128
+    refine_steps: int = 6
+
+    # Restarts
+    far: float = 0.1  # share of the range, beyond which a shot counts as scouting
+    most_scouted: int = 12  # columns; with more, a random point is never near another basin
+    settled: float = 0.02  # share of its gain that is left in a basin when restarts may begin,
+    finished: float = 0.004  # and when they come at their full rate
+    first_rest: float = 3.0  # shots
+    most_away: int = 3  # scouts in a row
+    survey_margin: float = 0.15  # of the box on each side
+    restart_shots: int = 6  # for each column
+    rim: float = 0.7  # a basin reaches up to this share of its gain
+    deep: float = 0.1  # shots within this share of the gain from the record bear a new basin out
+    hope: float = 6.0  # a new basin may be this many times deeper than its model expects
+
+    # The nets
+    nets_from: int = 500  # good shots; before that they have never saved a shot
+    forced_nets_from: int = 80  # with model = "ensemble"
 
 
 TUNING = Tuning()

@@ -101,8 +101,6 @@ class KnowledgeGradient:
         tries = self._optimum + lengths[:, None] * rng.choice(self._steps, count)
         tries = np.vstack([self._points, cube.feasible(tries, 8)])
         point = tries[self.value(tries).argmax()]
-        if not TUNING.refine_steps:
-            return np.asarray(point)
         reach = 2 * np.abs(np.vstack([self._steps, point - self._optimum])).max(axis=0)
         box, steps = cube.box(self._optimum, reach), TUNING.refine_steps
         end = cube.descend(self.loss, point, box, steps, cube.continuous, self._model.lengths)

@@ -32,7 +32,7 @@ class Replicates:
         median = np.median(self.means)
         scatter = _MAD * np.median(np.abs(self.means - median))
         lead = (median - self.means[self.lowest]) * np.sqrt(min(self.counts[self.lowest], 2))
-        return bool(lead > TUNING.hit * scatter * (1 + 6 / len(self.means) ** 1.5))
+        return bool(lead > TUNING.stands_out * scatter * (1 + 6 / len(self.means) ** 1.5))
 
     @property
     def exceed_noise(self) -> bool:
@@ -53,12 +53,13 @@ class Replicates:
         if count < 10 or not np.ptp(self.means[others]):
             return False
         ranks = np.argsort(np.argsort([distances, self.means[others]]))
-        return bool(np.asarray(np.corrcoef(ranks))[0, 1] * np.sqrt(count - 1) > 3)
+        return bool(np.asarray(np.corrcoef(ranks))[0, 1] * np.sqrt(count - 1) > TUNING.rank_test)
 
     @property
     def vary_widely(self) -> bool:
         """Whether the costs keep one sign and change by much of their size, as a signal does."""
         low, high = self.means.min(), self.means.max()
         return bool(
-            low * high > -0.1 * max(low**2, high**2) and high - low > 0.25 * max(-low, high)
+            low * high > -0.1 * max(low**2, high**2)
+            and high - low > TUNING.wide_change * max(-low, high)
         )

@@ -14,18 +14,28 @@ from ...tuning import TUNING
 _FINEST = 1e-7  # share of a range
 
 
+def responsive(good: Shots) -> Shots:
+    """One shot of each setting, without those on the floor: that gives no scale, however wide."""
+    distinct = good[np.sort(good.settings()[0])]
+    floor = np.quantile(distinct.cost, 0.9)
+    above = distinct.cost <= floor - TUNING.floor * (floor - distinct.cost.min())
+    return distinct[above | (distinct.cost <= np.sort(distinct.cost)[:3][-1])]
+
+
 def local_shots(good: Shots, around: Array, metric: Array, noise: float) -> Shots:
-    """Those within a few typical distances of a point, and the best of the others.
+    """Those within a few typical distances of a point, and those that led there.
 
     Shots far out on a floor or up a wall would set the scale of the costs, and hide the detail.
     """
-    distances = np.linalg.norm((good.x - around) @ metric, axis=1)
-    distinct = distances[np.sort(good.settings()[0])]
     fewest = 3 + int(math.sqrt(len(around)))
-    if len(distinct) <= fewest:
+    if len(good) <= fewest:
         return good
-    recent = distinct[-max(2 * fewest, len(distinct) // 3) :]
-    typical = max(min(np.median(distinct), np.median(recent)), np.sort(distinct)[fewest - 1])
+    # A long run lets go of its first shots, which would hold weak knobs near the start.
+    good = good[min(max(len(good) - TUNING.most_fitted, 0), int(TUNING.forgotten * len(good))) :]
+    distances = np.linalg.norm((good.x - around) @ metric, axis=1)
+    useful = np.linalg.norm((responsive(good).x - around) @ metric, axis=1)
+    recent = useful[-max(2 * fewest, len(useful) // 3) :]
+    typical = max(min(np.median(useful), np.median(recent)), np.sort(useful)[:fewest][-1])
     near = distances <= TUNING.window * typical
     on_the_way = min(good.cost[0], good.cost.min() + TUNING.window_noise * noise)
     return good[near | (good.cost <= max(on_the_way, np.quantile(good.cost[near], 0.1)))]
@@ -33,9 +43,11 @@ def local_shots(good: Shots, around: Array, metric: Array, noise: float) -> Shot
 
 def first_metric(good: Shots, around: Array) -> Array:
     """Before any fit: one over how far each column has been moved without doing harm."""
-    gaps = np.abs(good.x - around)
-    harmless = gaps[good.cost <= np.quantile(good.cost, 0.6)].max(axis=0)
-    return np.diag(1 / np.maximum(np.maximum(harmless, np.median(gaps, axis=0)), _FINEST))
+    useful = responsive(good)
+    gaps = np.abs(useful.x - around)
+    harmless = gaps[useful.cost <= np.quantile(useful.cost, 0.75)].max(axis=0)
+    reach = np.maximum(harmless, np.median(gaps, axis=0))
+    return np.diag(1 / np.where(reach > _FINEST, reach, max(reach.max(), _FINEST)))
 
 
 @dataclass(frozen=True)
@@ -56,7 +68,7 @@ class Frame:
         weights = (lead / (lead.max() or 1) + 1e-6) ** TUNING.centre_power
         weights *= np.arange(1, len(shots) + 1)
         centre = weights @ shots.x / weights.sum()
-        zoom = _zoom(cube, shots.x[shots.settings()[0]] - centre, metric)
+        zoom = _zoom(cube, responsive(shots).x - centre, metric)
         # Anchoring the bowl partly at the first shot keeps noise from walking weak knobs away.
         back = shots.x[0] - centre
         far = np.sqrt(np.mean((back * np.exp(zoom)) ** 2)) / TUNING.length

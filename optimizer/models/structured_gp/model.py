@@ -19,10 +19,6 @@ from .posterior import Posterior
 from .prior import GPPrior
 from .warp import Warp
 
-_MOST_SHOTS = 1500  # the time for a posterior grows with their number cubed
-_MOST_FITTED = 500  # a fit takes as long as a dozen posteriors
-_BLUR = 0.15  # a chance of a bad shot this small may be only the blur of a cliff nearby
-
 
 class FittedGP:
     """The model of one table of shots. The next starts its fit from this one, or skips it."""
@@ -60,13 +56,13 @@ class FittedGP:
             if earlier._count + len(new) == len(near):
                 posterior = earlier.posterior.extended(new, self._now)
         self.posterior: Posterior = posterior or Posterior(
-            self.prior, near.thinned(_MOST_SHOTS), self._now
+            self.prior, near.thinned(TUNING.most_held), self._now
         )
 
     def _is_stale(self, count: int, good: Shots) -> bool:
         shares = (good.cost - self.prior.warp.low) / self.prior.warp.span
         beyond = ((shares < -0.15) | (shares > 2)) & (good.row > self.shots.row[-1])
-        due = TUNING.growth * min(self._fitted_at, 2 * _MOST_FITTED)
+        due = TUNING.growth * min(self._fitted_at, 2 * TUNING.most_fitted)
         return bool(beyond.any()) or count - self._fitted_at >= due
 
     def _focus(self, good: Shots) -> Array:
@@ -79,7 +75,7 @@ class FittedGP:
         recent = few[len(few) // 2 :] if len(few) > 40 else few
         self._fit(few, recent.x[recent.cost.argmin()], None, 25)
         for _ in range(2):
-            near = good[~np.isin(good.row, self.far)].thinned(_MOST_FITTED)
+            near = good[~np.isin(good.row, self.far)].thinned(TUNING.most_fitted)
             posterior = Posterior(self.prior, near, self._now)
             focus = near.x[posterior.mean(near.x).argmin()]
             good = posterior.denoise(good)
@@ -94,7 +90,7 @@ class FittedGP:
         noise = earlier.noise_in_cost(0.2) if earlier else math.inf
         near = local_shots(good, focus, metric, noise) if self._local else good
         self.far = np.setdiff1d(good.row, near.row, assume_unique=True)
-        near = tame(near.thinned(_MOST_FITTED))
+        near = tame(near.thinned(TUNING.most_fitted))
         frame = Frame.of(self.cube, near, metric, len(self.shots))
         vector = earlier.vector if earlier else np.zeros(hyperprior.size)
         prior = GPPrior(hyperprior, vector, frame, Warp.expected_for(near.cost))
@@ -130,7 +126,7 @@ class FittedGP:
 
     def judged(self, x: Array, levels: Array) -> Array:
         """Levels, raised towards a mediocre shot's where the setting risks a bad shot."""
-        risk = np.maximum(self.feasibility.excess(x) - _BLUR, 0)
+        risk = np.maximum(self.feasibility.excess(x) - TUNING.harmless_risk, 0)
         if not risk.any():
             return levels
         mediocre = np.quantile(self.posterior.levels, 0.6)
@@ -211,15 +207,28 @@ class FittedGP:
             self.surest_of(np.vstack([way[0], way[modest & self.cube.allows(way)]]))
         )
 
+    @property
+    def inflation(self) -> float:
+        """Of the posterior's deviation, which knows nothing of the fit's own uncertainty."""
+        return TUNING.inflation + TUNING.inflation_shots / len(self.posterior.shots)
+
     def estimate(self, x: Array) -> Estimate:
-        """The cost of a point that was chosen because the model likes it."""
+        """The cost of a point that was chosen because the model likes it.
+
+        The uncertainty was calibrated on simulated runs. A few shots cannot tell noise from shape,
+        so at first it is unknown.
+        """
         at = self.posterior.predict(np.array([x, self.incumbent]))
         (cost, measured), (deviation, _) = self.in_cost(at.mean, at.variance)
+        if len(self.shots.good()) < TUNING.fewest_for_uncertainty:
+            return Estimate(x, float(cost), math.inf)
         noise = self.in_cost(at.mean, self.prior.noise(at.mean))[1][0]
-        promise = max(measured - cost, 0)
-        uncertainty = math.hypot(1.5 * deviation, promise, noise / 4)
-        known = len(self.posterior.shots) >= 10
-        return Estimate(x, float(cost + promise / 2), uncertainty if known else math.inf)
+        uncertainty = math.hypot(
+            TUNING.selection * self.inflation * deviation,
+            max(measured - cost, 0) / 2,
+            noise * math.sqrt(TUNING.bias_shots / len(self.posterior.shots)),
+        )
+        return Estimate(x, float(cost), uncertainty if uncertainty >= 0 else math.inf)
 
     def in_cost(self, level: Array, variance: Array) -> tuple[Array, Array]:
         cost, deviation = self.prior.warp.cost, np.sqrt(variance)

@@ -57,7 +57,7 @@ class Posterior:
             at, (level, noise, terms, _) = self.predict(new.x), prior.linearised(new, prior.warp)
             level = level - (noise - terms[2]) / (at.variance + noise) * (level - at.mean)
             denoised[np.flatnonzero(later)[-_MOST_NEW:]] = prior.warp.cost(level)
-        return replace(shots, denoised=shots.cost + TUNING.denoise * (denoised - shots.cost))
+        return replace(shots, denoised=np.clip(denoised, shots.cost.min(), shots.cost.max()))
 
     def _condition(self, shots: Shots, u: Array, levels: Array, now: float) -> None:
         self.shots, self._u, self.levels, self.now = shots, u, levels, now

@@ -6,11 +6,10 @@ import numpy as np
 
 from ...models.distances import squared_distances
 from ...space import Array, Box, UnitCube
+from ...tuning import TUNING
 
 _TARGETS = 256
 _MARGIN = 0.08  # of the box on each side, where an optimum is not looked for
-_GROWTH = 2.5
-_CREEP = 0.1  # share of a range
 
 
 def covering_shot(
@@ -30,14 +29,14 @@ def covering_shot(
     places = cube.sample(rng, _TARGETS, (low + margin, high - margin))
     origin, columns = np.clip(tried[0], low, high), max(cube.free.sum(), 1)
     explored = np.sqrt(np.max(((tried - origin) ** 2) @ cube.numeric) / columns)
-    share = np.clip(_GROWTH * explored / 0.3, 1e-4, 1)
+    share = np.clip(TUNING.search_growth * explored / 0.3, 1e-4, 1)
     if share == 1 and len(tried) % 5 == 0:  # in wide bounds, a narrow peak may be close by
         share = 10 ** rng.uniform(-2, -0.5)
     places = np.where(cube.continuous, origin + share * (places - origin), places)
     points = places
     if bases is not None:
         nearest = bases[squared_distances(places, bases).argmin(axis=1)]
-        reach = np.minimum(cube.max_step, np.maximum(_CREEP, cube.spacing))
+        reach = np.minimum(cube.max_step, np.maximum(TUNING.creep, cube.spacing))
         reach = np.where(cube.numeric, reach, 1)
         points = np.clip(places, nearest - reach, nearest + reach)
     points = cube.feasible(points)

@@ -14,7 +14,7 @@ from ...tuning import TUNING
 from ..base import Strategy, Suggestion
 from .coverage import covering_shot
 from .first_hit import since_first_hit
-from .opening import Opening
+from .opening import opening_shot
 from .scouting import ScoutingPermit
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class LocalSearch(Strategy):
             return repeat
         if not self.earlier_model(shots):
             since = shots[shots.row >= good.row[0]] if len(good) else shots
-            step = Opening.suggest(self.cube, since, waiting, self.options["first_step"], rng)
+            step = opening_shot(self.cube, since, waiting, self.options["first_step"], rng)
             if step is not None:
                 return Suggestion(step, "design")
         if len(good) < FEWEST_FOR_MODEL:
@@ -91,7 +91,7 @@ class LocalSearch(Strategy):
         if replicates.stands_out or replicates.rise_outwards:
             return True
         if len(replicates.x) < _FEWEST_FOR_LOO:
-            return hit or (replicates.vary_widely and not replicates.freedom)
+            return hit or (replicates.vary_widely and not replicates.are_flat)
         return model.explains_costs
 
     def is_flat(self, model: FittedGP, replicates: Replicates, hit: bool) -> bool:

@@ -8,14 +8,13 @@ import numpy as np
 
 from ...data import History
 from ...space import Array, UnitCube
-
-_FAR = 0.1  # share of a range, as a root mean square over the numeric columns
+from ...tuning import TUNING
 
 
 def is_far(cube: UnitCube, x: Array, lowest: Array) -> bool:
     """Whether a shot at x counts as scouting."""
     gaps = (x - lowest)[cube.numeric & (cube.space.whole.region.high > cube.space.whole.region.low)]
-    return bool(gaps @ gaps > _FAR**2 * len(gaps))
+    return bool(gaps @ gaps > TUNING.far**2 * len(gaps))
 
 
 class ScoutingPermit:

@@ -1,0 +1,46 @@
+"""Shots that `auto` needs on the problems of families.py, as it is and with other constants.
+
+    python ablate.py
+    python ablate.py roughness=0.001 "sweep_below=0 zoom=0.001" --families rough uneven
+
+A figure is the geometric mean of the shots needed to reach each level of regret. A ratio above 1
+means that the change costs shots; its standard error is over pairs of runs.
+"""
+
+import argparse
+import dataclasses
+import json
+
+import families
+import numpy as np
+
+from shotloop.optimizer.tuning import TUNING
+
+
+def scores(names, seeds):
+    """ln(shots) and the last regret, for each family and seed."""
+    return np.array(
+        [[families.score(families.make(name, seed), seed) for seed in seeds] for name in names]
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("changes", nargs="*", help="each is one or more of name=value")
+    parser.add_argument("--families", nargs="+", default=list(families.FAMILIES))
+    parser.add_argument("--seeds", type=int, nargs=2, default=[0, 8], metavar=("FROM", "TO"))
+    args = parser.parse_args()
+    defaults, seeds = dataclasses.asdict(TUNING), range(*args.seeds)
+    base = scores(args.families, seeds)
+    for name, (logs, regrets) in zip(args.families, base.transpose(0, 2, 1), strict=True):
+        print(f"{name:9} {np.exp(logs.mean()):5.0f} shots, {sum(regrets > 0.3)} end above 0.3")
+    for change in args.changes:
+        pairs = (item.split("=") for item in change.split())
+        families.set_constants(defaults | {name: json.loads(value) for name, value in pairs})
+        more = (scores(args.families, seeds) - base)[..., 0]
+        ratio = np.exp(more.mean())
+        print(f"{change}: {ratio:.2f} ± {ratio * more.std() / np.sqrt(more.size):.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
