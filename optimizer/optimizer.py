@@ -80,6 +80,11 @@ class Optimizer:
         """Whether a grid has proposed all its points. Further proposals repeat its best."""
         return self._strategy.exhausted
 
+    @property
+    def scales(self) -> Array:
+        """For each column, the share of its range that the latest model found to be in use."""
+        return self._strategy.scales
+
     def ask(self) -> Proposal:
         """The next setting to measure. It may be called again before `tell`."""
         cube = self._strategy.cube

@@ -26,6 +26,11 @@ class Tuning:
     sweep_felt: float = 0.6  # share of the joint steps' largest change in cost
     sweep_alike: int = 2  # knobs felt at once, after which all are taken to be alike
 
+    # The subspace
+    subspace_from: int = 14  # free continuous columns
+    first_directions: float = 6.0
+    direction_shots: float = 20.0  # the square of the shots over this is added to them
+
     # Telling a signal from a floor, in standard deviations unless said
     wide_change: float = 0.15  # share of a cost's own size
     stands_out: float = 4.0

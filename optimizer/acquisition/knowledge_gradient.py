@@ -19,10 +19,18 @@ class KnowledgeGradient:
     """The acquisition function round one optimum, given the shots that are pending."""
 
     def __init__(
-        self, model: FittedGP, optimum: Array, waiting: Array, rng: np.random.Generator
+        self,
+        model: FittedGP,
+        optimum: Array,
+        waiting: Array,
+        rng: np.random.Generator,
+        directions: Array | None = None,
     ) -> None:
         self._model, self._optimum, self._rng = model, optimum, rng
         cube, feasibility = model.cube, model.feasibility
+        # Orthonormal columns, to which steps keep.
+        every = np.eye(cube.dim)[:, cube.free & cube.numeric]
+        self._directions = every if directions is None else directions
         # A bad setting will never give a cost, so there is no more to learn there.
         lost = model.shots.x[model.shots.bad][-30:]
         self._posterior = model.posterior.fantasize(
@@ -47,7 +55,7 @@ class KnowledgeGradient:
     def _newton_steps(self) -> tuple[Array, Array]:
         """A step for each of several gradients drawn from the posterior, and its gain in level."""
         cube, prior, optimum = self._model.cube, self._model.prior, self._optimum
-        metric, moving = prior.hyper.metric, cube.free & cube.numeric
+        metric, basis = prior.hyper.metric, self._directions
         gradient, covariance = self._posterior.smooth_gradient(optimum)
         lengths = self._model.lengths  # in these units the columns are alike enough for eigh
         variances, axes = np.linalg.eigh(covariance * lengths * lengths[:, None])
@@ -61,8 +69,7 @@ class KnowledgeGradient:
         damping = np.sqrt(np.maximum(covariance.diagonal(), 1e-20))
         damping /= TUNING.damping * self._model.scales
         curvature += np.diag(damping + 2 * blocked * curvature.diagonal())
-        steps = np.zeros_like(gradients)
-        steps[:, moving] = -np.linalg.solve(curvature[moving][:, moving], gradients.T[moving]).T
+        steps = -(basis @ np.linalg.solve(basis.T @ curvature @ basis, (gradients @ basis).T)).T
         steps /= np.maximum(np.linalg.norm(steps @ metric, axis=1) / TUNING.longest, 1)[:, None]
         allowed = np.clip(optimum + steps, cube.low, cube.high) - optimum
         return steps, np.abs(((gradients - gradient) * allowed).sum(axis=1)) / 2
@@ -104,5 +111,6 @@ class KnowledgeGradient:
         reach = 2 * np.abs(np.vstack([self._steps, point - self._optimum])).max(axis=0)
         box, steps = cube.box(self._optimum, reach), TUNING.refine_steps
         end = cube.descend(self.loss, point, box, steps, cube.continuous, self._model.lengths)
-        tries = cube.feasible(point + np.linspace(0, 1, 5)[:, None] * (end - point))
+        way = self._directions @ ((end - point) @ self._directions)
+        tries = cube.feasible(point + np.linspace(0, 1, 5)[:, None] * way)
         return np.asarray(tries[self.value(tries).argmax()])

@@ -48,6 +48,11 @@ class Strategy(ABC):
     def exhausted(self) -> bool:
         return False
 
+    @property
+    def scales(self) -> Array:
+        """For each column, the share of its range that is in use; all of it before any model."""
+        return np.minimum(self._latest.scales, 1) if self._latest else np.ones(self.cube.dim)
+
     def lowest(self) -> Array:
         """The point that measured lowest, or the start."""
         shots = self.history.shots

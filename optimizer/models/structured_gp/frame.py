@@ -99,7 +99,6 @@ def _zoom(cube: UnitCube, gaps: Array, metric: Array) -> Array:
     logs = np.log(TUNING.spread / np.maximum(np.sqrt(squares), np.maximum(cube.spacing, _FINEST)))
     common = np.median(logs[moved])
     trust = TUNING.zoom_column * len(gaps) / (len(gaps) + 5)
-    zoom = (
-        TUNING.zoom * common + (logs - common - (1 - trust) * np.clip(logs - common, -1, 1)) * moved
-    )
+    own = (logs - common) * moved
+    zoom = TUNING.zoom * common + own - (1 - trust) * np.clip(own, -1, 1)
     return np.asarray(np.maximum(zoom, -TUNING.zoom_out) * cube.numeric)

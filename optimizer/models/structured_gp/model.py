@@ -44,7 +44,7 @@ class FittedGP:
             good = self._first_fit(good)
         elif refit or earlier._is_stale(len(shots), good):
             self._fitted_at = len(shots)
-            known = good[~np.isin(good.row, earlier.posterior.outliers)]
+            known = earlier._without_outliers(good)
             self._fit(known, earlier._focus(known), earlier.prior, TUNING.fit_steps)
         else:
             self._fitted_at, self.far, self.prior = earlier._fitted_at, earlier.far, earlier.prior
@@ -64,6 +64,14 @@ class FittedGP:
         beyond = ((shares < -0.15) | (shares > 2)) & (good.row > self.shots.row[-1])
         due = TUNING.growth * min(self._fitted_at, 2 * TUNING.most_fitted)
         return bool(beyond.any()) or count - self._fitted_at >= due
+
+    def _without_outliers(self, good: Shots) -> Shots:
+        """A repeat that denies a rough fit is kept, or that fit could never be corrected."""
+        kept = ~np.isin(good.row, self.posterior.outliers)
+        if self.is_rough and not kept.all():
+            group = good.settings()[1]
+            kept |= np.bincount(group)[group] > 1
+        return good[kept]
 
     def _focus(self, good: Shots) -> Array:
         """The point round which the next fit is made: this optimum, or a new record."""
@@ -117,6 +125,11 @@ class FittedGP:
         """The scatter of a good shot's level about the smooth part of the model."""
         var, noise = self.prior.variances, self.prior.noise(np.array([0.2]))[0]
         return math.sqrt(noise + var.rough + var.level_drift / 4)
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether more of that scatter is taken for roughness than for noise."""
+        return bool(self.prior.variances.rough > self.prior.noise(np.array([0.2]))[0])
 
     @property
     def gain(self) -> float:

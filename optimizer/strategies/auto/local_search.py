@@ -16,6 +16,7 @@ from .coverage import covering_shot
 from .first_hit import since_first_hit
 from .opening import opening_shot
 from .scouting import ScoutingPermit
+from .subspace import open_directions
 
 if TYPE_CHECKING:
     from ...models.structured_gp.model import FittedGP
@@ -53,9 +54,11 @@ class LocalSearch(Strategy):
             return self._search(rng)
         if hit and len(repeats(good.x, good.x[0])) == 1 and (repeat := self._repeat(good.x[0])):
             return repeat
+        directions = open_directions(self.cube, len(good), self.seed)
         if not self.earlier_model(shots):
             since = shots[shots.row >= good.row[0]] if len(good) else shots
-            step = opening_shot(self.cube, since, waiting, self.options["first_step"], rng)
+            first_step = self.options["first_step"]
+            step = opening_shot(self.cube, since, waiting, first_step, rng, directions)
             if step is not None:
                 return Suggestion(step, "design")
         if len(good) < FEWEST_FOR_MODEL:
@@ -70,7 +73,7 @@ class LocalSearch(Strategy):
         if self.is_flat(model, replicates, hit):
             return self._search(rng)
         optimum, source, _ = self._lead(model, rng)
-        acquisition = KnowledgeGradient(model, optimum, waiting, rng)
+        acquisition = KnowledgeGradient(model, optimum, waiting, rng, directions)
         self.remaining = acquisition.remaining
         return Suggestion(acquisition.best_shot(), source)
 
@@ -109,7 +112,9 @@ class LocalSearch(Strategy):
             wanted = min(count / 8, 4) if clear else max(2, count / 6)
             wanted = max(wanted, 1) if replicates.exceed_noise else 1
         elif count >= _FEWEST_FOR_LOO and model.unexplained > TUNING.repeat_noise:
-            wanted = 2
+            # Roughness rests on repeats that agreed, which may have been luck.
+            wanted = min(1 + count / 15, 8) if model.is_rough else 0
+            wanted = max(wanted, 2)
         lowest = [replicates.x[replicates.lowest]] * (replicates.freedom < wanted)
         return [*model.unconfirmed.x, *lowest]
 

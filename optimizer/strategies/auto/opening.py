@@ -26,12 +26,17 @@ _WIDEST = 0.3  # step of one knob, as a share of its range
 
 
 def opening_shot(
-    cube: UnitCube, shots: Shots, waiting: Array, first_step: float, rng: np.random.Generator
+    cube: UnitCube,
+    shots: Shots,
+    waiting: Array,
+    first_step: float,
+    rng: np.random.Generator,
+    directions: Array | None,
 ) -> Array | None:
-    """The next shot, or None if the opening is over."""
+    """The next shot, or None if the opening is over. Joint steps keep to `directions`, if given."""
     if len(shots) >= _LONGEST or not cube.free.any():
         return None
-    return _Opening(cube, shots, waiting, first_step).next_shot(rng)
+    return _Opening(cube, shots, waiting, first_step).next_shot(rng, directions)
 
 
 class _Opening:
@@ -54,13 +59,13 @@ class _Opening:
             if cost < self._lowest or (math.isnan(self._lowest) and not math.isnan(cost)):
                 self._centre, self._lowest = x, cost
 
-    def next_shot(self, rng: np.random.Generator) -> Array | None:
+    def next_shot(self, rng: np.random.Generator, directions: Array | None) -> Array | None:
         cube = self._cube
         awaited = sum(0 < self._distance(x) < _OWN * self._share for x in self._waiting)
         unsettled = len(self._losses) + awaited < self._needed or len(self._losses) < 2
         if unsettled and not self._moving.any():
             return cube.draw(rng) if len(self._tried) <= self._needed else None
-        step = self._joint_step(rng) if unsettled else self._single_step(rng)
+        step = self._joint_step(rng, directions) if unsettled else self._single_step(rng)
         if step is None:
             return None
         centre = np.clip(self._centre, cube.low, cube.high)
@@ -96,7 +101,7 @@ class _Opening:
         good = losses[~np.isnan(losses)]
         return bool(len(losses) == 3 and good.min() > TUNING.plateau * max(good.max(), 0))
 
-    def _joint_step(self, rng: np.random.Generator) -> Array:
+    def _joint_step(self, rng: np.random.Generator, directions: Array | None) -> Array:
         """First inwards, then at random but unlike the latest steps."""
         cube, begun, size = self._cube, len(self._tried), self._share * self._first
         count = int(self._moving.sum())
@@ -104,8 +109,11 @@ class _Opening:
         if begun != 1 or direction @ direction <= size**2 @ self._moving / 4:
             smoothing = WaveformModes(cube.space).smoothing(TUNING.step_smoothness)
             direction = smoothing @ rng.standard_normal(cube.dim) * self._moving
-        if begun > 1 and count > 1:
-            latest = (self._tried[1:] - self._tried[0])[1 - count :] * self._moving
+        room = count
+        if directions is not None:
+            direction, room = directions @ (direction @ directions), directions.shape[1]
+        if begun > 1 and room > 1:
+            latest = (self._tried[1:] - self._tried[0])[1 - room :] * self._moving
             basis = np.linalg.qr((latest / self._first).T)[0]
             direction = (direction - basis @ (basis.T @ direction)) * self._moving
         direction *= np.sqrt(count / (direction @ direction + 1e-30))

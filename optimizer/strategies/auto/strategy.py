@@ -81,7 +81,9 @@ class Auto(LocalSearch):
         good = shots.good()
         if len(good) < FEWEST_FOR_MODEL:
             return model.estimate(model.incumbent)
-        if self.is_flat(model, Replicates(good), hit):  # only noise could favour another setting
+        replicates = Replicates(good)
+        if self.is_flat(model, replicates, hit) and not replicates.vary_widely:
+            # Only noise could favour another setting than the first.
             return model.estimate(self.cube.repair(good.x[0]))
         selector = self._leading_nets()
         return model.recommend(selector.optimum(model) if selector else model.optimum)
