@@ -1,13 +1,16 @@
 """Under its defaults `auto` is right and safe, however the apparatus was set up."""
 
 import math
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from shotloop.optimizer import Optimizer, Parameter, Space, Surrogate
+from shotloop.optimizer import Choice, Optimizer, Parameter, Space, Surrogate
+from shotloop.optimizer.tuning import TUNING
 
 
 def knobs(start, max_step=None):
@@ -52,6 +55,7 @@ def test_it_finds_each_knobs_own_scale(widths, max_step):
     optimizer = Optimizer(knobs(top + widths * [0.5, -0.5, 0.5], max_step))
     tune(optimizer, lambda x: peak(x, top, widths), 55)
     assert peak(advice(optimizer), top, widths) < -0.95
+    assert optimizer.scales[0] < 0.1
 
 
 @pytest.mark.parametrize("max_step", [0.0005, 0.004, 0.05])
@@ -176,3 +180,27 @@ for shot in range(100):
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_with_many_knobs_a_few_stiff_combinations_are_set_right_early():
+    axes = np.random.default_rng(0).standard_normal((30, 2))
+
+    def true(x):
+        return 0.1 + np.linalg.norm((x - 0.5) @ axes - [0.7, -0.5])
+
+    optimizer = Optimizer(knobs([0.5] * 30))
+    tune(optimizer, true, 28, noise=0.005)
+    assert true(advice(optimizer)) < 0.25
+
+
+def test_choices_alone_get_past_the_opening():
+    optimizer = Optimizer([Choice(name, ["u", "v", "w"]) for name in "ab"])
+    log = tune(optimizer, lambda x: 1 + x @ [3, 1, 2, 2, 3, 0], 16)
+    assert optimizer.best().values == {"a": "v", "b": "w"}
+    assert "gp" in {proposal.source for proposal, _ in log}
+
+
+def test_the_manual_gives_every_constant_with_its_value():
+    text = (Path(__file__).parents[2] / "docs" / "auto.md").read_text(encoding="utf-8")
+    stated = re.findall(r"`(\w+)` = (\d+(?:\.\d+)?)", text)
+    assert {name: float(value) for name, value in stated} == vars(TUNING)
