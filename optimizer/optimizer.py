@@ -17,6 +17,7 @@ from .strategies.base import Suggestion
 from .strategies.registry import check_strategy, strategy_class
 
 _HUGE = 1e100  # larger costs are clipped, so that their squares stay finite
+_FEWEST_FOR_NOISE = 10
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,10 @@ class Optimizer:
         x, cost, uncertainty = self._strategy.best()
         space = self._strategy.cube.space
         return Best(space.nearest(space.decode(x)), self._sign * cost, uncertainty)
+
+    def noise(self) -> float | None:
+        """One shot's standard deviation near the best setting, as all the shots suggest it."""
+        return self._strategy.noise() if self._history.good_count >= _FEWEST_FOR_NOISE else None
 
     def _owes_start(self) -> bool:
         """After a warm start, a working point that the user gave is still measured first."""

@@ -219,6 +219,7 @@ class Estimate(TrainerMessage):
     rows: int
     """The rows of the log that the trainer has read."""
     seen: int
+    noise: float | None = None
 
 
 class Notice(TrainerMessage):

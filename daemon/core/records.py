@@ -216,6 +216,8 @@ class ConfirmationBegun:
     best: Values
     start: Values
     repeats: int
+    noise: float | None = None
+    """One shot's standard deviation, by the model."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,9 @@ from shotloop.daemon.core.results import Comparison, Repeats
 
 BEST, START = Source.CONFIRM_BEST, Source.CONFIRM_START
 LARGEST_SHARE = 0.2
+# Fewer repeats than this say little of their own scatter, so the whole run's noise is pooled
+# with it, at the weight of so many degrees of freedom.
+ENOUGH_REPEATS, FREEDOM_OF_THE_RUN = 5, 8
 
 
 def affordable_repeats(wanted: int, budget: float, steps_apart: int) -> tuple[int, int]:
@@ -28,7 +31,7 @@ class Confirmation:
     def __init__(self, plan: ConfirmationBegun, chosen_after: int) -> None:
         self.reason, self.repeats, self.chosen_after = plan.reason, plan.repeats, chosen_after
         self.settings = {BEST: plan.best, START: plan.start}
-        self.start_is_allowed = True
+        self.start_is_allowed, self._noise = True, plan.noise
         self._shots: dict[str, list[Shot]] = {BEST: [], START: []}
 
     def next_source(self, promised: Iterable[str]) -> Source | None:
@@ -57,7 +60,8 @@ class Confirmation:
         best, start = self._side(BEST), self._side(START)
         if best.repeats + best.bad < 2:
             return None
-        return Comparison(best, start, *_judge(best, start))
+        freedoms = self._freedom(best.repeats), self._freedom(start.repeats)
+        return Comparison(best, start, *_judge(best, start, freedoms))
 
     def _side(self, source: Source) -> Repeats:
         shots = self._shots[source]
@@ -65,13 +69,22 @@ class Confirmation:
         return Repeats(
             self.settings[source],
             statistics.mean(costs) if costs else None,
-            statistics.stdev(costs) / len(costs) ** 0.5 if len(costs) > 1 else None,
+            self._standard_error(costs) if len(costs) > 1 else None,
             repeats=len(costs),
             bad=len(shots) - len(costs),
         )
 
+    def _freedom(self, repeats: int) -> int:
+        borrows = self._noise is not None and repeats < ENOUGH_REPEATS
+        return repeats - 1 + FREEDOM_OF_THE_RUN * borrows
 
-def _judge(best: Repeats, start: Repeats) -> tuple[Verdict, str]:
+    def _standard_error(self, costs: list[float]) -> float:
+        own, freedom = len(costs) - 1, self._freedom(len(costs))
+        squares = own * statistics.variance(costs) + (freedom - own) * (self._noise or 0) ** 2
+        return math.sqrt(squares / freedom / len(costs))
+
+
+def _judge(best: Repeats, start: Repeats, freedoms: tuple[int, int]) -> tuple[Verdict, str]:
     if best.uncertainty is None or start.uncertainty is None:
         counts = f"{best.bad} bad shots at the best setting and {start.bad} at the start"
         if best.bad >= 2 and start.repeats >= 2:
@@ -82,8 +95,8 @@ def _judge(best: Repeats, start: Repeats) -> tuple[Verdict, str]:
     assert start.cost is not None and best.cost is not None
     gain, error = start.cost - best.cost, math.hypot(best.uncertainty, start.uncertainty)
     # Welch's degrees of freedom, since noise usually grows with the signal.
-    sides = (best.uncertainty, best.repeats), (start.uncertainty, start.repeats)
-    shares = sum((own / (error or 1)) ** 4 / (repeats - 1) for own, repeats in sides)
+    sides = zip((best.uncertainty, start.uncertainty), freedoms, strict=True)
+    shares = sum((own / (error or 1)) ** 4 / freedom for own, freedom in sides)
     if abs(gain) <= _student_95(1 / (shares or 1)) * error:
         message = f"The gain over the start, {gain:.4g} ± {error:.2g}, is within noise."
         return Verdict.WITHIN_NOISE, message

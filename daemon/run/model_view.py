@@ -26,6 +26,7 @@ class ModelView:
         self.was_late = False
         """The last shot of the search was a fallback."""
         self.seen = 0
+        self.noise: float | None = None
         self._estimate: Best | None = None
         self._rows: int | None = None
         self._more_soon = True
@@ -44,6 +45,7 @@ class ModelView:
         match message:
             case ipc.Estimate():
                 self._estimate, self._rows, self.seen = message.best, message.rows, message.seen
+                self.noise = message.noise and known(message.noise)
             case ipc.Idle():
                 self.exhausted = message.exhausted
             case ipc.Proposed(request=request):
@@ -59,7 +61,7 @@ class ModelView:
         self.proposals.clear()
         self.exhausted, self._rows = False, None
         if distrust or (self._estimate and not self._state.allows(self._estimate.values)):
-            self._estimate = None
+            self._estimate = self.noise = None
 
     def withdraw(self, request: ShotRequest) -> None:
         if request.proposal:

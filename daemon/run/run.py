@@ -349,8 +349,10 @@ class Run:
             state.space.start,
             self._affordable()[0],
         )
-        self.record(r.ConfirmationBegun(reason, best, start, repeats))
-        self.emit_event("confirming", reason, best=best, start=start, repeats=repeats)
+        self.record(r.ConfirmationBegun(reason, best, start, repeats, model.noise))
+        self.emit_event(
+            "confirming", reason, best=best, start=start, repeats=repeats, noise=model.noise
+        )
 
     def end(self, cause: EndCause, reason: str) -> None:
         """Take no more shots. An abort overrides a gentler ending."""

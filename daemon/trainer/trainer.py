@@ -91,7 +91,7 @@ class Trainer:
             self._reported, best = self._rows, None
             if found := self._optimizer.best():
                 best = Best(found.values, known(found.cost), known(found.uncertainty), Basis.MODEL)
-            self._send(ipc.Estimate(best, self._rows, self._seen))
+            self._send(ipc.Estimate(best, self._rows, self._seen, self._optimizer.noise()))
 
     def _send(self, message: ipc.TrainerMessage) -> None:
         message.run, message.epoch = self._run, self._settings.epoch

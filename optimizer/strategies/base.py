@@ -84,6 +84,11 @@ class Strategy(ABC):
             self._kept = model
         return model.estimate(model.incumbent)
 
+    def noise(self) -> float:
+        model = self.model()
+        level = model.posterior.predict(model.incumbent[None]).mean
+        return float(model.in_cost(level, model.prior.noise(level))[1][0])
+
     def model(self) -> FittedGP:
         """The model of the shots so far. Its fit starts from the one in `_kept`."""
         from ..models.structured_gp.model import FittedGP

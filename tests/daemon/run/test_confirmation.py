@@ -55,3 +55,12 @@ def test_it_takes_no_more_than_a_fifth_of_the_budget():
     assert affordable_repeats(5, 30, 1) == (3, 6)
     assert affordable_repeats(5, 19, 1) == (0, 0)
     assert affordable_repeats(5, 100, 4) == (3, 18)
+
+
+def test_two_repeats_that_happen_to_agree_claim_no_more_than_the_run_s_noise_allows():
+    confirmation = Confirmation(ConfirmationBegun("", {"x": 1}, {"x": 0}, 2, noise=0.1), 0)
+    for source, cost in [(BEST, 0.9), (BEST, 0.9001), (START, 1.0), (START, 1.0001)]:
+        confirmation.add(Shot(0, {}, cost, source=source))
+    comparison = confirmation.comparison()
+    assert comparison.best.uncertainty == pytest.approx(0.1 / 2**0.5, rel=0.1)
+    assert comparison.verdict == "within_noise"
