@@ -58,10 +58,11 @@ def assert_is_ramped_to_safe(bench, slew=10):
         assert abs(after.value - before.value) <= slew * (after.time - before.time + 0.016) + 1e-3
 
 
-def test_the_demo_finishes_and_leaves_only_its_log(lab):
+def test_the_demo_finishes_and_leaves_no_journal(lab):
     done = lab.cli("demo", "fibre", "--shots", "25", "--out", "my demo", "--bus", lab.bus)
     assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
-    (path,) = (lab.folder / "my demo").glob("fibre_*")
+    (path,) = (lab.folder / "my demo").glob("*.h5*")
+    assert not list(path.parent.glob("*.journal*"))
     with open_log(path) as log:
         assert (len(log), log.result["cause"]) == (25, "finished")
         assert log.result["best"]["cost"] < log.cost[0]
@@ -252,7 +253,7 @@ def test_a_log_widens_under_a_reader(lab):
     assert rows_in(path) == 8
     eventually(lambda: "the whole log is in" in lab.output.read_text())
     let_go(reader)
-    eventually(lambda: list(path.parent.glob(f"{path.stem}*")) == [path])
+    eventually(lambda: list(path.parent.glob("*.h5*")) == [path])
     with h5py.File(path) as file:
         assert (len(file["shots/cost"]), file["readings/height"][-1]) == (8, 4.0)
 
