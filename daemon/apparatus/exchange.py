@@ -52,6 +52,8 @@ def exchange_acquire(experiment: Experiment) -> Acquire:
 
 
 class Exchange:
+    """Offers one setting at a time, and claims only an answer that must be that setting's."""
+
     def __init__(self, experiment: Experiment) -> None:
         assert experiment.shot.files is not None
         self.experiment, self.poll = experiment, experiment.shot.files.poll

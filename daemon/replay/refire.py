@@ -50,6 +50,8 @@ class Refired:
 
 
 class Refiring:
+    """Fires a log's shots at a simulator, in order."""
+
     def __init__(
         self,
         log: Log,

@@ -28,6 +28,8 @@ _UNKNOWN_COST = "the readings differ from the log's, and its cost function was n
 
 
 class Translator:
+    """Gives a simulator's readings the log's names, and a cost by the log's objective."""
+
     def __init__(self, log: Log, simulator: Simulator, cost: CostFunction | None = None) -> None:
         self._log, self._simulator, self._cost = log, simulator, cost
         self._objective = ObjectiveSpec.model_construct(None, **log.header.objective)

@@ -43,6 +43,8 @@ class NotAllowed(Exception):
 
 
 class Reader:
+    """Works out one text's values, within its limit on their number."""
+
     def __init__(self, lists: deque[list[float]]) -> None:
         """`lists` holds what each `...` in the tree stands for, in the order of the text."""
         self._lists, self._made = lists, 0
