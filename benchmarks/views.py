@@ -21,7 +21,7 @@ import numpy as np
 from shotloop.daemon import BusError, Client
 from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.log.writer import write_log
-from shotloop.daemon.views.launch import dashboard_beside
+from shotloop.daemon.views.dashboard.launch import dashboard_beside
 
 SHOTLOOP = Path(sys.executable).with_name("shotloop")
 QUIET_BROWSER = [

@@ -43,7 +43,7 @@ def demo(
     from shotloop.daemon.cli.running import run_once
     from shotloop.daemon.config.load import load_experiment
     from shotloop.daemon.simulation.example_files import Example
-    from shotloop.daemon.views.launch import dashboard_beside
+    from shotloop.daemon.views.dashboard.launch import dashboard_beside
     from shotloop.simulators import SIMULATORS, Bench
 
     example = Example(name, seed, assignments(options))

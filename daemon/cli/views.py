@@ -8,7 +8,6 @@ import typer
 
 from shotloop.daemon.bus.client import DEFAULT_BUS, Client
 from shotloop.daemon.cli.options import BusAddress, KeyFile
-from shotloop.daemon.cli.overwriting import refuse_unless_report
 
 
 def report(
@@ -20,10 +19,9 @@ def report(
     """Explain a run in one HTML file."""
     # More threads gain nothing on such small matrices, and a run may need the other cores.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    from shotloop.daemon.views.report import Report
+    from shotloop.daemon.views.report.document import Report
 
     out = out or Path(f"{log.stem}.html")
-    refuse_unless_report(out)
     Report(log).save(out)
     typer.echo(f"Report: {out}")
 
@@ -37,7 +35,7 @@ def dashboard(
     key: KeyFile = None,
 ) -> None:
     """Serve a live page of the daemon's run."""
-    from shotloop.daemon.views.dashboard import serve_dashboard
+    from shotloop.daemon.views.dashboard.process import serve_dashboard
 
     def announce(address: str) -> None:
         typer.echo(f"Dashboard: {address}")

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from shotloop.daemon.core.records import Attempt, Event, Header, Shot
 from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.views import Report
-from shotloop.daemon.views.amounts import amount, span
-from shotloop.daemon.views.cost_figure import MOST_DOTS, cost_figure
-from shotloop.daemon.views.shots import Objective, Shots, extremes
+from shotloop.daemon.views.common.amounts import amount, span
+from shotloop.daemon.views.common.cost_figure import MOST_DOTS, cost_figure
+from shotloop.daemon.views.common.shots import Objective, Shots, extremes
 from shotloop.simulators import load_simulator
 
 UNIT = {"min": -1, "max": 1, "start": -0.6}
@@ -74,7 +74,7 @@ def test_importance_tolerance_and_coupling_of_a_known_bowl(report_of):
     pair = report.analysis.landscape.coupling
     assert set(pair.columns) == {2, 3} and pair.together
     assert pair.strength == pytest.approx(0.8, abs=0.1)
-    assert report.vitals.accuracy.explained > 0.99
+    assert report.diagnostics.accuracy.explained > 0.99
     assert report.warnings == []
 
 
@@ -219,7 +219,7 @@ def test_noise_and_drift_are_told_apart(report_of, creep):
     costs = np.array([v["a"] ** 2 + v["b"] ** 2 for v in settings]) + np.linspace(0, creep, 160)
     report = report_of({"a": UNIT, "b": UNIT}, settings, noisy(costs, 0.02))
     assert report.analysis.noise == pytest.approx(0.02, rel=0.25)
-    assert report.vitals.drift.size == pytest.approx(creep, rel=0.3)
+    assert report.diagnostics.drift.size == pytest.approx(creep, rel=0.3)
     assert ("Drift" in titles(report)) == bool(creep)
 
 
@@ -247,8 +247,8 @@ def test_duty_cycle_retries_and_traces(report_of):
         *(Attempt(n, {"a": 0.0}, 4, 5, "reading", f"timeout {n}", "meter") for n in (3, 4)),
     ]
     report = report_of({"a": UNIT}, [], [], more, instruments={"meter": "M", "supply": "S"})
-    assert report.vitals.duty.share == pytest.approx(0.4)
-    assert report.vitals.retries == [("meter", 2, "timeout 4"), ("supply", 0, "")]
+    assert report.diagnostics.duty.share == pytest.approx(0.4)
+    assert report.diagnostics.retries == [("meter", 2, "timeout 4"), ("supply", 0, "")]
     (best,) = report.figures["trace/probe"].data
     assert len(best.x) < 2000 and best.x[np.argmax(best.y)] == pytest.approx(31.415)
 

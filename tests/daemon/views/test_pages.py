@@ -15,7 +15,7 @@ from views import chromium, write_made_up_log
 from shotloop.daemon.core.records import Attempt, Event, Header, Shot
 from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.views import Report
-from shotloop.daemon.views.launch import dashboard_beside
+from shotloop.daemon.views.dashboard.launch import dashboard_beside
 
 MARKUP = "<b id=planted>x</b></script><a href='#'>y</a> & $z %{x}"
 EXPERIMENT = f"""

@@ -23,16 +23,16 @@ def serve_dashboard(
         announce(f"http://127.0.0.1:{listener.getsockname()[1]}/#token={token}")
         import uvicorn
 
-        from shotloop.daemon.views.analyst import Analyst
-        from shotloop.daemon.views.board import Board
-        from shotloop.daemon.views.feed import Feed
-        from shotloop.daemon.views.server import make_app
+        from shotloop.daemon.views.dashboard.analysis_worker import AnalysisWorker
+        from shotloop.daemon.views.dashboard.feed import Feed
+        from shotloop.daemon.views.dashboard.page_cache import PageCache
+        from shotloop.daemon.views.dashboard.server import make_app
 
-        board = Board()
-        feed = Feed(bus, key, board)
+        cache = PageCache()
+        feed = Feed(bus, key, cache)
         feed.start()
-        Analyst(feed, board).start()
-        app = make_app(board, bus, key, token)
+        AnalysisWorker(feed, cache).start()
+        app = make_app(cache, bus, key, token)
         settings = uvicorn.Config(app, log_level="warning", lifespan="off", proxy_headers=False)
         uvicorn.Server(settings).run([listener])
 

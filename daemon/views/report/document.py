@@ -11,17 +11,17 @@ import h5py
 
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.log.reader import Log, open_log
-from shotloop.daemon.views import sections
-from shotloop.daemon.views.amounts import count
-from shotloop.daemon.views.analysis import Analysis
-from shotloop.daemon.views.answer import answer, settings
-from shotloop.daemon.views.cautions import cautions_of
-from shotloop.daemon.views.cost_figure import cost_note
-from shotloop.daemon.views.figures import figures_of
-from shotloop.daemon.views.markup import Html, asset, card, fold, join, plot, table, tag
-from shotloop.daemon.views.theme import as_json
-from shotloop.daemon.views.timeline import timeline
-from shotloop.daemon.views.vitals import vitals_of
+from shotloop.daemon.views.analysis.diagnostics import diagnostics_of
+from shotloop.daemon.views.analysis.run import Analysis
+from shotloop.daemon.views.analysis.warnings import warnings_of
+from shotloop.daemon.views.common.amounts import count
+from shotloop.daemon.views.common.cost_figure import cost_note
+from shotloop.daemon.views.common.markup import Html, asset, card, fold, join, plot, table, tag
+from shotloop.daemon.views.common.theme import as_json
+from shotloop.daemon.views.common.timeline import timeline
+from shotloop.daemon.views.report import sections
+from shotloop.daemon.views.report.figures import figures_of
+from shotloop.daemon.views.report.summary import settings, summary
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -33,9 +33,9 @@ class Report:
     def __init__(self, log: Log | Path | str, best: dict[str, Any] | None = None) -> None:
         with nullcontext(log) if isinstance(log, Log) else open_log(log) as opened:
             self.analysis = Analysis(opened, best)
-        self.vitals = vitals_of(self.analysis)
-        self.warnings = cautions_of(self.analysis, self.vitals)
-        self.figure_data = figures_of(self.analysis, self.vitals)
+        self.diagnostics = diagnostics_of(self.analysis)
+        self.warnings = warnings_of(self.analysis, self.diagnostics)
+        self.figure_data = figures_of(self.analysis, self.diagnostics)
 
     @cached_property
     def figures(self) -> "dict[str, go.Figure]":
@@ -52,23 +52,23 @@ class Report:
         run = self.analysis
         return {
             "warnings": sections.warnings(self.warnings),
-            "answer": join(answer(run), settings(run)),
-            "explanation": sections.explanation(run, self.vitals, self.figure_data),
+            "answer": join(summary(run), settings(run)),
+            "explanation": sections.explanation(run, self.diagnostics, self.figure_data),
         }
 
     def html(self) -> str:
         run = self.analysis
         cost = card("Cost against shot", cost_note(run.shots), plot("cost", "large"))
-        return Template(asset("report.html")).substitute(
+        return Template(asset("report/report.html")).substitute(
             self.parts(),
             name=join(run.header.name),
             summary=join(self._summary()),
             cost=cost if len(run.shots) else "",
             record=self._record(),
             figures=as_json(self.figure_data),
-            style=asset("style.css"),
+            style=asset("common/style.css"),
             plotly=asset("plotly.min.js"),
-            script=asset("figures.js"),
+            script=asset("common/figures.js"),
         )
 
     def save(self, path: Path | str) -> None:

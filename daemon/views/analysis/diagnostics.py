@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shotloop.daemon.views.analysis import Analysis
-from shotloop.daemon.views.theme import Array
+from shotloop.daemon.views.analysis.run import Analysis
+from shotloop.daemon.views.common.theme import Array
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,15 @@ class Duty(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Vitals:
+class Diagnostics:
     drift: Drift | None
     accuracy: Accuracy | None
     duty: Duty | None
     retries: list[Retries]
 
 
-def vitals_of(run: Analysis) -> Vitals:
-    return Vitals(_drift(run), _accuracy(run), _duty(run.started, run.finished), _retries(run))
+def diagnostics_of(run: Analysis) -> Diagnostics:
+    return Diagnostics(_drift(run), _accuracy(run), _duty(run.started, run.finished), _retries(run))
 
 
 def _drift(run: Analysis) -> Drift | None:

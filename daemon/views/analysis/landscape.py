@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shotloop.daemon.views.theme import Array
+from shotloop.daemon.views.common.theme import Array
 from shotloop.optimizer import Choice, Space, Surrogate
 
 TOLERATED = 0.01  # of the gain

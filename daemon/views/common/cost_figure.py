@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from shotloop.daemon.views import theme
-from shotloop.daemon.views.shots import Objective, Shots, ceiling_of, evenly, extremes
-from shotloop.daemon.views.theme import Array, Figure, axis, dots, figure
+from shotloop.daemon.views.common import theme
+from shotloop.daemon.views.common.shots import Objective, Shots, ceiling_of, evenly, extremes
+from shotloop.daemon.views.common.theme import Array, Figure, axis, dots, figure
 
 # Each dot costs the browser time at every new shot.
 MOST_DOTS = 1200

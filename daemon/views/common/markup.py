@@ -50,7 +50,8 @@ def plot(name: str, size: str = "medium") -> Html:
     return tag(f"div.plot.{size}", data_figure=name)
 
 
-def asset(name: str) -> str:
-    """A file that ships beside this one, or plotly's own script."""
-    folder = files("plotly") / "package_data" if name == "plotly.min.js" else files(__package__)
-    return (folder / name).read_text(encoding="utf-8")
+def asset(path: str) -> str:
+    """A file of the views' package, such as "common/style.css", or plotly's own script."""
+    own = files("shotloop.daemon.views")
+    folder = files("plotly") / "package_data" if path == "plotly.min.js" else own
+    return folder.joinpath(*path.split("/")).read_text(encoding="utf-8")

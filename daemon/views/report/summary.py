@@ -4,16 +4,17 @@ import json
 import math
 from collections.abc import Iterator
 
-from shotloop.daemon.views.amounts import amount, rounded, scale_for
-from shotloop.daemon.views.analysis import Analysis, Estimate
-from shotloop.daemon.views.landscape import Reach, Slice
-from shotloop.daemon.views.markup import Html, card, fold, plot, table, tag, tile
-from shotloop.optimizer import Choice, Column
+from shotloop.daemon.views.analysis.landscape import Reach, Slice
+from shotloop.daemon.views.analysis.run import Analysis, Estimate
+from shotloop.daemon.views.common.amounts import amount, rounded, scale_for
+from shotloop.daemon.views.common.markup import Html, card, fold, plot, table, tag, tile
+from shotloop.optimizer import Choice
+from shotloop.optimizer.columns import Column
 
 ROWS_IN_VIEW = 12
 
 
-def answer(run: Analysis) -> Html:
+def summary(run: Analysis) -> Html:
     if run.best is None:
         return card("Start against best", "There is no best setting before the first good shot.")
     tiles = [_side(run, "Start", run.start), _side(run, "Best", run.best), _gain(run, run.best)]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shotloop.daemon.views.amounts import amount, count, some
-from shotloop.daemon.views.analysis import Analysis
-from shotloop.daemon.views.vitals import Vitals
+from shotloop.daemon.views.analysis.diagnostics import Diagnostics
+from shotloop.daemon.views.analysis.run import Analysis
+from shotloop.daemon.views.common.amounts import amount, count, some
 
 ON_A_BOUND = 0.005  # of the range
 POOR_MODEL = 0.5  # of the variance explained
@@ -16,37 +16,37 @@ NOTABLE_DRIFT = 0.1  # of the gain
 _TITLES = {"stuck": "Stuck readings", "collapse": "Collapse", "drift": "Drift"}
 
 
-class Caution(NamedTuple):
+class RunWarning(NamedTuple):
     title: str
     message: str
 
 
-def cautions_of(run: Analysis, vitals: Vitals) -> list[Caution]:
+def warnings_of(run: Analysis, diagnostics: Diagnostics) -> list[RunWarning]:
     found = [*_ending(run), *_sickness(run), *_bounds(run)]
-    drift, accuracy = vitals.drift, vitals.accuracy
+    drift, accuracy = diagnostics.drift, diagnostics.accuracy
     if drift and drift.size > NOTABLE_DRIFT * run.scale and "Drift" not in dict(found):
         size = amount(drift.size, run.objective.units, digits=2)
-        found.append(Caution("Drift", f"The cost of a given setting moved by about {size}."))
+        found.append(RunWarning("Drift", f"The cost of a given setting moved by about {size}."))
     if accuracy and accuracy.explained < POOR_MODEL:
         message = (
             f"It foresaw only {max(accuracy.explained, 0):.0%} of the variation in shots that it "
             "had not seen, so take importances, tolerances and slices as hints."
         )
-        found.append(Caution("Uncertain model", message))
+        found.append(RunWarning("Uncertain model", message))
     return found
 
 
-def _ending(run: Analysis) -> Iterator[Caution]:
+def _ending(run: Analysis) -> Iterator[RunWarning]:
     result = run.result or {}
     if failures := (result.get("parked") or {}).get("failures"):
-        yield Caution("Not known to be safe", "; ".join(failures.values()))
+        yield RunWarning("Not known to be safe", "; ".join(failures.values()))
     if result.get("cause") in ("aborted", "interrupted"):
-        yield Caution(result["cause"].capitalize(), f"The run ended early: {result['reason']}.")
+        yield RunWarning(result["cause"].capitalize(), f"The run ended early: {result['reason']}.")
     if len(run.shots) and not run.good.any():
-        yield Caution("No good shot", "Every shot was bad, failed or discarded.")
+        yield RunWarning("No good shot", "Every shot was bad, failed or discarded.")
 
 
-def _sickness(run: Analysis) -> Iterator[Caution]:
+def _sickness(run: Analysis) -> Iterator[RunWarning]:
     """One caution of each kind, with the first finding and a count of the rest."""
     findings = run.findings
     for kind, title in _TITLES.items():
@@ -62,10 +62,10 @@ def _sickness(run: Analysis) -> Iterator[Caution]:
             message += f" The signal was back by shot {back[-1]}."
         if kind != "drift":
             message += " The analysis leaves those shots out."
-        yield Caution(title, message)
+        yield RunWarning(title, message)
 
 
-def _bounds(run: Analysis) -> Iterator[Caution]:
+def _bounds(run: Analysis) -> Iterator[RunWarning]:
     if run.best is None:
         return
     space, centre = run.space, run.space.encode(run.best.values)
@@ -83,4 +83,4 @@ def _bounds(run: Analysis) -> Iterator[Caution]:
     ]
     if names:
         message = f"{some(names)}. If it is safe to widen the range, there may be more to gain."
-        yield Caution("Best setting on a bound", message)
+        yield RunWarning("Best setting on a bound", message)

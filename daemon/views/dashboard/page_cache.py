@@ -5,13 +5,13 @@ import threading
 import time
 from typing import Any
 
-from shotloop.daemon.views.theme import as_json
+from shotloop.daemon.views.common.theme import as_json
 
 # A page asks at least every few seconds. After this long, nobody is looking.
 WATCHED_FOR = 10.0
 
 
-class Board:
+class PageCache:
     """A page that falls behind skips to the latest version, so nothing queues up for it."""
 
     def __init__(self) -> None:

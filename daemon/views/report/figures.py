@@ -4,16 +4,27 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shotloop.daemon.views import theme
-from shotloop.daemon.views.amounts import scale_for
-from shotloop.daemon.views.analysis import Analysis, Estimate
-from shotloop.daemon.views.cost_figure import cost_figure
-from shotloop.daemon.views.landscape import Coupling, Slice
-from shotloop.daemon.views.shots import evenly
-from shotloop.daemon.views.theme import BLUE, GREY, Figure, axis, band, dots, figure, line, titled
-from shotloop.daemon.views.traces import Trace
-from shotloop.daemon.views.vitals import Accuracy, Drift, Vitals
-from shotloop.optimizer import Column, Waveform
+from shotloop.daemon.views.analysis.diagnostics import Accuracy, Diagnostics, Drift
+from shotloop.daemon.views.analysis.landscape import Coupling, Slice
+from shotloop.daemon.views.analysis.run import Analysis, Estimate
+from shotloop.daemon.views.common import theme
+from shotloop.daemon.views.common.amounts import scale_for
+from shotloop.daemon.views.common.cost_figure import cost_figure
+from shotloop.daemon.views.common.shots import evenly
+from shotloop.daemon.views.common.theme import (
+    BLUE,
+    GREY,
+    Figure,
+    axis,
+    band,
+    dots,
+    figure,
+    line,
+    titled,
+)
+from shotloop.daemon.views.common.traces import Trace
+from shotloop.optimizer import Waveform
+from shotloop.optimizer.columns import Column
 
 MOST_BARS = 12
 MOST_SLICES = 100
@@ -22,12 +33,12 @@ _SIDES = {"start": GREY, "best": BLUE}
 _VALLEY = [[0, "#f4e36b"], [0.08, "#6cc98a"], [0.3, "#2f93a8"], [0.6, "#33598f"], [1, "#2d2f5e"]]
 
 
-def figures_of(run: Analysis, vitals: Vitals) -> dict[str, Figure]:
+def figures_of(run: Analysis, diagnostics: Diagnostics) -> dict[str, Figure]:
     """A figure that the log has nothing for is left out."""
-    return dict(_figures(run, vitals))
+    return dict(_figures(run, diagnostics))
 
 
-def _figures(run: Analysis, vitals: Vitals) -> Iterator[tuple[str, Figure]]:
+def _figures(run: Analysis, diagnostics: Diagnostics) -> Iterator[tuple[str, Figure]]:
     if len(run.shots):
         yield "cost", cost_figure(run.shots, run.objective, run.running_estimate, run.discarded)
     if (best := run.best) is None:
@@ -46,10 +57,10 @@ def _figures(run: Analysis, vitals: Vitals) -> Iterator[tuple[str, Figure]]:
             yield f"waveform/{item.name}", _waveform(run, best, item)
     for name, traces in run.traces.items():
         yield f"trace/{name}", _traces(name, traces)
-    if vitals.drift:
-        yield "drift", _drift(run, vitals.drift)
-    if vitals.accuracy:
-        yield "accuracy", _accuracy(run, vitals.accuracy)
+    if diagnostics.drift:
+        yield "drift", _drift(run, diagnostics.drift)
+    if diagnostics.accuracy:
+        yield "accuracy", _accuracy(run, diagnostics.accuracy)
 
 
 def _answer(run: Analysis, best: Estimate) -> Figure:

@@ -9,9 +9,9 @@ import numpy as np
 
 from shotloop.daemon.core import formatting
 from shotloop.daemon.core.enums import PAUSE_SOURCES
-from shotloop.daemon.views.amounts import amount, count, span
-from shotloop.daemon.views.markup import Html, bar, card, join, tag, tile
-from shotloop.daemon.views.shots import Objective, Shots
+from shotloop.daemon.views.common.amounts import amount, count, span
+from shotloop.daemon.views.common.markup import Html, bar, card, join, tag, tile
+from shotloop.daemon.views.common.shots import Objective, Shots
 
 Status = Mapping[str, Any]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from shotloop.daemon.log.reader import Log
-from shotloop.daemon.views.shots import extremes
-from shotloop.daemon.views.theme import Array
+from shotloop.daemon.views.common.shots import extremes
+from shotloop.daemon.views.common.theme import Array
 
 MOST_TRACES = 24
 STRETCHES = 750

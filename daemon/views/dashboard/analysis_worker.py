@@ -9,11 +9,11 @@ from typing import Any
 
 from shotloop.daemon.core import platform
 from shotloop.daemon.core.errors import InputError
-from shotloop.daemon.views.board import Board
-from shotloop.daemon.views.feed import Feed, Followed
-from shotloop.daemon.views.launch import child
-from shotloop.daemon.views.markup import card
-from shotloop.daemon.views.theme import as_json
+from shotloop.daemon.views.common.markup import card
+from shotloop.daemon.views.common.theme import as_json
+from shotloop.daemon.views.dashboard.feed import Feed, Followed
+from shotloop.daemon.views.dashboard.launch import child
+from shotloop.daemon.views.dashboard.page_cache import PageCache
 
 LOWEST_PRIORITY = 19
 LOOK_EVERY = 0.2
@@ -22,18 +22,18 @@ REST_FACTOR = 3  # times the processor time that the last analysis took
 AFTER_A_CRASH = 10.0
 
 
-class Analyst(threading.Thread):
+class AnalysisWorker(threading.Thread):
     """Works only while a page is open and the run has moved on."""
 
-    def __init__(self, feed: Feed, board: Board) -> None:
+    def __init__(self, feed: Feed, cache: PageCache) -> None:
         super().__init__(daemon=True)
-        self.feed, self.board = feed, board
+        self.feed, self.cache = feed, cache
         self._done: object = None
 
     def run(self) -> None:
         while True:
             self._wait_for_news()
-            with contextlib.suppress(OSError), child("analyst") as process:
+            with contextlib.suppress(OSError), child("analysis_worker") as process:
                 assert process.stdin is not None and process.stdout is not None
                 while True:
                     run = self._wait_for_news()
@@ -55,7 +55,7 @@ class Analyst(threading.Thread):
     def _wait_for_news(self) -> Followed:
         while True:
             run = self.feed.followed
-            if self.board.watched and run.readable and self._news(run) != self._done:
+            if self.cache.watched and run.readable and self._news(run) != self._done:
                 return run
             time.sleep(LOOK_EVERY)
 
@@ -63,7 +63,7 @@ class Analyst(threading.Thread):
         with self.feed.posting:
             if run is self.feed.followed:
                 run.overlay = reply["overlay"]
-                self.board.post(**reply["parts"])
+                self.cache.post(**reply["parts"])
         rested = time.monotonic() + max(SHORTEST_REST, REST_FACTOR * reply["seconds"])
         # A run that has ended has the processor to spare, and a reader waiting.
         going = run.status.get("state") != "idle"
@@ -79,7 +79,7 @@ def _failure(why: str) -> dict[str, Any]:
 
 
 def _analyse(path: str, best: dict[str, Any] | None) -> dict[str, Any]:
-    from shotloop.daemon.views.report import Report
+    from shotloop.daemon.views.report.document import Report
 
     began = time.process_time()
     try:

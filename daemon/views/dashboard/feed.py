@@ -10,12 +10,12 @@ from typing import Any
 from shotloop.daemon.bus.client import BusError, Client, Subscription
 from shotloop.daemon.core.records import Event
 from shotloop.daemon.log.reader import LogError, open_log
-from shotloop.daemon.views import live
-from shotloop.daemon.views.board import Board
-from shotloop.daemon.views.cost_figure import cost_figure, cost_note
-from shotloop.daemon.views.markup import plot, tag
-from shotloop.daemon.views.shots import Objective, Shots
-from shotloop.daemon.views.timeline import MOST_EVENTS, timeline
+from shotloop.daemon.views.common.cost_figure import cost_figure, cost_note
+from shotloop.daemon.views.common.markup import plot, tag
+from shotloop.daemon.views.common.shots import Objective, Shots
+from shotloop.daemon.views.common.timeline import MOST_EVENTS, timeline
+from shotloop.daemon.views.dashboard import live
+from shotloop.daemon.views.dashboard.page_cache import PageCache
 
 ASK_AT_MOST_EVERY = 0.1
 ASK_AT_LEAST_EVERY = 0.4
@@ -38,9 +38,9 @@ class Followed:
 
 
 class Feed(threading.Thread):
-    def __init__(self, bus: str, key: Path | None, board: Board) -> None:
+    def __init__(self, bus: str, key: Path | None, cache: PageCache) -> None:
         super().__init__(daemon=True)
-        self.client, self.board = Client(bus, timeout=SILENCE, key=key), board
+        self.client, self.cache = Client(bus, timeout=SILENCE, key=key), cache
         self.followed = Followed()
         self.events: list[Event] = []
         self.posting = threading.Lock()
@@ -55,7 +55,7 @@ class Feed(threading.Thread):
         finally:
             # A page that went on saying "running" would be worse than none.
             banner = "The dashboard has failed; its terminal says why. The run is not affected."
-            self.board.post(control={"state": "disconnected", "banner": banner, "buttons": []})
+            self.cache.post(control={"state": "disconnected", "banner": banner, "buttons": []})
 
     def _follow(self) -> None:
         with self.client.subscribe() as subscription:
@@ -73,7 +73,7 @@ class Feed(threading.Thread):
         if status["log"] != self.followed.log:
             with self.posting:
                 self.followed = Followed(status["log"])
-                self.board.post(warnings={"html": ""}, explanation={"html": ""})
+                self.cache.post(warnings={"html": ""}, explanation={"html": ""})
         run = self.followed
         run.status = status
         if not run.readable or not self._connected:
@@ -96,7 +96,7 @@ class Feed(threading.Thread):
         """`shotloop run` exits as its run ends, so the last word may be in the log alone."""
         run, self._connected = self.followed, False
         if not run.status:
-            self.board.post(control=live.disconnected(self.client.address, None, ended=False))
+            self.cache.post(control=live.disconnected(self.client.address, None, ended=False))
             return
         result = self._read_log(run) or run.status["result"]
         run.status = live.last_word(run.status, result, run.shots)
@@ -132,7 +132,7 @@ class Feed(threading.Thread):
             parts["answer"] = {"html": live.plain_answer(run.status, run.readable)}
         if self._drawn != (drawn := (run.log, len(run.shots), run.objective, overlay)):
             self._drawn, parts["cost"] = drawn, _cost(run, overlay or {})
-        self.board.post(**parts)
+        self.cache.post(**parts)
 
 
 def _cost(run: Followed, overlay: dict[str, Any]) -> dict[str, Any]:

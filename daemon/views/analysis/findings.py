@@ -8,8 +8,8 @@ from shotloop.daemon.core.records import Header
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.run.health import Finding, review
 from shotloop.daemon.run.health.offline import spoiled
-from shotloop.daemon.views.shots import Shots
-from shotloop.daemon.views.theme import Array
+from shotloop.daemon.views.common.shots import Shots
+from shotloop.daemon.views.common.theme import Array
 
 Span = tuple[int, int]  # of shot numbers, ends included
 

@@ -14,8 +14,8 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from shotloop.daemon.bus.client import BusError, Client
-from shotloop.daemon.views.board import Board
-from shotloop.daemon.views.markup import asset
+from shotloop.daemon.views.common.markup import asset
+from shotloop.daemon.views.dashboard.page_cache import PageCache
 
 # A request for news is held this long, so the page can tell a quiet server from a dead one.
 PATIENCE = 1.5
@@ -29,10 +29,10 @@ _COMMANDS: dict[str, tuple[str, dict[str, Any]]] = {
     "abort": ("abort", {}),
 }
 _FILES = {
-    "/": ("dashboard.html", "text/html"),
-    "/style.css": ("style.css", "text/css"),
-    "/dashboard.js": ("dashboard.js", "text/javascript"),
-    "/figures.js": ("figures.js", "text/javascript"),
+    "/": ("dashboard/dashboard.html", "text/html"),
+    "/style.css": ("common/style.css", "text/css"),
+    "/dashboard.js": ("dashboard/dashboard.js", "text/javascript"),
+    "/figures.js": ("common/figures.js", "text/javascript"),
     "/plotly.min.js": ("plotly.min.js", "text/javascript"),
 }
 _HEADERS = {
@@ -63,9 +63,9 @@ class _LocalOnly:
         await app(scope, receive, send)
 
 
-def make_app(board: Board, bus: str, key: Path | None, token: str) -> Starlette:
+def make_app(cache: PageCache, bus: str, key: Path | None, token: str) -> Starlette:
     def news(request: Request) -> Response:
-        data = board.news(request.query_params.get("after", ""), PATIENCE)
+        data = cache.news(request.query_params.get("after", ""), PATIENCE)
         return Response(data, media_type="application/json", headers=_HEADERS)
 
     def command(request: Request) -> Response:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from shotloop.daemon.core.records import Event
-from shotloop.daemon.views.markup import Html, tag
+from shotloop.daemon.views.common.markup import Html, tag
 
 MOST_EVENTS = 200
 LONGEST_MESSAGE = 600

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterable
 
-from shotloop.daemon.views.amounts import amount, count, span
-from shotloop.daemon.views.analysis import FEWEST_TO_FIT, Analysis
-from shotloop.daemon.views.cautions import Caution
-from shotloop.daemon.views.landscape import Coupling
-from shotloop.daemon.views.markup import Html, card, fold, join, plot, table, tag, tile
-from shotloop.daemon.views.vitals import Vitals
+from shotloop.daemon.views.analysis.diagnostics import Diagnostics
+from shotloop.daemon.views.analysis.landscape import Coupling
+from shotloop.daemon.views.analysis.run import FEWEST_TO_FIT, Analysis
+from shotloop.daemon.views.analysis.warnings import RunWarning
+from shotloop.daemon.views.common.amounts import amount, count, span
+from shotloop.daemon.views.common.markup import Html, card, fold, join, plot, table, tag, tile
 
 SLICES_IN_VIEW = 8
 WEAK_COUPLING = 0.2
 
 
-def warnings(cautions: list[Caution]) -> Html:
-    return join(*(tag("p.caution", tag("strong", title), " ", text) for title, text in cautions))
+def warnings(found: list[RunWarning]) -> Html:
+    return join(*(tag("p.caution", tag("strong", title), " ", text) for title, text in found))
 
 
-def explanation(run: Analysis, vitals: Vitals, figures: Iterable[str]) -> Html:
+def explanation(run: Analysis, diagnostics: Diagnostics, figures: Iterable[str]) -> Html:
     """Everything below the cost figure."""
     names = list(figures)
 
@@ -29,7 +29,7 @@ def explanation(run: Analysis, vitals: Vitals, figures: Iterable[str]) -> Html:
         _landscape(run, plots("slice", "small")),
         card("Waveforms", "", tag("div.grid", *waveforms)) if waveforms else None,
         card("Traces", "", tag("div.grid", *traces)) if traces else None,
-        _health(run, vitals) if len(run.shots) or run.attempts else None,
+        _health(run, diagnostics) if len(run.shots) or run.attempts else None,
     )
 
 
@@ -70,21 +70,21 @@ def _about(run: Analysis, pair: Coupling) -> str:
     return f"When you raise {first}, {way} {second} to stay in the valley."
 
 
-def _health(run: Analysis, vitals: Vitals) -> Html:
+def _health(run: Analysis, diagnostics: Diagnostics) -> Html:
     units, tiles = run.objective.units, []
     if run.noise is not None:
         how = count(len(run.repeats), "repeat") if run.noise_is_measured else "the model"
         tiles.append(tile("Noise", amount(run.noise, units, digits=2), f"of one shot, from {how}"))
-    if (drift := vitals.drift) and drift.size:
+    if (drift := diagnostics.drift) and drift.size:
         tiles.append(tile("Drift", amount(drift.size, units, digits=2), "over the run"))
     elif drift:
         tiles.append(tile("Drift", "none seen", "beyond the noise"))
-    if duty := vitals.duty:
+    if duty := diagnostics.duty:
         pace = f"of {span(duty.seconds)}; a shot every {span(duty.seconds_per_shot)}"
         tiles.append(tile("Duty cycle", f"{duty.share:.0%}", pace))
     else:
         tiles.append(tile("Duty cycle", "–", "the log has too few times"))
-    if accuracy := vitals.accuracy:
+    if accuracy := diagnostics.accuracy:
         foreseen = f"{int(1000 * max(accuracy.explained, 0)) / 10:g}%"
         tiles.append(tile("Prediction", foreseen, "of unseen shots' variance"))
     bad, failed = (int((run.shots.status == status).sum()) for status in ("bad", "failed"))
@@ -98,7 +98,7 @@ def _health(run: Analysis, vitals: Vitals) -> Html:
         )
         if known
     ]
-    rows = [(name, f"{total:,}", latest) for name, total, latest in vitals.retries]
+    rows = [(name, f"{total:,}", latest) for name, total, latest in diagnostics.retries]
     retries = table("retries", ["Instrument", "Retries", "Latest fault"], rows)
     return card(
         "Health",

@@ -8,7 +8,7 @@ import numpy as np
 
 from shotloop.daemon.core.records import Header
 from shotloop.daemon.log.reader import Log
-from shotloop.daemon.views.theme import Array, titled
+from shotloop.daemon.views.common.theme import Array, titled
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def child(module: str, *arguments: str, **options: Any) -> Iterator[subprocess.P
 @contextmanager
 def dashboard_beside(bus: str) -> Iterator[str]:
     """Run a dashboard in a process of its own, on a free port. Gives the page's address."""
-    with child("dashboard", bus, **platform.own_process_group()) as process:
+    with child("process", bus, **platform.own_process_group()) as process:
         assert process.stdout is not None
         if not (address := process.stdout.readline().strip()):
             raise OSError("the dashboard could not start")

@@ -9,11 +9,11 @@ import numpy as np
 
 from shotloop.daemon.core.records import Values
 from shotloop.daemon.log.reader import Log
-from shotloop.daemon.views.findings import examine
-from shotloop.daemon.views.landscape import Landscape
-from shotloop.daemon.views.shots import Objective, Shots, ceiling_of, evenly
-from shotloop.daemon.views.theme import Array
-from shotloop.daemon.views.traces import read_traces
+from shotloop.daemon.views.analysis.findings import examine
+from shotloop.daemon.views.analysis.landscape import Landscape
+from shotloop.daemon.views.common.shots import Objective, Shots, ceiling_of, evenly
+from shotloop.daemon.views.common.theme import Array
+from shotloop.daemon.views.common.traces import read_traces
 from shotloop.optimizer import Choice, Surrogate
 
 FEWEST_TO_FIT = 10

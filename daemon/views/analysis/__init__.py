@@ -1,0 +1,1 @@
+"""What a log supports: estimates, and the tests that a claim must pass."""
