@@ -2,6 +2,8 @@
 
 from typing import Any, cast
 
+import numpy as np
+
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.load import fold_case, parse_toml
 from shotloop.daemon.core.records import Header
@@ -11,25 +13,35 @@ from shotloop.daemon.run.health.offline import spoiled
 from shotloop.daemon.views.common.shots import Shots
 from shotloop.daemon.views.common.theme import Array
 
-Span = tuple[int, int]  # of shot numbers, ends included
-
 _KINDS = ("stuck", "collapse", "drift", "recovered")
 
 
-def examine(log: Log, shots: Shots, points: Array, rows: Array) -> tuple[list[Finding], list[Span]]:
-    """The findings among these rows, and the spans that a model must not learn from."""
-    discarded = [(e.data["first"], e.data["last"]) for e in log.events if e.kind == "discarded"]
+def examine(log: Log, shots: Shots, points: Array, rows: Array) -> tuple[list[Finding], Array]:
+    """The findings among these rows, and the rows that a watching daemon would have discarded."""
+    sick = np.zeros(len(shots), bool)
     # The daemon's watch had reference shots to go by, so its word stands where there is one.
     if _was_watched(log.header):
         events = (event for event in log.events if event.kind in _KINDS)
-        return [Finding(cast(Any, e.kind), e.message, e.data["since"]) for e in events], discarded
+        return [Finding(cast(Any, e.kind), e.message, e.data["since"]) for e in events], sick
     numbers, costs = shots.number[rows], shots.cost[rows]
     findings = review(numbers, points[rows], costs.tolist())
-    return findings, discarded + [(s.first, s.last) for s in spoiled(findings, numbers, costs)]
+    for span in spoiled(findings, numbers, costs):
+        sick |= (shots.number >= span.first) & (shots.number <= span.last)
+    # The analysis has a stricter test of drift than a review without reference shots.
+    return [finding for finding in findings if finding.kind != "drift"], sick
+
+
+def is_rehearsal(header: Header) -> bool:
+    """`run --simulate` marks both the name and the data folder."""
+    folder = str(_table(header, "daemon").get("data", ""))
+    return header.name.endswith("-rehearsal") and folder.endswith("rehearsal")
 
 
 def _was_watched(header: Header) -> bool:
-    if header.origin or not header.experiment:
-        return False
+    live = header.experiment and not header.origin
+    return bool(live and _table(header, "health").get("watch", True))
+
+
+def _table(header: Header, name: str) -> dict[str, Any]:
     tables = fold_case(parse_toml(header.experiment, "the log's experiment"), Experiment)
-    return bool(tables.get("health", {}).get("watch", True))
+    return dict(tables.get(name, {}))

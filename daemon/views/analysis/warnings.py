@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shotloop.daemon.views.analysis.diagnostics import Diagnostics
+from shotloop.daemon.views.analysis.findings import is_rehearsal
 from shotloop.daemon.views.analysis.run import Analysis
-from shotloop.daemon.views.common.amounts import amount, count, some
+from shotloop.daemon.views.common.amounts import count, some
 
 ON_A_BOUND = 0.005  # of the range
 POOR_MODEL = 0.5  # of the variance explained
 NOTABLE_DRIFT = 0.1  # of the gain
+UNSAFE = "Not known to be safe"
 
 _TITLES = {"stuck": "Stuck readings", "collapse": "Collapse", "drift": "Drift"}
 
@@ -21,34 +22,47 @@ class RunWarning(NamedTuple):
     message: str
 
 
-def warnings_of(run: Analysis, diagnostics: Diagnostics) -> list[RunWarning]:
+def warnings_of(run: Analysis) -> list[RunWarning]:
     found = [*_ending(run), *_sickness(run), *_bounds(run)]
-    drift, accuracy = diagnostics.drift, diagnostics.accuracy
-    if drift and drift.size > NOTABLE_DRIFT * run.scale and "Drift" not in dict(found):
-        size = amount(drift.size, run.objective.units, digits=2)
-        found.append(RunWarning("Drift", f"The cost of a given setting moved by about {size}."))
-    if accuracy and accuracy.explained < POOR_MODEL:
+    told = {"Drift", "Collapse"} & dict(found).keys()
+    if run.drift and run.drift.size > NOTABLE_DRIFT * run.scale and not told:
+        size = run.objective.difference(run.drift.size)
+        message = f"At a given setting, {run.objective.name} moved by about {size}."
+        found.append(RunWarning("Drift", message))
+    if run.validation and run.validation.explained < POOR_MODEL:
         message = (
-            f"It foresaw only {max(accuracy.explained, 0):.0%} of the variation in shots that it "
-            "had not seen, so take importances, tolerances and slices as hints."
+            f"It foresaw only {max(run.validation.explained, 0):.0%} of the variation in shots "
+            "that it had not seen, so a knob with no effect seen may still have one."
         )
         found.append(RunWarning("Uncertain model", message))
     return found
 
 
 def _ending(run: Analysis) -> Iterator[RunWarning]:
+    if is_rehearsal(run.header):
+        message = "Stand-ins made up these readings. They say nothing of the real apparatus."
+        yield RunWarning("Rehearsal", message)
     result = run.result or {}
     if failures := (result.get("parked") or {}).get("failures"):
-        yield RunWarning("Not known to be safe", "; ".join(failures.values()))
-    if result.get("cause") in ("aborted", "interrupted"):
-        yield RunWarning(result["cause"].capitalize(), f"The run ended early: {result['reason']}.")
+        yield RunWarning(UNSAFE, f"When the run ended: {'; '.join(failures.values())}")
+    if (cause := result.get("cause")) in ("aborted", "interrupted"):
+        yield RunWarning(cause.capitalize(), f"The run ended early: {result['reason']}.")
     if len(run.shots) and not run.good.any():
-        yield RunWarning("No good shot", "Every shot was bad, failed or discarded.")
+        message = "Every shot was bad, failed or discarded."
+        if notes := [note for note in run.notes.tolist() if note]:
+            message += f" The last one's note: {notes[-1]}"
+        yield RunWarning("No good shot", message)
 
 
 def _sickness(run: Analysis) -> Iterator[RunWarning]:
-    """One caution of each kind, with the first finding and a count of the rest."""
-    findings = run.findings
+    """One warning of each kind, with the first finding and a count of the rest."""
+    # A drift that runs straight into a collapse was its beginning.
+    following = [finding.kind for finding in run.findings[1:]] + [""]
+    findings = [
+        finding
+        for finding, then in zip(run.findings, following, strict=False)
+        if (finding.kind, then) != ("drift", "collapse")
+    ]
     for kind, title in _TITLES.items():
         if not (alike := [finding for finding in findings if finding.kind == kind]):
             continue
@@ -66,16 +80,18 @@ def _sickness(run: Analysis) -> Iterator[RunWarning]:
 
 
 def _bounds(run: Analysis) -> Iterator[RunWarning]:
-    if run.best is None:
+    if run.best is None or run.landscape is None:
         return
     space, centre = run.space, run.space.encode(run.best.values)
-    moved = np.ptp(run.points[run.informative], axis=0) > 0 if run.informative.any() else False
-    narrowed = [e.data["bounds"] for e in run.events if e.kind == "steered" and "bounds" in e.data]
     ends = np.array([(column.min, column.max) for column in space.columns], float).T
-    for name, (low, high) in (narrowed[-1] if narrowed else {}).items():
+    for name, (low, high) in run.steered("bounds").items():
         ends[0, space.spans[name]], ends[1, space.spans[name]] = low, high
+    acting = np.zeros(space.dim, bool)
+    acting[[cut.column for cut in run.landscape.slices.values() if cut.seen]] = True
+    for name in run.steered("frozen"):
+        acting[space.spans[name]] = False
     # A choice or a switch has nowhere to be but on a bound.
-    free = np.array([not c.choice and c.step < c.max - c.min for c in space.columns]) & moved
+    free = np.array([not c.choice and c.step < c.max - c.min for c in space.columns]) & acting
     names = [
         f"{space.labels[column]} ({side})"
         for side, end in zip(("min", "max"), space.to_unit(ends), strict=True)

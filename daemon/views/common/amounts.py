@@ -25,14 +25,36 @@ def rounded(number: float, resolution: float, digits: int = 1) -> str:
     return f"{round(number, decimals):z.{min(max(decimals, 0), 15)}f}".replace("-", "−")
 
 
-def amount(number: float, units: str = "", error: float | None = None, digits: int = 4) -> str:
-    """Such as 4.213 ± 0.018 mW. Without an error, the number has `digits` digits."""
+def amount(
+    number: float,
+    units: str = "",
+    error: float | None = None,
+    digits: int = 4,
+    like: float | None = None,
+) -> str:
+    """Such as 4.213 ± 0.018 mW. Without an error, the number has `digits` digits.
+
+    It takes the prefix of a number `like` this, or else its own.
+    """
     size = max(abs(number), error or 0)
-    scale, shown = scale_for(size, units)
+    scale, shown = scale_for(like or size, units)
     if not error or error < 1e-12 * size:
         return f"{rounded(number / scale, size / scale, digits)} {shown}".strip()
     both = " ± ".join(rounded(part / scale, error / scale, 2) for part in (number, error))
     return f"({both}) {shown}" if shown.startswith("×") else f"{both} {shown}".strip()
+
+
+def exact(value: object, units: str = "") -> str:
+    """A setting or a reading, with digits to spare: a hertz in 6.8 GHz shows."""
+    if isinstance(value, list):
+        return f"{', '.join(f'{knot:z.5g}' for knot in value)} {units}".replace("-", "−").strip()
+    if not isinstance(value, int | float):
+        return f"{value} {units}".strip()
+    if not math.isfinite(value):
+        return "–"
+    scale, shown = scale_for(value, units)
+    digits = 10 if abs(value) >= 1e6 and units else 6
+    return f"{value / scale:z.{digits}g}".replace("-", "−") + f" {shown}".rstrip()
 
 
 def span(seconds: float) -> str:

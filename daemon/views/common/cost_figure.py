@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from shotloop.daemon.views.common import theme
-from shotloop.daemon.views.common.shots import Objective, Shots, ceiling_of, evenly, extremes
+from shotloop.daemon.views.common.glossary import glossary
+from shotloop.daemon.views.common.markup import Html, join, plot, tag
+from shotloop.daemon.views.common.objective import Objective
+from shotloop.daemon.views.common.shots import Shots, ceiling_of, evenly, extremes
 from shotloop.daemon.views.common.theme import Array, Figure, axis, dots, figure
 
 # Each dot costs the browser time at every new shot.
@@ -27,44 +30,66 @@ _REFERENCES = {
 }
 _PROPOSERS = {"gp": theme.BLUE, "design": theme.ORANGE, "fallback": theme.GREY}
 _OTHERS = (theme.BLUE, theme.ORANGE, theme.PURPLE, theme.GREEN, theme.SKY, "#a8763e", "#8f7ee7")
-_HOVER = "shot %{x:d}<br>cost %{y}"
+_CLICKABLE = {"meta": {"shot": "x"}}
 
 
 def cost_figure(
     shots: Shots,
     objective: Objective,
-    estimate: Sequence[Any] | None = None,
-    discarded: Sequence[Sequence[int]] = (),
+    best: float | None = None,
+    left_out: Sequence[Sequence[int]] = (),
 ) -> Figure:
-    """`estimate` is the model's line, as shot numbers and costs. `discarded` spans are shaded."""
+    """`best` is the best setting's cost. The spans of shot numbers in `left_out` are shaded."""
+    rows, marked = _placed(shots)
+    logarithmic = not objective.maximised and len(rows) > 0 and _spans_decades(shots.cost[rows])
+    traces = list(_by_source(shots, rows, objective))
+    marks = list(_without_a_place(shots, marked, objective))
+    lines = list(_lines(shots, objective, best, left_out)) if len(rows) else []
+    # The strip of shots without a place lies on the side of the worse ones.
+    main, strip = ([0.08, 1], [0, 0.07]) if objective.maximised else ([0, 0.92], [0.93, 1])
+    up = {"domain": main if marks else [0, 1], "visible": len(rows) > 0} | _scale(logarithmic)
+    return figure(
+        traces + marks + lines,
+        axis("shot", anchor="free", position=0, **_whole_ticks(shots.number)),
+        axis(objective.title(), **up),
+        yaxis2={"domain": strip, "visible": False, "fixedrange": True, "range": [-1, 1]},
+        shapes=[_shade(first, last) for first, last in left_out[-50:]],
+        showlegend=True,
+        uirevision=f"{shots.number[:1]} {objective.title()}",
+    )
+
+
+def cost_panel(shots: Shots, objective: Objective) -> Html:
+    """The figure's place in a page, with the notes that it needs."""
+    notes = [f"{objective.better.capitalize()} is better. Click a shot to see it."]
+    if len(shots) > MOST_DOTS:
+        notes.append(
+            f"Of {len(shots):,} shots, this draws an even sample, the extremes of each stretch, "
+            f"and the latest {LATEST}."
+        )
+    if first := shots.number[0]:
+        notes.append(f"Numbers begin at {first}, as they run on from earlier runs and attempts.")
+    sources = dict.fromkeys(shots.source[drawn_rows(shots)].tolist())
+    return join(tag("p.note", " ".join(notes)), plot("cost", "large"), glossary(sources))
+
+
+def drawn_rows(shots: Shots) -> Array:
+    rows, marked = _placed(shots)
+    return np.unique(np.concatenate([rows, *marked.values()]))
+
+
+def _placed(shots: Shots) -> tuple[Array, dict[str, Array]]:
+    """The rows to draw at their cost, and by kind those to mark in the strip."""
     good = np.isfinite(shots.cost)
     rows = _drawn(shots.cost, np.flatnonzero(good))
-    logarithmic = bool(good.any()) and _spans_decades(shots.cost[rows])
+    logarithmic = good.any() and _spans_decades(shots.cost[rows])
     ceiling = np.inf if logarithmic else ceiling_of(shots.cost[good])
     references = np.flatnonzero(good & np.isin(shots.source, list(_REFERENCES)))
     rows = np.union1d(rows, evenly(references, MOST_MARKS))
-    traces = list(_by_source(shots, rows[shots.cost[rows] <= ceiling]))
-    marks = list(_without_a_place(shots, np.flatnonzero(shots.cost > ceiling)))
-    if estimate:
-        traces.append(_estimate(*estimate))
-    top = 0.92 if marks else 1.0
-    return figure(
-        traces + marks,
-        axis("shot", exponentformat="none", **_whole_ticks(shots.number)),
-        axis(objective.title, domain=[0, top], **_scale(logarithmic), visible=bool(good.any())),
-        yaxis2={"domain": [0.93, 1], "visible": False, "fixedrange": True, "range": [-1, 1]},
-        shapes=[_shade(first, last) for first, last in discarded[-50:]],
-        showlegend=True,
-    )
-
-
-def cost_note(shots: Shots) -> str:
-    if len(shots) <= MOST_DOTS:
-        return "Lower is better. Colours say who proposed each shot; diamonds repeat a setting."
-    return (
-        f"Lower is better. Of {len(shots):,} shots, this draws an even sample, the extremes of "
-        f"each stretch, and the latest {LATEST}."
-    )
+    kinds = {name: shots.status == name for name in ("bad", "failed")}
+    kinds["off scale"] = shots.cost > ceiling
+    marked = {name: evenly(np.flatnonzero(mask), MOST_MARKS) for name, mask in kinds.items()}
+    return rows[shots.cost[rows] <= ceiling], marked
 
 
 def _drawn(cost: Array, good: Array) -> Array:
@@ -80,7 +105,7 @@ def _spans_decades(cost: Array) -> bool:
     return bool(cost.min() > 0 and high > 100 * low)
 
 
-def _by_source(shots: Shots, rows: Array) -> Iterator[Figure]:
+def _by_source(shots: Shots, rows: Array, objective: Objective) -> Iterator[Figure]:
     sources = shots.source[rows]
     names = list(dict.fromkeys(sources.tolist()))
     if len(names) > MOST_SOURCES:
@@ -100,29 +125,41 @@ def _by_source(shots: Shots, rows: Array) -> Iterator[Figure]:
         style: dict[str, Any] = {"size": size}
         if name in _REFERENCES:
             style = {"size": 9, "symbol": "diamond-open", "line": {"width": 2}}
-        trace = dots(shots.number[mine], shots.cost[mine], colour, name or "shot", **style)
-        yield trace | {"hovertemplate": _HOVER, "uid": name.encode().hex()}
+        y = objective.plotted(shots.cost[mine])
+        trace = dots(shots.number[mine], y, colour, name or "shot", **style) | _CLICKABLE
+        yield trace | {"hovertemplate": "shot %{x:d}<br>%{y}", "uid": name.encode().hex()}
 
 
-def _without_a_place(shots: Shots, too_high: Array) -> Iterator[Figure]:
-    """Shots with no cost, or one far off the scale, go in a strip above the rest."""
-    kinds = (
-        ("bad", np.flatnonzero(shots.status == "bad"), theme.RED, "x"),
-        ("failed", np.flatnonzero(shots.status == "failed"), theme.GREY, "square-open"),
-        ("off scale", too_high, theme.GREY, "triangle-up"),
-    )
-    for name, every, colour, symbol in kinds:
-        if len(rows := evenly(every, MOST_MARKS)):
+def _without_a_place(
+    shots: Shots, marked: dict[str, Array], objective: Objective
+) -> Iterator[Figure]:
+    """Shots with no cost, or one far off the scale, go in a strip beside the rest."""
+    beyond = "triangle-down" if objective.maximised else "triangle-up"
+    styles = {"bad": (theme.RED, "x"), "failed": (theme.GREY, "square-open")}
+    for name, rows in marked.items():
+        if len(rows):
+            colour, symbol = styles.get(name, (theme.GREY, beyond))
             trace = dots(shots.number[rows], np.zeros(len(rows)), colour, name, 7, symbol=symbol)
-            cost = "<br>cost %{customdata:.6~g}" if every is too_high else ""
-            hover = {"customdata": shots.cost[rows], "hovertemplate": "shot %{x:d}" + cost}
-            yield trace | hover | {"yaxis": "y2"}
+            yield trace | _CLICKABLE | {"hovertemplate": "shot %{x:d}", "yaxis": "y2"}
 
 
-def _estimate(numbers: Any, costs: Any) -> Figure:
-    trace = theme.line(numbers, costs, "#39424e", "model's best so far", shape="hv")
-    # figures.js gives this line the colour of the page's text.
-    return trace | {"meta": "ink", "hovertemplate": _HOVER}
+def _lines(
+    shots: Shots, objective: Objective, best: float | None, left_out: Sequence[Sequence[int]]
+) -> Iterator[Figure]:
+    quiet = {"hoverinfo": "skip"}
+    searching = np.isfinite(shots.cost) & ~np.isin(shots.source, list(_REFERENCES))
+    for first, last in left_out:
+        searching &= (shots.number < first) | (shots.number > last)
+    if len(rows := np.flatnonzero(searching)) >= 20:
+        stretches = np.array_split(rows, int(min(len(rows) / 5, len(rows) ** 0.5 * 1.5, 50)))
+        x, y = (
+            [np.median(column[stretch]) for stretch in stretches]
+            for column in (shots.number, shots.cost)
+        )
+        yield theme.line(x, objective.plotted(y), theme.SLATE, "running median") | quiet
+    if best is not None:
+        ends, level = shots.number[[0, -1]], objective.plotted([best, best])
+        yield theme.line(ends, level, theme.GREEN, "best setting", 1.5, dash="dash") | quiet
 
 
 def _whole_ticks(numbers: Array) -> dict[str, Any]:
@@ -147,5 +184,5 @@ def _shade(first: int, last: int) -> dict[str, Any]:
         "fillcolor": theme.faint(theme.GREY),
         "line": {"width": 0},
         "layer": "below",
-        "label": {"text": "discarded", "textposition": "bottom center", "font": {"size": 11}},
+        "label": {"text": "left out", "textposition": "bottom center", "font": {"size": 11}},
     }

@@ -1,6 +1,7 @@
 """Builds HTML in which any string is text, unless `tag` made it."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 
@@ -22,6 +23,25 @@ def tag(name: str, /, *children: str | None, **attributes: object) -> Html:
     return Html(f"<{element}{listed}>{join(*children)}</{element}>")
 
 
+def prose(text: str) -> Html:
+    """One of the daemon's sentences, in which backticks mark a command or a key."""
+    parts = re.split(r"`([^`]+)`", text)
+    return join(*(tag("code", part) if i % 2 else part for i, part in enumerate(parts)))
+
+
+def button(label: str, **attributes: object) -> Html:
+    return tag("button.small", label, type="button", **attributes)
+
+
+def select(name: str, label: str, options: Mapping[str, str], chosen: str) -> Html:
+    """`options` maps values to their texts."""
+    entries = (
+        tag("option", text, value=value, **({"selected": ""} if value == chosen else {}))
+        for value, text in options.items()
+    )
+    return tag("label.choice", label, tag("select", *entries, id=name))
+
+
 def card(title: str, note: str, *children: str | None) -> Html:
     return tag("section.card", tag("h2", title), note and tag("p.note", note), *children)
 
@@ -41,7 +61,6 @@ def table(kind: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> 
 
 
 def fold(name: str, summary: str, *children: str | None) -> Html:
-    """The dashboard keeps a fold open across updates by its name."""
     return tag("details", tag("summary", summary), *children, data_fold=name)
 
 

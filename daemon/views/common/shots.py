@@ -6,9 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from shotloop.daemon.core.records import Header
 from shotloop.daemon.log.reader import Log
-from shotloop.daemon.views.common.theme import Array, titled
+from shotloop.daemon.views.common.theme import Array
 
 
 @dataclass(frozen=True)
@@ -34,26 +33,6 @@ class Shots:
             new = np.array([row[name] for row in rows], float if name == "cost" else None)
             columns[name] = np.concatenate([column, new])
         return type(self)(**columns)
-
-
-@dataclass(frozen=True)
-class Objective:
-    """What the cost is, where it is simply a reading or its negative."""
-
-    reading: str = ""
-    units: str = ""
-    maximised: bool = False
-
-    @classmethod
-    def of_header(cls, header: Header) -> Self:
-        reading = header.objective.get("maximize") or header.objective.get("minimize", "")
-        return cls(reading, header.reading_units.get(reading, ""), "maximize" in header.objective)
-
-    @property
-    def title(self) -> str:
-        if self.reading in ("", "cost") and not self.maximised:
-            return titled("cost", self.units)
-        return titled(f"cost = {'−' * self.maximised}{self.reading}", self.units)
 
 
 def ceiling_of(cost: Array) -> float:

@@ -12,7 +12,7 @@ Figure = dict[str, Any]
 
 # After Okabe and Ito's set, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, PURPLE = "#3584e4", "#e69f00", "#0aa67a", "#c873ad"
-SKY, RED, GREY = "#56b4e9", "#e2543b", "#8a93a3"
+SKY, RED, GREY, SLATE = "#56b4e9", "#e2543b", "#8a93a3", "#6b7689"
 _GRID = "rgba(138,147,163,0.18)"
 
 
@@ -37,7 +37,7 @@ def axis(title: str = "", **settings: Any) -> dict[str, Any]:
         "zeroline": False,
         "automargin": True,
         "ticklabelstandoff": 4,
-        "exponentformat": "SI",
+        "exponentformat": "none",
         "hoverformat": ".6~g",
     } | settings
 

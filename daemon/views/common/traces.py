@@ -1,12 +1,13 @@
-"""The traces of the best shot and of the start, thinned for drawing."""
+"""A few shots' traces, thinned for drawing."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from shotloop.daemon.log.reader import Log
+from shotloop.daemon.views.common.amounts import scale_for
 from shotloop.daemon.views.common.shots import extremes
-from shotloop.daemon.views.common.theme import Array
+from shotloop.daemon.views.common.theme import BLUE, GREY, Array, Figure, axis, figure, line, titled
 
 MOST_TRACES = 24
 STRETCHES = 750
@@ -22,12 +23,11 @@ class Trace:
     units: str
 
 
-def read_traces(log: Log, start: int | None, best: int | None) -> dict[str, dict[str, Trace]]:
-    """For each reading that is a trace, that of the "start" row and that of the "best" row."""
-    rows = {"best": best} if start == best else {"start": start, "best": best}
+def read_traces(log: Log, rows: dict[str, int]) -> dict[str, dict[str, Trace]]:
+    """For each reading that is a trace, those of the rows, under the rows' names."""
     found = {}
     for name in [name for name in log.readings if log.readings.is_array(name)][:MOST_TRACES]:
-        read = {side: _read(log, name, row) for side, row in rows.items() if row is not None}
+        read = {side: _read(log, name, row) for side, row in rows.items()}
         if traces := {side: trace for side, trace in read.items() if np.isfinite(trace.y).any()}:
             found[name] = traces
     return found
@@ -45,3 +45,16 @@ def _read(log: Log, name: str, row: int) -> Trace:
     timed = bool(np.isfinite(times).all())
     number = int(log.shots.read("number", row, row + 1)[0])
     return Trace(number, times if timed else kept, y[kept], timed, log.readings.units(name))
+
+
+def trace_figure(name: str, traces: dict[str, Trace]) -> Figure:
+    last = list(traces.values())[-1]
+    scale, units = scale_for(np.abs(last.x).max(), "s") if last.timed else (1.0, "")
+    y_scale, y_units = scale_for(np.abs(last.y[np.isfinite(last.y)]).max(), last.units)
+    lines = []
+    for side, trace in traces.items():
+        label = side and f"{side} (shot {trace.shot})"
+        colour = GREY if side == "start" else BLUE
+        lines.append(line(trace.x / scale, trace.y / y_scale, colour, label, 1.2))
+    across = axis(titled("time", units) if last.timed else "point")
+    return figure(lines, across, axis(titled(name, y_units)))

@@ -7,35 +7,52 @@ from pathlib import Path
 from string import Template
 from typing import TYPE_CHECKING, Any
 
-import h5py
-
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.views.analysis.diagnostics import diagnostics_of
 from shotloop.daemon.views.analysis.run import Analysis
 from shotloop.daemon.views.analysis.warnings import warnings_of
 from shotloop.daemon.views.common.amounts import count
-from shotloop.daemon.views.common.cost_figure import cost_note
-from shotloop.daemon.views.common.markup import Html, asset, card, fold, join, plot, table, tag
+from shotloop.daemon.views.common.cost_figure import cost_panel, drawn_rows
+from shotloop.daemon.views.common.markup import Html, asset, card, fold, join, table, tag
+from shotloop.daemon.views.common.shot_details import shot_details, single_values
 from shotloop.daemon.views.common.theme import as_json
 from shotloop.daemon.views.common.timeline import timeline
 from shotloop.daemon.views.report import sections
 from shotloop.daemon.views.report.figures import figures_of
-from shotloop.daemon.views.report.summary import settings, summary
+from shotloop.daemon.views.report.readings import readings_figure
+from shotloop.daemon.views.report.settings import settings
+from shotloop.daemon.views.report.summary import summary
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
+MOST_READINGS = 40
+_SIGNATURE = b"shotloop report</title>"
+
 
 class Report:
-    """What a live, finished or imported log says, as it stands now."""
+    """What a live, finished or imported log says, as it stands now.
 
-    def __init__(self, log: Log | Path | str, best: dict[str, Any] | None = None) -> None:
+    `best` is the daemon's best setting, for a run that goes on. `tolerance` is the share of the
+    gain that tolerances are given for.
+    """
+
+    def __init__(
+        self,
+        log: Log | Path | str,
+        best: dict[str, Any] | None = None,
+        *,
+        tolerance: float | None = None,
+    ) -> None:
         with nullcontext(log) if isinstance(log, Log) else open_log(log) as opened:
-            self.analysis = Analysis(opened, best)
-        self.diagnostics = diagnostics_of(self.analysis)
-        self.warnings = warnings_of(self.analysis, self.diagnostics)
-        self.figure_data = figures_of(self.analysis, self.diagnostics)
+            self.analysis = run = Analysis(opened, best, tolerance)
+            self.figure_data = figures_of(run)
+            rows, names = drawn_rows(run.shots), single_values(opened)[:MOST_READINGS]
+            if len(rows) > 1:
+                self.figure_data["readings"] = readings_figure(opened, rows, run.objective, names)
+            self._details = shot_details(opened, rows, run.objective, names)
+        self.diagnostics, self.warnings = diagnostics_of(run), warnings_of(run)
 
     @cached_property
     def figures(self) -> "dict[str, go.Figure]":
@@ -51,37 +68,45 @@ class Report:
         """The parts of the page that the dashboard shows too."""
         run = self.analysis
         return {
-            "warnings": sections.warnings(self.warnings),
-            "answer": join(summary(run), settings(run)),
+            "summary": join(summary(run), settings(run)),
             "explanation": sections.explanation(run, self.diagnostics, self.figure_data),
         }
 
     def html(self) -> str:
         run = self.analysis
-        cost = card("Cost against shot", cost_note(run.shots), plot("cost", "large"))
+        shots = len(run.shots) and cost_panel(run.shots, run.objective)
         return Template(asset("report/report.html")).substitute(
             self.parts(),
             name=join(run.header.name),
-            summary=join(self._summary()),
-            cost=cost if len(run.shots) else "",
+            subtitle=join(self._subtitle()),
+            warnings=sections.warnings(self.warnings),
+            cost=card("Shots", "", shots) if shots else "",
             record=self._record(),
-            figures=as_json(self.figure_data),
+            data=as_json({"figures": self.figure_data, "details": self._details}),
             style=asset("common/style.css"),
             plotly=asset("plotly.min.js"),
-            script=asset("common/figures.js"),
+            script=asset("common/figures.js") + asset("common/page.js"),
         )
 
     def save(self, path: Path | str) -> None:
-        if h5py.is_hdf5(path := Path(path)):
-            raise InputError(
-                f"{path} is an HDF5 file, which a report would destroy; name a new file"
-            )
+        """It replaces an earlier report, and no other file."""
+        if (path := Path(path)).is_file():
+            with path.open("rb") as file:
+                if (opening := file.read(10_000)) and _SIGNATURE not in opening:
+                    raise InputError(
+                        f"{path} is not a report, and a report would destroy it; name a new file"
+                    )
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(self.html(), encoding="utf-8")
 
-    def _summary(self) -> str:
+    def _subtitle(self) -> str:
         run, header = self.analysis, self.analysis.header
-        facts = [count(len(run.shots), "shot"), count(len(header.parameters), "parameter")]
+        knobs = sum(getattr(item, "knots", 1) for item in run.space.parameters)
+        facts = [count(len(run.shots), "shot"), count(knobs, "knob")]
+        if knobs > len(header.parameters):
+            facts[-1] += f" in {count(len(header.parameters), 'parameter')}"
+        if header.simulation:
+            facts.append("a simulated apparatus")
         if header.origin:
             facts.append(f"from {Path(header.origin).name}")
         else:
@@ -89,8 +114,15 @@ class Report:
         if run.result:
             facts.append(f"{run.result['cause']}: {run.result['reason']}")
         elif not header.origin:
-            facts.append("not ended when this was written")
-        return " · ".join(facts)
+            facts.append(self._unfinished())
+        return " · ".join([*facts, f"written {datetime.now():%Y-%m-%d %H:%M}"])
+
+    def _unfinished(self) -> str:
+        kinds = ("paused", "suspended", "resumed")
+        latest = [event for event in self.analysis.events if event.kind in kinds][-1:]
+        if latest and latest[0].kind == "paused":
+            return f"paused: {latest[0].message}"
+        return "not ended"
 
     def _record(self) -> Html:
         run, header = self.analysis, self.analysis.header

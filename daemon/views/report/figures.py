@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shotloop.daemon.views.analysis.diagnostics import Accuracy, Diagnostics, Drift
-from shotloop.daemon.views.analysis.landscape import Coupling, Slice
-from shotloop.daemon.views.analysis.run import Analysis, Estimate
+from shotloop.daemon.views.analysis.coupling import Coupling
+from shotloop.daemon.views.analysis.drift import Drift
+from shotloop.daemon.views.analysis.estimates import Estimate
+from shotloop.daemon.views.analysis.landscape import Landscape, Slice
+from shotloop.daemon.views.analysis.run import Analysis
+from shotloop.daemon.views.analysis.validation import CrossValidation
 from shotloop.daemon.views.common import theme
 from shotloop.daemon.views.common.amounts import scale_for
 from shotloop.daemon.views.common.cost_figure import cost_figure
-from shotloop.daemon.views.common.shots import evenly
 from shotloop.daemon.views.common.theme import (
     BLUE,
     GREY,
@@ -22,75 +24,84 @@ from shotloop.daemon.views.common.theme import (
     line,
     titled,
 )
-from shotloop.daemon.views.common.traces import Trace
+from shotloop.daemon.views.common.traces import trace_figure
+from shotloop.daemon.views.report.waveforms import waveform_figure
 from shotloop.optimizer import Waveform
-from shotloop.optimizer.columns import Column
 
 MOST_BARS = 12
 MOST_SLICES = 100
-MOST_DOTS = 400
 _SIDES = {"start": GREY, "best": BLUE}
 _VALLEY = [[0, "#f4e36b"], [0.08, "#6cc98a"], [0.3, "#2f93a8"], [0.6, "#33598f"], [1, "#2d2f5e"]]
 
 
-def figures_of(run: Analysis, diagnostics: Diagnostics) -> dict[str, Figure]:
+def figures_of(run: Analysis) -> dict[str, Figure]:
     """A figure that the log has nothing for is left out."""
-    return dict(_figures(run, diagnostics))
+    return dict(_figures(run))
 
 
-def _figures(run: Analysis, diagnostics: Diagnostics) -> Iterator[tuple[str, Figure]]:
+def coupling_name(rank: int) -> str:
+    return f"coupling/{rank + 1}" if rank else "coupling"
+
+
+def importances(run: Analysis, landscape: Landscape) -> dict[str, float]:
+    """By parameter, with a waveform as one, the most important first."""
+    cuts = {
+        name: cut.importance for name, cut in landscape.slices.items() if name in run.space.names
+    }
+    return dict(sorted((cuts | landscape.waveforms).items(), key=lambda item: -item[1]))
+
+
+def _figures(run: Analysis) -> Iterator[tuple[str, Figure]]:
+    best, landscape = run.best, run.landscape
     if len(run.shots):
-        yield "cost", cost_figure(run.shots, run.objective, run.running_estimate, run.discarded)
-    if (best := run.best) is None:
+        yield "cost", cost_figure(run.shots, run.objective, best and best.cost, run.left_out)
+    if best is None:
         return
     if run.gain:
         yield "answer", _answer(run, best)
-    if run.landscape and (slices := list(run.landscape.slices.values())[:MOST_SLICES]):
-        yield "importance", _importance(slices[:MOST_BARS])
-        costs = _shared_range(slices)
+    if landscape and (slices := list(landscape.slices.values())[:MOST_SLICES]):
+        if shares := [item for item in importances(run, landscape).items() if item[1]]:
+            yield "importance", _importance(dict(shares[:MOST_BARS]))
+        shared = sorted(run.objective.plotted(_shared_range(slices)).tolist())
         for cut in slices:
-            yield f"slice/{cut.label}", _slice(run, best, cut, costs)
-        if run.landscape.coupling:
-            yield "coupling", _coupling(run, best, run.landscape.coupling)
+            yield f"slice/{cut.label}", _slice(run, best, cut, shared)
+    for rank, pair in enumerate(run.couplings):
+        yield coupling_name(rank), _coupling(run, best, pair)
     for item in run.space.parameters:
         if isinstance(item, Waveform):
-            yield f"waveform/{item.name}", _waveform(run, best, item)
+            yield f"waveform/{item.name}", waveform_figure(run, best, item)
     for name, traces in run.traces.items():
-        yield f"trace/{name}", _traces(name, traces)
-    if diagnostics.drift:
-        yield "drift", _drift(run, diagnostics.drift)
-    if diagnostics.accuracy:
-        yield "accuracy", _accuracy(run, diagnostics.accuracy)
+        yield f"trace/{name}", trace_figure(name, traces)
+    if run.drift:
+        yield "drift", _drift(run, run.drift)
+    if run.validation:
+        yield "accuracy", _accuracy(run, run.validation)
 
 
 def _answer(run: Analysis, best: Estimate) -> Figure:
-    traces = [
-        dots([side.cost], [name], _SIDES[name], size=11)
-        | {
-            "error_x": {"array": [side.uncertainty or 0], "color": _SIDES[name], "width": 9},
-            "hovertemplate": "%{x}<extra></extra>",
-        }
-        for name, side in (("start", run.start), ("best", best))
-    ]
-    return figure(traces, axis(run.objective.title), axis(range=[1.6, -0.6], fixedrange=True))
+    traces = []
+    for name, side in (("start", run.start), ("best", best)):
+        x, error = run.objective.plotted([[side.cost], [side.uncertainty or 0]])
+        bars = {"array": abs(error), "color": _SIDES[name], "width": 9}
+        hover = {"hovertemplate": "%{x}<extra></extra>"}
+        traces.append(dots(x, [name], _SIDES[name], size=11) | {"error_x": bars} | hover)
+    return figure(traces, axis(run.objective.title()), axis(range=[1.6, -0.6], fixedrange=True))
 
 
-def _importance(slices: list[Slice]) -> Figure:
-    shares = [cut.importance for cut in slices]
+def _importance(shares: dict[str, float]) -> Figure:
     bars = {
         "type": "bar",
         "orientation": "h",
-        "x": shares,
-        "y": [theme.text(cut.label) for cut in slices],
+        "x": list(shares.values()),
+        "y": list(map(theme.text, shares)),
         "marker": {"color": BLUE, "cornerradius": 3},
-        "width": min(0.65, 0.08 * len(slices)),
+        "width": min(0.65, 0.08 * len(shares)),
         "texttemplate": "%{x:.0%}",
         "textposition": "outside",
         "hovertemplate": "%{y}: %{x:.1%}<extra></extra>",
     }
-    across = axis("share of the effect on the cost", tickformat=".0%", range=[0, 1.13 * shares[0]])
-    names = axis(type="category", autorange="reversed")
-    return figure([bars], across, names)
+    across = axis("share of the effect", tickformat=".0%", range=[0, 1.15 * max(shares.values())])
+    return figure([bars], across, axis(type="category", autorange="reversed"))
 
 
 def _shared_range(slices: list[Slice]) -> list[float]:
@@ -104,35 +115,32 @@ def _column_axis(run: Analysis, index: int) -> tuple[float, Figure]:
     """What to divide a column's values by, and the axis that shows them."""
     column = run.space.columns[index]
     if column.log:
-        return 1.0, axis(titled(column.label, column.units), type="log", dtick=_log_ticks(column))
+        ticks = {"dtick": 1 if column.max >= 100 * column.min else None, "exponentformat": "power"}
+        return 1.0, axis(titled(column.label, column.units), type="log", **ticks)
     scale, units = scale_for(max(abs(column.min), abs(column.max)), column.units)
-    return scale, axis(titled(column.label, units), exponentformat="none", hoverformat=".10~g")
+    return scale, axis(titled(column.label, units), hoverformat=".10~g")
 
 
-def _log_ticks(column: Column) -> int | None:
-    return 1 if column.max >= 100 * column.min else None
-
-
-def _slice(run: Analysis, best: Estimate, cut: Slice, costs: list[float]) -> Figure:
-    up = axis(titled("cost", run.objective.units), range=costs, nticks=5)
-    hover = {"hovertemplate": "%{x}<br>cost %{y}<extra></extra>"}
+def _slice(run: Analysis, best: Estimate, cut: Slice, shared: list[float]) -> Figure:
+    up = axis(run.objective.title(), range=shared, nticks=5)
+    hover = {"hovertemplate": "%{x}<br>%{y}<extra></extra>"}
+    y, spread = run.objective.plotted(cut.cost), abs(run.objective.plotted(2 * cut.deviation))
+    colour = BLUE if cut.seen else GREY
     if run.space.columns[cut.column].choice:
         chosen = cut.positions == str(best.values[cut.label])
-        options = dots(list(map(theme.text, cut.positions)), cut.cost, BLUE, size=9)
-        options["marker"]["color"] = np.select([chosen, cut.bad], [theme.ORANGE, theme.RED], BLUE)
-        options["error_y"] = {"array": 2 * cut.deviation, "color": theme.faint(BLUE, 0.5)}
+        options = dots(list(map(theme.text, cut.positions)), y, colour, size=9)
+        options["marker"]["color"] = np.select([chosen, cut.bad], [theme.ORANGE, theme.RED], colour)
+        options["error_y"] = {"array": spread, "color": theme.faint(colour, 0.5)}
         return figure([options | hover], axis(cut.label, type="category"), up)
     scale, across = _column_axis(run, cut.column)
     x, here = cut.positions / scale, run.space.vector(best.values)[cut.column] / scale
     traces = [
-        band(x, cut.cost - 2 * cut.deviation, cut.cost + 2 * cut.deviation, BLUE),
-        line(x, cut.cost, BLUE) | hover,
-        dots([here], [np.interp(here, x, cut.cost)], theme.ORANGE, size=9)
-        | hover
-        | {"cliponaxis": False},
+        band(x, y - spread, y + spread, colour),
+        line(x, y, colour) | hover,
+        dots([here], [np.interp(here, x, y)], theme.ORANGE, size=9) | hover | {"cliponaxis": False},
     ]
     if cut.bad.any():
-        marks = dots(x[cut.bad], cut.cost[cut.bad], theme.RED, symbol="x")
+        marks = dots(x[cut.bad], y[cut.bad], theme.RED, symbol="x")
         traces.append(marks | {"hovertemplate": "%{x}<br>bad shots likely<extra></extra>"})
     return figure(traces, across | {"range": _ends(x, across)}, up)
 
@@ -150,19 +158,20 @@ def _coupling(run: Analysis, best: Estimate, pair: Coupling) -> Figure:
         "type": "contour",
         "x": x,
         "y": y,
-        "z": pair.cost,
+        "z": run.objective.plotted(pair.cost),
+        "reversescale": run.objective.maximised,
         "colorscale": _VALLEY,
         "contours": {"coloring": "heatmap"},
         "ncontours": 16,
         "line": {"width": 0.5, "color": "rgba(255,255,255,0.25)"},
         "colorbar": {
-            "title": {"text": theme.text(titled("cost", run.objective.units)), "side": "right"},
+            "title": {"text": theme.text(run.objective.title()), "side": "right"},
             "thickness": 10,
             "outlinewidth": 0,
-            "exponentformat": "SI",
+            "exponentformat": "none",
             "nticks": 6,
         },
-        "hovertemplate": "%{x}, %{y}<br>cost %{z:.4~g}<extra></extra>",
+        "hovertemplate": "%{x}, %{y}<br>%{z:.4~g}<extra></extra>",
     }
     mark = dots(here[:1], here[1:], theme.ORANGE, size=11, line={"color": "#222", "width": 1.5})
     mark |= {"hovertemplate": "best: %{x}, %{y}<extra></extra>", "cliponaxis": False}
@@ -171,49 +180,23 @@ def _coupling(run: Analysis, best: Estimate, pair: Coupling) -> Figure:
     return figure([surface, mark], across, up)
 
 
-def _waveform(run: Analysis, best: Estimate, item: Waveform) -> Figure:
-    keys = run.header.parameters[item.name]
-    timed = "duration" in keys or "times" in keys
-    scale, units = scale_for(max(map(abs, item.knot_times)), "s")
-    x = np.array(item.knot_times) / scale if timed else np.arange(item.knots)
-    mode = {"mode": "lines+markers" if item.knots <= 50 else "lines"}
-    traces = [
-        line(x, run.start.values[item.name], GREY, "start", dash="dot") | mode,
-        line(x, best.values[item.name], BLUE, "best", 2.5) | mode,
-    ]
-    across = axis(titled("time", units) if timed else "knot")
-    return figure(traces, across, axis(titled(item.name, item.units)), hovermode="x unified")
-
-
-def _traces(name: str, traces: dict[str, Trace]) -> Figure:
-    last = list(traces.values())[-1]
-    scale, units = scale_for(np.abs(last.x).max(), "s") if last.timed else (1.0, "")
-    lines = [
-        line(trace.x / scale, trace.y, _SIDES[side], f"{side} (shot {trace.shot})", 1.2)
-        for side, trace in traces.items()
-    ]
-    across = axis(titled("time", units) if last.timed else "point")
-    return figure(lines, across, axis(titled(name, last.units)))
-
-
 def _drift(run: Analysis, drift: Drift) -> Figure:
-    rows = evenly(np.arange(len(drift.numbers)), MOST_DOTS)
-    traces = [
-        dots(drift.numbers[rows], drift.residuals[rows], theme.faint(GREY, 0.6), "shot", 4),
-        line(drift.trend_numbers, drift.trend, BLUE, "mean of each stretch", 2.5),
-    ]
-    up = axis(titled("measured − model", run.objective.units))
-    return figure(traces, axis("shot", exponentformat="none"), up)
+    plotted = run.objective.plotted
+    shots = dots(drift.numbers, plotted(drift.residuals), theme.faint(GREY, 0.6), size=4)
+    traces = [shots | {"meta": {"shot": "x"}, "hovertemplate": "shot %{x}<br>%{y}<extra></extra>"}]
+    if drift.trend is not None:
+        traces.append(line(drift.numbers, plotted(drift.trend), BLUE, "drift", 2.5))
+    return figure(traces, axis("shot"), axis(run.objective.title("{} − model")))
 
 
-def _accuracy(run: Analysis, accuracy: Accuracy) -> Figure:
-    rows = evenly(np.arange(len(accuracy.numbers)), MOST_DOTS)
-    ends = [accuracy.measured[rows].min(), accuracy.measured[rows].max()]
-    shots = dots(accuracy.predicted[rows], accuracy.measured[rows], BLUE, "shot", 5, opacity=0.6)
-    shots |= {
-        "customdata": accuracy.numbers[rows],
+def _accuracy(run: Analysis, checked: CrossValidation) -> Figure:
+    predicted, measured = run.objective.plotted([checked.predicted, checked.measured])
+    ends = [measured.min(), measured.max()]
+    shots = dots(predicted, measured, BLUE, "shot", 5, opacity=0.6) | {
+        "customdata": checked.numbers,
+        "meta": {"shot": "customdata"},
         "hovertemplate": "shot %{customdata}<br>predicted %{x}<br>measured %{y}<extra></extra>",
     }
     traces = [shots, line(ends, ends, GREY, "perfect prediction", 1, dash="dash")]
-    units = run.objective.units
-    return figure(traces, axis(titled("predicted cost", units)), axis(titled("measured", units)))
+    titles = map(run.objective.title, ("predicted {}", "measured {}"))
+    return figure(traces, *map(axis, titles))

@@ -1,123 +1,103 @@
-"""The top of the report: the start against the best, and the table of settings."""
+"""The top of the report: the start against the best, and what the gain rests on."""
 
-import json
-import math
 from collections.abc import Iterator
 
-from shotloop.daemon.views.analysis.landscape import Reach, Slice
-from shotloop.daemon.views.analysis.run import Analysis, Estimate
-from shotloop.daemon.views.common.amounts import amount, rounded, scale_for
-from shotloop.daemon.views.common.markup import Html, card, fold, plot, table, tag, tile
-from shotloop.optimizer import Choice
-from shotloop.optimizer.columns import Column
-
-ROWS_IN_VIEW = 12
+from shotloop.daemon.views.analysis.estimates import Estimate
+from shotloop.daemon.views.analysis.findings import is_rehearsal
+from shotloop.daemon.views.analysis.run import Analysis
+from shotloop.daemon.views.common.amounts import amount, count
+from shotloop.daemon.views.common.markup import Html, card, plot, tag, tile
 
 
 def summary(run: Analysis) -> Html:
     if run.best is None:
         return card("Start against best", "There is no best setting before the first good shot.")
     tiles = [_side(run, "Start", run.start), _side(run, "Best", run.best), _gain(run, run.best)]
+    strip = plot("answer", "strip") if run.gain and run.gain.error is not None else None
     return card(
         "Start against best",
         _verdict(run),
-        tag("div.answer", tag("div.tiles", *tiles), plot("answer", "strip") if run.gain else None),
+        tag("div.answer", tag("div.tiles", *tiles), strip),
+        tag("ul.remarks", *(tag("li", remark) for remark in _remarks(run, run.best))),
     )
 
 
 def _verdict(run: Analysis) -> str:
+    if is_rehearsal(run.header):
+        return "These costs are made up: the run was a rehearsal."
+    errors = "Errors are one standard deviation."
     if not run.confirmation:
-        return "This has not been confirmed by repeats. Errors are one standard deviation."
+        return f"This has not been confirmed by interleaved repeats. {errors}"
     if run.has_gained:
-        return "Confirmed by interleaved repeats of both. Errors are one standard deviation."
+        return f"Confirmed by interleaved repeats of both. {errors}"
+    if run.confirmation["verdict"] == "within_noise":
+        return f"Interleaved repeats of both found no difference beyond the noise. {errors}"
     return str(run.confirmation["message"])
 
 
 def _side(run: Analysis, title: str, side: Estimate) -> Html:
+    title = f"{title} {run.objective.name}"
     if side.cost is None:
-        return tile(f"{title} cost", "–", side.basis)
-    return tile(
-        f"{title} cost", amount(side.cost, run.objective.units, side.uncertainty), side.basis
-    )
+        return tile(title, "–", side.basis)
+    detail = side.basis + ("; its error is not known" if side.uncertainty is None else "")
+    return tile(title, run.objective.value(side.cost, side.uncertainty), detail)
 
 
 def _gain(run: Analysis, best: Estimate) -> Html:
-    if run.gain is None:
+    objective, gain = run.objective, run.gain
+    if gain is None:
         return tile("Gain", "–", "the start has no cost")
-    objective, start, end = run.objective, run.start.cost or 0.0, best.cost or 0.0
-    detail = "lower than at the start" if run.has_gained else "no clear gain"
-    if run.has_gained and objective.maximised and -start > 3 * (run.start.uncertainty or 0):
-        detail = f"{amount(end / start, digits=3)} times the start's {objective.reading}"
-    return tile("Gain", amount(run.gain[0], objective.units, run.gain[1]), detail)
+    if gain.verdict == "too few shots":
+        return tile("Gain", "Too few shots", "to tell a gain from noise")
+    size = objective.difference(gain.size, gain.error, digits=3)
+    if not run.has_gained:
+        return tile("Gain", "None seen", f"the difference is {size}")
+    start, end = run.start.cost or 0.0, best.cost or 0.0
+    detail = f"{objective.better} than at the start"
+    if objective.maximised and -start > 10 * (run.start.uncertainty or 0):
+        detail = f"{amount(end / start, digits=3)} times the start's {objective.name}"
+    return tile("Gain", size, detail)
 
 
-def settings(run: Analysis) -> Html | None:
-    if run.best is None:
-        return None
-    rows = dict(_rows(run, run.best))
-    slices = run.landscape.slices if run.landscape else {}
-    headings = ["Parameter", "Start", "Best", "Units", "In its range", "Tolerance"]
-    note = "The hollow mark is the start and the solid one the best."
-    if slices:
-        of = "the gain" if run.has_gained else "the range of costs seen"
-        note = (
-            "The tolerance is how far one parameter alone may move before, by the model, the cost "
-            f"gets worse by 1% of {of}. In grey, the shots or the limits end first."
+def _remarks(run: Analysis, best: Estimate) -> Iterator[str]:
+    objective = run.objective
+    if not run.best_is_daemons and not run.header.origin:
+        yield (
+            "The daemon's own choice of a best setting is not in this log yet, so this is the "
+            "report's choice among the settings tried. It may differ from the daemon's."
         )
-    everything = table("settings", headings, rows.values())
-    if len(rows) > ROWS_IN_VIEW + 4:
-        first = list(slices or rows)[:ROWS_IN_VIEW]
-        note = f"The {len(first)} that {'matter most' if slices else 'come first'}. {note}"
-        parts = [table("settings", headings, (rows[label] for label in first))]
-        parts.append(fold("settings", f"All {len(rows)}, in order", everything))
-    else:
-        parts = [everything]
-    exact = ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in run.best.values.items())
-    parts.append(fold("exact", "The best values in full, to copy", tag("pre", f"{{\n{exact}\n}}")))
-    return card("Best setting", note, *parts)
+    if run.lowest is not None:
+        yield _record(run, best, run.lowest)
+    bad, failed = (int((run.shots.status == status).sum()) for status in ("bad", "failed"))
+    left_out = int((~run.informative & (run.shots.status != "failed")).sum())
+    parts = {
+        "bad, which only shows where not to go": bad,
+        "failed": failed,
+        "left out, as discarded or fired in a pause or a fault": left_out,
+    }
+    if told := [f"{number:,} {what}" for what, number in parts.items() if number]:
+        used = f"{int(run.good.sum()):,} of {count(len(run.shots), 'shot')}"
+        yield f"The {objective.name} of {used} is used: {'; '.join(told)}."
 
 
-def _rows(run: Analysis, best: Estimate) -> Iterator[tuple[str, list[str]]]:
-    space, slices = run.space, run.landscape.slices if run.landscape else {}
-    vectors = [space.vector(side.values) for side in (run.start, best)]
-    start_x, best_x = map(space.to_unit, vectors)
-    for item in space.parameters:
-        if isinstance(item, Choice):
-            values = [str(side.values[item.name]) for side in (run.start, best)]
-            yield item.name, [item.name, *values, item.units, "", ""]
-            continue
-        for index in range(space.dim)[space.spans[item.name]]:
-            column, pair = space.columns[index], [vector[index] for vector in vectors]
-            ends = [pair[1]] if column.log else [column.min, column.max]
-            scale, units = scale_for(max(map(abs, ends)), column.units)
-            width = min(pair) if column.log else column.max - column.min
-            whole = column.step and column.step % scale == 0 and column.min % scale == 0
-            resolution = 1 if whole else min(width / scale / 1000, column.step / scale or math.inf)
-            values = [rounded(value / scale, resolution) for value in pair]
-            limits = " to ".join(amount(end, column.units) for end in (column.min, column.max))
-            place = _place(start_x[index], best_x[index], limits)
-            tolerance = _tolerance(slices.get(column.label), column)
-            if slices and column.label not in slices:
-                tolerance = tag("span.note", "never moved")
-            yield column.label, [column.label, *values, units, place, tolerance]
-
-
-def _place(start: float, best: float, limits: str) -> Html:
-    marks = (
-        tag(f"i.{name}", style=f"left:{min(max(x, 0), 1):.1%}")
-        for name, x in (("start", start), ("best", best))
+def _record(run: Analysis, best: Estimate, row: int) -> str:
+    """Why the shot that did best is not the answer."""
+    extreme = "highest" if run.objective.maximised else "lowest"
+    fact = (
+        f"The {extreme} single shot was number {run.shots.number[row]}, "
+        f"with {run.objective.value(run.cost[row])}"
     )
-    return tag("span.range", *marks, title=limits)
-
-
-def _tolerance(cut: Slice | None, column: Column) -> str:
-    def written(sign: str, reach: Reach) -> Html:
-        distance, counted = reach.distance, column.step == 1 and not column.units
-        number = f"{distance:.0f}" if counted else amount(distance, column.units, digits=2)
-        if not reach.at_least:
-            return tag("span", sign + number)
-        return tag("span.note", f"past {sign}{number}" if distance else "at the edge")
-
-    if cut is None or cut.down is None or cut.up is None:
-        return ""
-    return tag("span.reach", written("−", cut.down), written("+", cut.up))
+    if run.rows_at(best.values)[row]:
+        return f"{fact}, at the best setting."
+    if best.cost is None or best.cost <= run.cost[row]:
+        return f"{fact}. The best setting is expected to do at least as well."
+    noise = run.noise
+    if noise and best.cost - run.cost[row] < 4 * noise.high:
+        return (
+            f"{fact}. With a scatter of {run.objective.difference(noise.size)} in one shot, the "
+            f"{extreme} of many is partly luck. The best setting rests on all the shots."
+        )
+    return (
+        f"{fact}. That is better than the best setting by more than the known noise: it may be a "
+        "glitch, a drift or a narrow peak, which a repeat of its setting would tell."
+    )

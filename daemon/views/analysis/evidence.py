@@ -1,0 +1,100 @@
+"""The shots of a log that may be learned from, and the models that are fitted to them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from shotloop.daemon.core.records import Values
+from shotloop.daemon.log.reader import Log
+from shotloop.daemon.views.analysis.drift import Drift, drift_of
+from shotloop.daemon.views.analysis.findings import examine
+from shotloop.daemon.views.analysis.noise import Noise, NoiseEstimator
+from shotloop.daemon.views.analysis.validation import CrossValidation, Sample
+from shotloop.daemon.views.common.shots import Shots, ceiling_of, evenly
+from shotloop.daemon.views.common.theme import Array
+from shotloop.optimizer import Choice
+
+FEWEST_TO_FIT = 10
+MOST_TO_FIT = 900
+
+
+class Evidence:
+    """Each array has one entry for each row of the log, which may be closed afterwards."""
+
+    def __init__(self, log: Log) -> None:
+        self.header, self.space, self.shots = log.header, log.space, Shots.of_log(log)
+        self.cost, self.stated = self.shots.cost, log.shots["uncertainty"]
+        self.points = self.space.to_unit(_vectors(log))
+        self.informative = log.informative & np.isfinite(self.points).all(axis=1)
+        self.findings, sick = examine(log, self.shots, self.points, self.informative)
+        self.informative &= ~sick
+        self.good = self.informative & np.isfinite(self.cost)
+        self.usual = self.good & (self.cost <= ceiling_of(self.cost[self.good]))
+        self.fitted = rows = self._rows_to_fit()
+        columns = self.shots.number, self.points, self.cost, self.stated, self.usual
+        self._sample = Sample(self.space, *(column[rows] for column in columns))
+        costs = self.cost[rows[self.usual[rows]]]
+        enough = len(costs) >= FEWEST_TO_FIT and np.ptp(costs) > 0
+        self.model = self._sample.fit() if enough else None
+        self.validation = CrossValidation(self._sample) if enough else None
+
+    @cached_property
+    def lowest(self) -> int | None:
+        """The row of the good shot with the lowest cost."""
+        return int(np.argmin(np.where(self.good, self.cost, np.inf))) if self.good.any() else None
+
+    @cached_property
+    def drift(self) -> Drift | None:
+        return drift_of(self._sample, self.validation) if self.validation else None
+
+    @cached_property
+    def left_out(self) -> list[tuple[int, int]]:
+        """The spans of shot numbers that had a result and are not learned from."""
+        out = (~self.informative)[counted := self.shots.status != "failed"]
+        edges = np.flatnonzero(np.diff(out, prepend=False, append=False))
+        stretches = np.split(self.shots.number[counted], edges)[1::2]
+        return [(int(numbers.min()), int(numbers.max())) for numbers in stretches]
+
+    def noise_at(self, values: Values, cost: float) -> Noise | None:
+        return self._noise.at(self.space.encode(values), cost)
+
+    def setting(self, row: int) -> Values:
+        return self.space.values(self.space.from_unit(self.points[row]))
+
+    def rows_at(self, values: Values) -> Array:
+        return np.asarray(np.abs(self.points - self.space.encode(values)).max(axis=1) < 1e-9)
+
+    def nearest(self, values: Values) -> int | None:
+        """The row of the latest good shot at this setting, or else of the nearest one."""
+        if not len(rows := np.flatnonzero(self.good)[::-1]):
+            return None
+        distances = np.abs(self.points - self.space.encode(values)).sum(axis=1)
+        return int(rows[np.argmin(distances[rows])])
+
+    @cached_property
+    def _noise(self) -> NoiseEstimator:
+        columns = self.shots.number[self.usual], self.points[self.usual], self.cost[self.usual]
+        return NoiseEstimator(*columns, self.validation)
+
+    def _rows_to_fit(self) -> Array:
+        """A long run is thinned by place and time. Choosing by cost would bias the model."""
+        rows = np.flatnonzero(self.informative)
+        if len(rows) <= MOST_TO_FIT or not self.good.any():
+            return rows
+        good = np.flatnonzero(self.good)
+        centre = np.median(self.points[good[np.argsort(self.cost[good])[:20]]], axis=0)
+        near = rows[np.argsort(np.abs(self.points[rows] - centre).sum(axis=1))]
+        sixth = MOST_TO_FIT // 6
+        opening = rows[np.geomspace(1, len(rows), 2 * sixth).astype(int) - 1]
+        return np.unique(np.r_[opening, evenly(rows, 3 * sixth), near[:sixth]])
+
+
+def _vectors(log: Log) -> Array:
+    """Every setting as `Space.vector` would give it, a column at a time."""
+    vectors = np.empty((len(log), log.space.dim))
+    for item in log.space.parameters:
+        stored = log.parameters[item.name]
+        if isinstance(item, Choice):
+            stored = stored[:, None] == np.array(item.choices, object).astype(stored.dtype.kind)
+        vectors[:, log.space.spans[item.name]] = stored if stored.ndim == 2 else stored[:, None]
+    return vectors

@@ -1,0 +1,34 @@
+"""Plain words for the sources that the log gives its shots."""
+
+from collections.abc import Iterable
+
+from shotloop.daemon.views.common.markup import Html, fold, table
+
+SOURCES = {
+    "start": "the setting that the run began from",
+    "design": "spread out at the beginning, before there is a model",
+    "gp": "chosen by the model of the cost, a Gaussian process",
+    "ensemble": "chosen by the model, with neural nets correcting it",
+    "scout": "far from the best, to look for a better region",
+    "fallback": "a small step from the best, because the model had no proposal ready",
+    "repeat": "the same setting again",
+    "manual": "asked for by a person",
+    "approach": "on the way to a setting more than the largest step away",
+    "walk": "on the way to a setting more than the largest step away",
+    "reference": "a known setting again, to check the apparatus",
+    "confirm-best": "a repeat of the best setting, at the end",
+    "confirm-start": "a repeat of the start, at the end",
+    "keep-warm": "fired in a pause, and not learned from",
+    "recovery": "fired in a pause to see whether the signal is back, and not learned from",
+    "de": "chosen by differential evolution",
+    "sann": "chosen by an ensemble of neural nets",
+    "random": "drawn at random",
+    "grid": "the next point of a grid",
+}
+
+
+def glossary(sources: Iterable[str]) -> Html | None:
+    rows = [(name, SOURCES[name]) for name in sources if name in SOURCES]
+    return (
+        fold("legend", "What the legend's names mean", table("facts", [], rows)) if rows else None
+    )

@@ -1,0 +1,50 @@
+"""Turns costs into what the lab measures: a maximised signal is shown positive, in its units."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from shotloop.daemon.core.records import Header
+from shotloop.daemon.views.common.amounts import amount, scale_for
+from shotloop.daemon.views.common.theme import Array, titled
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str = "cost"
+    units: str = ""
+    maximised: bool = False
+    size: float = 0.0
+    """Of the run's usual costs. It sets one SI prefix for all tiles and axes."""
+
+    @classmethod
+    def of_header(cls, header: Header) -> Self:
+        name = header.objective.get("maximize") or header.objective.get("minimize", "cost")
+        return cls(name, header.reading_units.get(name, ""), "maximize" in header.objective)
+
+    def scaled_to(self, costs: Array) -> Self:
+        if not len(costs := costs[np.isfinite(costs)]):
+            return self
+        return replace(self, size=float(max(abs(costs.min()), abs(np.median(costs)))))
+
+    @property
+    def better(self) -> str:
+        return "higher" if self.maximised else "lower"
+
+    def title(self, pattern: str = "{}") -> str:
+        """For an axis, such as "predicted power (mW)" from "predicted {}"."""
+        return titled(pattern.format(self.name), scale_for(self.size, self.units)[1])
+
+    def plotted(self, costs: Any) -> Array:
+        """Costs, or signed changes in them, as the axes show them."""
+        scale = scale_for(self.size, self.units)[0]
+        return np.asarray(costs, float) / (-scale if self.maximised else scale)
+
+    def value(self, cost: float, error: float | None = None) -> str:
+        return self.difference(-cost if self.maximised else cost, error, digits=4)
+
+    def difference(self, change: float, error: float | None = None, digits: int = 2) -> str:
+        """A gain, a noise or a drift. Far from the usual size, it takes a prefix of its own."""
+        usual = 1e-4 * self.size < max(abs(change), error or 0) < 1e3 * self.size
+        return amount(change, self.units, error, digits, like=self.size if usual else None)
