@@ -113,6 +113,11 @@ class Daemon:
         self.manager.shut_down(make_safe=make_safe)
         self.run_until(lambda: self.manager.at_rest and self.log_is_settled)
 
+    def announce_exit(self) -> None:
+        """Publish the last status, which a subscriber would be too late to ask for."""
+        self.outbox.announce("exiting", "the daemon is exiting", status=self.status())
+        self._publish()
+
     @property
     def log_is_settled(self) -> bool:
         """The log is closed, or cannot be: the journal then waits for the next daemon."""

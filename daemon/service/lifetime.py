@@ -48,6 +48,7 @@ def open_daemon(experiment: Experiment) -> Iterator[Daemon]:
                 # Nothing of the main loop can be relied on, so the apparatus is left to itself.
                 orphans = daemon.apparatus.child.abandon() if daemon.apparatus else []
                 raise
+            daemon.announce_exit()
             if (controller := daemon.manager.controller) and not controller.whereabouts.failures:
                 # It is safe, or was left at its best setting on purpose.
                 record.mark(energised=False)
