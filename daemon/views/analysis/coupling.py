@@ -52,7 +52,8 @@ def couplings_of(
 
 def _around(explored: Explored, column: int, reach: float, points: int) -> Array:
     ends = explored.centre[column] + np.array([-reach, reach])
-    return np.linspace(*ends.clip(explored.low[column], explored.high[column]), points)
+    low, high = ends.clip(explored.low[column], explored.high[column])
+    return np.asarray(np.linspace(low, high, points))
 
 
 def _grid(explored: Explored, reaches: dict[int, float], points: int) -> Array:

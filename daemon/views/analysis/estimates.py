@@ -9,8 +9,9 @@ import numpy as np
 
 from shotloop.daemon.core.records import Values
 from shotloop.daemon.log.reader import Log
-from shotloop.daemon.views.analysis.evidence import FEWEST_TO_FIT, Evidence
+from shotloop.daemon.views.analysis.evidence import Evidence
 from shotloop.daemon.views.analysis.significance import p_value, standard_error
+from shotloop.daemon.views.common.shots import FEWEST_TO_FIT
 from shotloop.daemon.views.common.theme import Array
 
 FEWEST_REPEATS = 3

@@ -10,11 +10,10 @@ from shotloop.daemon.views.analysis.drift import Drift, drift_of
 from shotloop.daemon.views.analysis.findings import examine
 from shotloop.daemon.views.analysis.noise import Noise, NoiseEstimator
 from shotloop.daemon.views.analysis.validation import CrossValidation, Sample
-from shotloop.daemon.views.common.shots import Shots, ceiling_of, evenly
+from shotloop.daemon.views.common.shots import FEWEST_TO_FIT, Shots, ceiling_of, evenly
 from shotloop.daemon.views.common.theme import Array
 from shotloop.optimizer import Choice
 
-FEWEST_TO_FIT = 10
 MOST_TO_FIT = 900
 
 
@@ -25,9 +24,9 @@ class Evidence:
         self.header, self.space, self.shots = log.header, log.space, Shots.of_log(log)
         self.cost, self.stated = self.shots.cost, log.shots["uncertainty"]
         self.points = self.space.to_unit(_vectors(log))
-        self.informative = log.informative & np.isfinite(self.points).all(axis=1)
-        self.findings, sick = examine(log, self.shots, self.points, self.informative)
-        self.informative &= ~sick
+        placed = np.isfinite(self.points).all(axis=1)
+        self.findings, sick = examine(log, self.shots, self.points, log.informative & placed)
+        self.informative = log.trainable(sick) & placed
         self.good = self.informative & np.isfinite(self.cost)
         self.usual = self.good & (self.cost <= ceiling_of(self.cost[self.good]))
         self.fitted = rows = self._rows_to_fit()

@@ -2,10 +2,9 @@
 
 from typing import Any, cast
 
-import numpy as np
-
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.load import fold_case, parse_toml
+from shotloop.daemon.core.observation import Spans
 from shotloop.daemon.core.records import Header
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.run.health import Finding, review
@@ -16,17 +15,15 @@ from shotloop.daemon.views.common.theme import Array
 _KINDS = ("stuck", "collapse", "drift", "recovered")
 
 
-def examine(log: Log, shots: Shots, points: Array, rows: Array) -> tuple[list[Finding], Array]:
-    """The findings among these rows, and the rows that a watching daemon would have discarded."""
-    sick = np.zeros(len(shots), bool)
+def examine(log: Log, shots: Shots, points: Array, rows: Array) -> tuple[list[Finding], Spans]:
+    """The findings among these rows, and the spans that a watching daemon would have discarded."""
     # The daemon's watch had reference shots to go by, so its word stands where there is one.
     if _was_watched(log.header):
         events = (event for event in log.events if event.kind in _KINDS)
-        return [Finding(cast(Any, e.kind), e.message, e.data["since"]) for e in events], sick
+        return [Finding(cast(Any, e.kind), e.message, e.data["since"]) for e in events], []
     numbers, costs = shots.number[rows], shots.cost[rows]
     findings = review(numbers, points[rows], costs.tolist())
-    for span in spoiled(findings, numbers, costs):
-        sick |= (shots.number >= span.first) & (shots.number <= span.last)
+    sick = [(span.first, span.last) for span in spoiled(findings, numbers, costs)]
     # The analysis has a stricter test of drift than a review without reference shots.
     return [finding for finding in findings if finding.kind != "drift"], sick
 

@@ -57,9 +57,9 @@ def exact(value: object, units: str = "") -> str:
     return f"{value / scale:z.{digits}g}".replace("-", "−") + f" {shown}".rstrip()
 
 
-def span(seconds: float) -> str:
+def span(seconds: float, *, whole: bool = False) -> str:
     if seconds < 59.5:
-        return amount(seconds, "s", digits=2)
+        return f"{seconds:.0f} s" if whole else amount(seconds, "s", digits=2)
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     if hours >= 48:

@@ -4,7 +4,7 @@
 const byId = (id) => document.getElementById(id);
 const latestFigures = new Map();
 const drawnFigures = new WeakMap();
-const touch = matchMedia("(pointer: coarse), (max-width: 600px)");
+const touch = matchMedia("(pointer: coarse), (max-width: 700px)");
 let nextDrawing = null;
 let dragged = null;
 

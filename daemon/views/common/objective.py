@@ -39,7 +39,7 @@ class Objective:
     def plotted(self, costs: Any) -> Array:
         """Costs, or signed changes in them, as the axes show them."""
         scale = scale_for(self.size, self.units)[0]
-        return np.asarray(costs, float) / (-scale if self.maximised else scale)
+        return np.asarray(np.divide(costs, -scale if self.maximised else scale))
 
     def value(self, cost: float, error: float | None = None) -> str:
         return self.difference(-cost if self.maximised else cost, error, digits=4)

@@ -36,14 +36,16 @@ function save(blob, name) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
+let bestText = () => byId("best-values").textContent;
+
 // What the buttons do, by their `data-action`. The dashboard adds its own.
 const actions = {
   async "copy-best"(button) {
-    await navigator.clipboard.writeText(byId("best-values").textContent);
+    await navigator.clipboard.writeText(bestText());
     button.textContent = "Copied";
     setTimeout(() => (button.textContent = "Copy the best values"), 1500);
   },
-  "save-best": () => save(new Blob([byId("best-values").textContent, "\n"]), "best.json"),
+  "save-best": () => save(new Blob([bestText(), "\n"]), "best.json"),
 };
 
 addEventListener("click", ({ target }) => {

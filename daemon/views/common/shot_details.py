@@ -43,7 +43,7 @@ def single_values(log: Log) -> list[str]:
 
 def picked(columns: Columns, name: str, rows: Array) -> Array:
     first, last = (int(rows[0]), int(rows[-1])) if len(rows) else (0, -1)
-    return columns.read(name, first, last + 1)[rows - first]
+    return columns.read(name, first, last + 1).take(rows - first, axis=0)
 
 
 def _texts(columns: Columns, name: str, rows: Array) -> list[str]:

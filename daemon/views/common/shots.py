@@ -9,6 +9,9 @@ import numpy as np
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.views.common.theme import Array
 
+# A model of fewer good shots cannot tell noise from shape.
+FEWEST_TO_FIT = 10
+
 
 @dataclass(frozen=True)
 class Shots:
@@ -28,6 +31,8 @@ class Shots:
 
     def extended(self, rows: Sequence[Mapping[str, Any]]) -> Self:
         """With more shots, as the bus gives them."""
+        if not rows:
+            return self
         columns = {}
         for name, column in vars(self).items():
             new = np.array([row[name] for row in rows], float if name == "cost" else None)

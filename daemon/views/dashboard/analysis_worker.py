@@ -1,7 +1,11 @@
-"""Analyses the live log in a process of its own, so that no fit can hold up a new shot."""
+"""Analyses logs in a process of its own, so that no fit can hold up a new shot.
+
+A request and its reply are each one line of JSON.
+"""
 
 import contextlib
 import json
+import subprocess
 import sys
 import threading
 import time
@@ -9,7 +13,7 @@ from typing import Any
 
 from shotloop.daemon.core import platform
 from shotloop.daemon.core.errors import InputError
-from shotloop.daemon.views.common.markup import card
+from shotloop.daemon.views.common.markup import card, join, tag
 from shotloop.daemon.views.common.theme import as_json
 from shotloop.daemon.views.dashboard.feed import Feed, Followed
 from shotloop.daemon.views.dashboard.launch import child
@@ -23,28 +27,24 @@ AFTER_A_CRASH = 10.0
 
 
 class AnalysisWorker(threading.Thread):
-    """Works only while a page is open and the run has moved on."""
+    """Keeps the page's analysis current. It works only while a page is open."""
 
     def __init__(self, feed: Feed, cache: PageCache) -> None:
         super().__init__(daemon=True)
         self.feed, self.cache = feed, cache
         self._done: object = None
 
+    @property
+    def has_work(self) -> bool:
+        run = self.feed.followed
+        return self.cache.watched and run.readable and self._news(run) != self._done
+
     def run(self) -> None:
         while True:
-            self._wait_for_news()
+            self._wait_for_work()
             with contextlib.suppress(OSError), child("analysis_worker") as process:
-                assert process.stdin is not None and process.stdout is not None
                 while True:
-                    run = self._wait_for_news()
-                    news, status = self._news(run), run.status
-                    print(as_json([run.log, status["best"]]), file=process.stdin)
-                    if not (line := process.stdout.readline()):
-                        break
-                    reply = json.loads(line)
-                    # The log lags the bus a little, and then the work must be done again.
-                    self._done = news if reply["shots"] >= status["shots"] else None
-                    self._deliver(run, reply)
+                    self._analyse(process, self._wait_for_work())
             self._deliver(self.feed.followed, _failure("Its process ended, and will be restarted."))
             time.sleep(AFTER_A_CRASH)
 
@@ -52,33 +52,59 @@ class AnalysisWorker(threading.Thread):
         latest = self.feed.events[-1:]
         return run.log, latest, [run.status.get(key) for key in ("shots", "state", "best")]
 
-    def _wait_for_news(self) -> Followed:
-        while True:
-            run = self.feed.followed
-            if self.cache.watched and run.readable and self._news(run) != self._done:
-                return run
+    def _wait_for_work(self) -> Followed:
+        while not self.has_work:
+            time.sleep(LOOK_EVERY)
+        return self.feed.followed
+
+    def _analyse(self, process: subprocess.Popen[str], run: Followed) -> None:
+        news, status = self._news(run), run.status
+        reply = _ask(process, "parts", run.log, status["best"])
+        self._deliver(run, reply)
+        # The log lags the bus a little, and then the work must be done again.
+        spans = len((status["steering"] or {}).get("discarded", ()))
+        current = reply["shots"] >= status["shots"] and reply["discards"] >= spans
+        self._done = news if current else None
+        rested = time.monotonic() + max(SHORTEST_REST, REST_FACTOR * reply["seconds"])
+        while time.monotonic() < rested and run is self.feed.followed:
+            # A run that has ended has the processor to spare, and a reader waiting.
+            if status["state"] != "idle" and run.status["state"] == "idle":
+                return
             time.sleep(LOOK_EVERY)
 
     def _deliver(self, run: Followed, reply: dict[str, Any]) -> None:
         with self.feed.posting:
             if run is self.feed.followed:
-                run.overlay = reply["overlay"]
+                run.left_out = reply["left_out"]
                 self.cache.post(**reply["parts"])
-        rested = time.monotonic() + max(SHORTEST_REST, REST_FACTOR * reply["seconds"])
-        # A run that has ended has the processor to spare, and a reader waiting.
-        going = run.status.get("state") != "idle"
-        while time.monotonic() < rested and run is self.feed.followed:
-            if going and run.status["state"] == "idle":
-                return
-            time.sleep(LOOK_EVERY)
+
+
+def whole_report(log: str, best: dict[str, Any] | None) -> str:
+    """The HTML file. Raises InputError for a log that cannot be read."""
+    with child("analysis_worker") as process:
+        reply = _ask(process, "html", log, best)
+    if "error" in reply:
+        raise InputError(reply["error"])
+    return str(reply["html"])
+
+
+def _ask(process: subprocess.Popen[str], *request: Any) -> dict[str, Any]:
+    assert process.stdin is not None and process.stdout is not None
+    print(as_json(request), file=process.stdin)
+    if not (line := process.stdout.readline()):
+        raise OSError("the analysis ended without an answer")
+    return dict(json.loads(line))
 
 
 def _failure(why: str) -> dict[str, Any]:
     parts = {"explanation": {"html": card("The analysis failed", why)}}
-    return {"parts": parts, "overlay": None, "shots": -1, "seconds": 0}
+    nothing = {"left_out": None, "shots": -1, "discards": 0, "seconds": 0}
+    return {"error": why, "parts": parts} | nothing
 
 
-def _analyse(path: str, best: dict[str, Any] | None) -> dict[str, Any]:
+def _answer(wanted: str, path: str, best: dict[str, Any] | None) -> dict[str, Any]:
+    from shotloop.daemon.views.analysis.warnings import UNSAFE
+    from shotloop.daemon.views.report import sections
     from shotloop.daemon.views.report.document import Report
 
     began = time.process_time()
@@ -86,13 +112,23 @@ def _analyse(path: str, best: dict[str, Any] | None) -> dict[str, Any]:
         report = Report(path, best)
     except InputError as error:
         return _failure(str(error))
-    run, figures = report.analysis, report.figure_data
-    figures.pop("cost", None)
-    parts: dict[str, Any] = {name: {"html": html} for name, html in report.parts().items()}
-    parts["explanation"]["figures"] = figures
-    overlay = {"estimate": run.running_estimate, "discarded": run.discarded}
-    seconds = time.process_time() - began
-    return {"parts": parts, "overlay": overlay, "shots": len(run.shots), "seconds": seconds}
+    if wanted == "html":
+        return {"html": report.html()}
+    run, html = report.analysis, report.parts()
+    # The log's word on safety is old, and the headline has the daemon's present one.
+    html["warnings"] = sections.warnings(w for w in report.warnings if w.title != UNSAFE)
+    if len(run.shots) and not run.result:
+        as_of = tag("p.note", f"From here on, the page is as of shot {run.shots.number[-1]}.")
+        html["summary"] = join(as_of, html["summary"])
+    parts: dict[str, Any] = {name: {"html": part} for name, part in html.items()}
+    parts["explanation"]["figures"] = {k: v for k, v in report.figure_data.items() if k != "cost"}
+    return {
+        "parts": parts,
+        "left_out": run.left_out,
+        "shots": len(run.shots),
+        "discards": sum(event.kind == "discarded" for event in run.events),
+        "seconds": time.process_time() - began,
+    }
 
 
 if __name__ == "__main__":
@@ -100,5 +136,5 @@ if __name__ == "__main__":
     # When the dashboard goes, so does this, without a word.
     with contextlib.suppress(KeyboardInterrupt, BrokenPipeError), open(1, "wb") as replies:
         for request in sys.stdin.buffer:
-            replies.write(as_json(_analyse(*json.loads(request))).encode() + b"\n")
+            replies.write(as_json(_answer(*json.loads(request))).encode() + b"\n")
             replies.flush()

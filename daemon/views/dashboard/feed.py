@@ -10,135 +10,190 @@ from typing import Any
 from shotloop.daemon.bus.client import BusError, Client, Subscription
 from shotloop.daemon.core.records import Event
 from shotloop.daemon.log.reader import LogError, open_log
-from shotloop.daemon.views.common.cost_figure import cost_figure, cost_note
-from shotloop.daemon.views.common.markup import plot, tag
-from shotloop.daemon.views.common.shots import Objective, Shots
-from shotloop.daemon.views.common.timeline import MOST_EVENTS, timeline
-from shotloop.daemon.views.dashboard import live
+from shotloop.daemon.views.common.cost_figure import cost_figure, cost_panel
+from shotloop.daemon.views.common.markup import Html, card, tag
+from shotloop.daemon.views.common.objective import Objective
+from shotloop.daemon.views.common.shots import Shots
+from shotloop.daemon.views.common.timeline import MOST_ENTRIES, REPETITIVE, timeline
+from shotloop.daemon.views.dashboard import panels
+from shotloop.daemon.views.dashboard.headline import Headline, headline, no_daemon
 from shotloop.daemon.views.dashboard.page_cache import PageCache
 
 ASK_AT_MOST_EVERY = 0.1
 ASK_AT_LEAST_EVERY = 0.4
 SILENCE = 2.0  # seconds without an answer, after which the daemon counts as gone
+# What a daemon did as it started reaches only its log, so that is read again after this long.
+LOG_LAG = 2.0
 # Rows fetched over the bus at a time. A long answer would keep the daemon from a shot.
 PAGE = 100
+MOST_REPETITIONS = 5000
 
 
 @dataclass
 class Followed:
-    """One run. The analyst's thread reads it, and sets only `overlay`."""
+    """One run. The analysis worker's thread reads it, and sets only `left_out`."""
 
     log: str | None = None
     readable: bool = False
     shots: Shots = field(default_factory=Shots)
     objective: Objective = field(default_factory=Objective)
+    parameters: dict[str, dict[str, Any]] = field(default_factory=dict)
     status: dict[str, Any] = field(default_factory=dict)
-    overlay: dict[str, Any] | None = None
-    """What the analysis adds to the cost figure."""
+    left_out: list[list[int]] | None = None
+    """The spans of shots that the analysis does not use; None before there is one."""
 
 
 class Feed(threading.Thread):
+    """Turns the daemon's status and events into the parts of the page."""
+
     def __init__(self, bus: str, key: Path | None, cache: PageCache) -> None:
         super().__init__(daemon=True)
         self.client, self.cache = Client(bus, timeout=SILENCE, key=key), cache
         self.followed = Followed()
         self.events: list[Event] = []
+        self.folder: Path | None = None
+        """The data folder, once a log in it has been read."""
+        self.exited = threading.Event()
+        """Set while the page shows the last status of a daemon that exited in order."""
         self.posting = threading.Lock()
         """Held to post about a run, so that nothing of an old one can land on a new one."""
         self._drawn: object = None
         self._heard: float | None = None
         self._connected = False
+        self._reread_at: float | None = None
 
     def run(self) -> None:
         try:
             self._follow()
         finally:
             # A page that went on saying "running" would be worse than none.
-            banner = "The dashboard has failed; its terminal says why. The run is not affected."
-            self.cache.post(control={"state": "disconnected", "banner": banner, "buttons": []})
+            lost = "The dashboard has failed; its terminal says why. The run is not affected."
+            self.cache.post(control={"title": "No news", "tone": "alarm", "lost": lost})
 
     def _follow(self) -> None:
         with self.client.subscribe() as subscription:
             while True:
                 began = time.monotonic()
+                self._listen(subscription)
                 try:
-                    self._update(subscription)
+                    self._ask(subscription)
                 except BusError:
+                    self._listen(subscription)
                     self._miss_daemon()
                 time.sleep(max(0.0, began + ASK_AT_MOST_EVERY - time.monotonic()))
                 subscription.socket.poll(int(1000 * ASK_AT_LEAST_EVERY))
 
-    def _update(self, subscription: Subscription) -> None:
-        status, self._heard = self.client.status(), time.time()
-        if status["log"] != self.followed.log:
-            with self.posting:
-                self.followed = Followed(status["log"])
-                self.cache.post(warnings={"html": ""}, explanation={"html": ""})
-        run = self.followed
-        run.status = status
-        if not run.readable or not self._connected:
-            self._read_log(run)
-        self._connected = True
-        rows: list[dict[str, Any]] = []
+    def _listen(self, subscription: Subscription) -> None:
+        run, events, rows, last = self.followed, [], list[dict[str, Any]](), None
         while event := subscription.next(0):
             if event["event"] != "shot":
-                self._note([Event(event["time"], event["event"], event["message"])])
-            elif event["row"] == len(run.shots) + len(rows):
+                data = {"cause": event.get("cause")}
+                events.append(Event(event["time"], event["event"], event["message"], data))
+                last = event["status"] if event["event"] == "exiting" else last
+            # An ended run may be followed by a new one before the status says so.
+            elif event["row"] == len(run.shots) + len(rows) and run.status.get("log"):
                 rows.append(event["shot"])
-        if (known := len(run.shots) + len(rows)) < status["shots"]:
-            rows += self.client.shots(known, PAGE)["shots"]
+        self._note(events)
         if rows:
             run.shots = run.shots.extended(rows)
-        with self.posting:
-            self._post(run, live.control(status))
+        if last:
+            self._connected = False
+            self._read_log(self._adopt(last))
+            self._post(headline(last, exited=True))
+            self.exited.set()
+
+    def _ask(self, subscription: Subscription) -> None:
+        status, self._heard = self.client.status(), time.time()
+        if not self._connected:
+            self._reread_at = time.monotonic() + LOG_LAG
+        run, due = self._adopt(status), time.monotonic() > (self._reread_at or float("inf"))
+        if not run.readable or not self._connected or due:
+            self._read_log(run)
+        self._connected, self._reread_at = True, None if due else self._reread_at
+        self.exited.clear()
+        self._listen(subscription)
+        if self._connected:
+            if len(run.shots) < status["shots"]:
+                run.shots = run.shots.extended(self.client.shots(len(run.shots), PAGE)["shots"])
+            self._post(headline(status))
+
+    def _adopt(self, status: dict[str, Any]) -> Followed:
+        if status["log"] != self.followed.log:
+            with self.posting:
+                self.followed = Followed(status["log"], status=status)
+                self.cache.post(warnings={"html": ""}, explanation={"html": ""})
+        self.followed.status = status
+        return self.followed
 
     def _miss_daemon(self) -> None:
-        """`shotloop run` exits as its run ends, so the last word may be in the log alone."""
-        run, self._connected = self.followed, False
-        if not run.status:
-            self.cache.post(control=live.disconnected(self.client.address, None, ended=False))
-            return
-        result = self._read_log(run) or run.status["result"]
-        run.status = live.last_word(run.status, result, run.shots)
-        troubles = live.control(run.status)["banner"]
-        control = live.disconnected(self.client.address, self._heard, ended=bool(result))
-        if troubles:
-            control |= {"banner": f"{troubles} {control['banner']}", "ended": False}
-        with self.posting:
-            self._post(run, control)
+        status = self.followed.status
+        if self._connected:
+            self._connected = False
+            self._read_log(self.followed)
+            why = "the daemon stopped answering, with no word of an exit"
+            self._note([Event(self._heard or time.time(), "disconnected", why)])
+        if self.exited.is_set():
+            self._post(headline(status, exited=True))
+        else:
+            self._post(no_daemon(self.client.address, status or None, self._heard))
 
-    def _read_log(self, run: Followed) -> dict[str, Any] | None:
-        """Gives the run's result. A new log is slow to appear, and a remote one never does."""
+    def _read_log(self, run: Followed) -> None:
+        """A new log is slow to appear, and a remote one never does."""
         with contextlib.suppress(LogError, OSError), open_log(run.log or "") as log:
             if len(log) > len(run.shots):
                 run.shots = Shots.of_log(log)
-            run.objective, run.readable = Objective.of_header(log.header), True
+            run.objective, run.parameters = Objective.of_header(log.header), log.header.parameters
+            run.readable, self.folder = True, log.path.parent
             self._note(log.events)
-            return log.result
-        return None
 
     def _note(self, events: list[Event]) -> None:
-        distinct = {(e.time, e.kind, e.message): e for e in self.events + events[-MOST_EVENTS:]}
-        self.events = sorted(distinct.values(), key=lambda event: event.time)[-MOST_EVENTS:]
+        """Retries have a quota of their own, so that they push no other event out."""
+        if not events and self.events:
+            return
+        distinct = {(e.time, e.kind, e.message): e for e in self.events + events}.values()
+        repeated = [event for event in distinct if event.kind in REPETITIVE][-MOST_REPETITIONS:]
+        others = [event for event in distinct if event.kind not in REPETITIVE][-MOST_ENTRIES:]
+        self.events = sorted(repeated + others, key=lambda event: event.time)
+        self.cache.post(events={"html": timeline(self.events)})
 
-    def _post(self, run: Followed, control: dict[str, Any]) -> None:
-        parts: dict[str, Any] = {
-            "control": control,
-            "now": {"html": live.now(run.status, run.shots, run.objective)},
-            "instruments": {"html": live.instruments(run.status)},
-            "events": {"html": timeline(self.events)},
-        }
-        if (overlay := run.overlay) is None:
-            parts["answer"] = {"html": live.plain_answer(run.status, run.readable)}
-        if self._drawn != (drawn := (run.log, len(run.shots), run.objective, overlay)):
-            self._drawn, parts["cost"] = drawn, _cost(run, overlay or {})
-        self.cache.post(**parts)
+    def _post(self, top: Headline) -> None:
+        run, alive = self.followed, self._connected
+        control: dict[str, Any] = {"title": top.title, "tone": top.tone}
+        html = {"headline": top.html}
+        parts: dict[str, Any] = {"control": control}
+        if status := run.status:
+            objective, best = run.objective.scaled_to(run.shots.cost), status["best"] or {}
+            control |= {
+                "name": status["name"],
+                "commands": panels.commands(status) if alive else [],
+                "readable": run.readable,
+                "queue": status["queue"],
+                "best": best.get("values"),
+            }
+            html |= {
+                "now": panels.tiles(status, run.shots, objective, alive=alive),
+                "instruments": panels.instruments(status, alive=alive),
+                "knobs": panels.knobs(status, run.parameters),
+                "queue": panels.queue(status),
+            }
+            drawn = run.log, len(run.shots), objective, best.get("cost"), run.left_out or ()
+            if drawn != self._drawn:
+                self._drawn, parts["cost"] = drawn, _cost(run.shots, *drawn[2:])
+        with self.posting:
+            if run.left_out is None:
+                html["summary"] = _before_analysis(run)
+            self.cache.post(**parts, **{name: {"html": part} for name, part in html.items()})
 
 
-def _cost(run: Followed, overlay: dict[str, Any]) -> dict[str, Any]:
-    if not len(run.shots):
+def _cost(shots: Shots, objective: Objective, best: float | None, left_out: Any) -> dict[str, Any]:
+    if not len(shots):
         return {"html": tag("p.empty", "No shots yet")}
-    return {
-        "html": tag("div", tag("p.note", cost_note(run.shots)), plot("cost", "large")),
-        "figures": {"cost": cost_figure(run.shots, run.objective, **overlay)},
-    }
+    figure = cost_figure(shots, objective, best, left_out)
+    return {"html": cost_panel(shots, objective), "figures": {"cost": figure}}
+
+
+def _before_analysis(run: Followed) -> Html:
+    if not len(run.shots):
+        return Html()
+    unreadable = f"It needs the log, {run.log}, which cannot be read from here."
+    return card("Analysis", "It is on its way." if run.readable else unreadable)

@@ -4,11 +4,12 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from shotloop.daemon.core import platform
 
+CLOSING = 35.0  # seconds
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -32,9 +33,18 @@ def child(module: str, *arguments: str, **options: Any) -> Iterator[subprocess.P
 
 @contextmanager
 def dashboard_beside(bus: str) -> Iterator[str]:
-    """Run a dashboard in a process of its own, on a free port. Gives the page's address."""
+    """Run a dashboard in a process of its own, on a free port. Gives the page's address.
+
+    At the end it first brings an open page up to date, so that the result stays there.
+    """
     with child("process", bus, **platform.own_process_group()) as process:
-        assert process.stdout is not None
+        assert process.stdin is not None and process.stdout is not None
         if not (address := process.stdout.readline().strip()):
             raise OSError("the dashboard could not start")
-        yield address
+        try:
+            yield address
+        finally:
+            process.stdin.close()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(CLOSING)
+            platform.kill_group(process.pid)

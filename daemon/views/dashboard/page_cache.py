@@ -20,10 +20,16 @@ class PageCache:
         self._name = secrets.token_hex(4)
         self._changed = threading.Condition()
         self._asked = -WATCHED_FOR
+        self._sent = 0
 
     @property
     def watched(self) -> bool:
         return time.monotonic() - self._asked < WATCHED_FOR
+
+    @property
+    def is_delivered(self) -> bool:
+        """Whether a page has been sent the latest version, or none is open."""
+        return self._sent == self._version or not self.watched
 
     def post(self, **parts: Any) -> None:
         encoded = {name: as_json(part) for name, part in parts.items()}
@@ -43,4 +49,5 @@ class PageCache:
         with self._changed:
             self._changed.wait_for(lambda: self._version > seen, patience)
             parts = ",".join(f'"{k}":{data}' for k, (v, data) in self._parts.items() if v > seen)
+            self._sent = self._version
             return f'{{"cursor":"{self._name}-{self._version}","parts":{{{parts}}}}}'

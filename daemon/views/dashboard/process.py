@@ -3,6 +3,8 @@
 import secrets
 import socket
 import sys
+import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,12 +12,21 @@ from shotloop.daemon.core import platform
 
 USUAL_PORT = 8710
 NICENESS = 5
+# How long a dashboard that is to close waits for these, in seconds.
+LAST_WORD, LAST_ANALYSIS = 5.0, 20.0
 
 
 def serve_dashboard(
-    bus: str, key: Path | None, port: int | None, announce: Callable[[str], object]
+    bus: str,
+    key: Path | None,
+    port: int | None,
+    announce: Callable[[str], object],
+    wait_for_end: Callable[[], object] = lambda: threading.Event().wait(),
 ) -> None:
-    """Serve until interrupted. With no port, take the usual one, or any if that is busy."""
+    """Serve until interrupted, or until `wait_for_end` returns and the page has the result.
+
+    With no port, take the usual one, or any if that is busy.
+    """
     platform.lower_priority(NICENESS)
     token = secrets.token_urlsafe(16)
     with _listen(port) as listener:
@@ -28,13 +39,29 @@ def serve_dashboard(
         from shotloop.daemon.views.dashboard.page_cache import PageCache
         from shotloop.daemon.views.dashboard.server import make_app
 
-        cache = PageCache()
-        feed = Feed(bus, key, cache)
-        feed.start()
-        AnalysisWorker(feed, cache).start()
-        app = make_app(cache, bus, key, token)
+        feed = Feed(bus, key, cache := PageCache())
+        worker = AnalysisWorker(feed, cache)
+        app = make_app(feed, key, token)
         settings = uvicorn.Config(app, log_level="warning", lifespan="off", proxy_headers=False)
-        uvicorn.Server(settings).run([listener])
+        server = uvicorn.Server(settings)
+
+        def close() -> None:
+            wait_for_end()
+            if cache.watched and feed.exited.wait(LAST_WORD):
+                _wait_until(lambda: not worker.has_work, LAST_ANALYSIS)
+                cache.post(closed=True)
+                _wait_until(lambda: cache.is_delivered, LAST_WORD)
+            server.should_exit = True
+
+        for thread in (feed, worker, threading.Thread(target=close, daemon=True)):
+            thread.start()
+        server.run([listener])
+
+
+def _wait_until(condition: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def _listen(port: int | None) -> socket.socket:
@@ -47,5 +74,5 @@ def _listen(port: int | None) -> socket.socket:
 
 
 if __name__ == "__main__":
-    platform.die_when_closed(sys.stdin.fileno())
-    serve_dashboard(sys.argv[1], None, 0, lambda address: print(address, flush=True))
+    # The parent ends it by closing the pipe, which a parent that dies does too.
+    serve_dashboard(sys.argv[1], None, 0, lambda link: print(link, flush=True), sys.stdin.read)

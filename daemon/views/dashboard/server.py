@@ -1,38 +1,46 @@
 """The dashboard's web server, and who may use it."""
 
+import json
 import secrets
-from collections.abc import Callable
+import threading
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any
+from urllib.parse import quote
 
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from shotloop.daemon.bus import messages
 from shotloop.daemon.bus.client import BusError, Client
+from shotloop.daemon.core.errors import InputError, Refused
 from shotloop.daemon.views.common.markup import asset
-from shotloop.daemon.views.dashboard.page_cache import PageCache
+from shotloop.daemon.views.common.theme import as_json
+from shotloop.daemon.views.dashboard import data_folder
+from shotloop.daemon.views.dashboard.analysis_worker import whole_report
+from shotloop.daemon.views.dashboard.feed import Feed
 
 # A request for news is held this long, so the page can tell a quiet server from a dead one.
 PATIENCE = 1.5
 
 _LOCAL_NAMES = ("127.0.0.1", "localhost", "[::1]")
-_COMMANDS: dict[str, tuple[str, dict[str, Any]]] = {
-    "pause": ("pause", {}),
-    "resume": ("resume", {}),
-    "stop": ("stop", {}),
-    "confirm-and-stop": ("stop", {"confirm": True}),
-    "abort": ("abort", {}),
-}
+_COMMANDS = (
+    *("start", "pause", "resume", "stop", "abort", "go_to_best", "shoot", "extend"),
+    *("freeze", "release", "set_bounds", "set_strategy", "discard", "queue"),
+)
 _FILES = {
     "/": ("dashboard/dashboard.html", "text/html"),
     "/style.css": ("common/style.css", "text/css"),
-    "/dashboard.js": ("dashboard/dashboard.js", "text/javascript"),
+    "/dashboard.css": ("dashboard/dashboard.css", "text/css"),
     "/figures.js": ("common/figures.js", "text/javascript"),
+    "/page.js": ("common/page.js", "text/javascript"),
+    "/dashboard.js": ("dashboard/dashboard.js", "text/javascript"),
+    "/steering.js": ("dashboard/steering.js", "text/javascript"),
     "/plotly.min.js": ("plotly.min.js", "text/javascript"),
 }
 _HEADERS = {
@@ -63,28 +71,109 @@ class _LocalOnly:
         await app(scope, receive, send)
 
 
-def make_app(cache: PageCache, bus: str, key: Path | None, token: str) -> Starlette:
-    def news(request: Request) -> Response:
-        data = cache.news(request.query_params.get("after", ""), PATIENCE)
-        return Response(data, media_type="application/json", headers=_HEADERS)
+class _Routes:
+    """What the page may ask for. All but the news needs the token."""
 
-    def command(request: Request) -> Response:
-        given = request.headers.get("authorization", "")
-        if not secrets.compare_digest(given.encode(), f"Bearer {token}".encode()):
-            refusal = "This page's token is wrong. Open the address that the dashboard printed."
-            return PlainTextResponse(refusal, 403)
-        if (known := _COMMANDS.get(request.path_params["name"])) is None:
-            return PlainTextResponse(f"The commands are {', '.join(_COMMANDS)}.", 404)
-        try:
-            with Client(bus, key=key) as client:
-                client.call(known[0], **known[1])
-        except BusError as error:
-            return PlainTextResponse(str(error), 503 if error.code == "no_answer" else 409)
+    def __init__(self, feed: Feed, key: Path | None, token: str) -> None:
+        self._feed, self._key, self._token = feed, key, token
+        self._reporting = threading.Lock()
+
+    def news(self, request: Request) -> Response:
+        data = self._feed.cache.news(request.query_params.get("after", ""), PATIENCE)
+        headers = _HEADERS | {"X-Token": "good" if self._has_token(request) else "bad"}
+        return Response(data, media_type="application/json", headers=headers)
+
+    def guarded(
+        self, answer: Callable[[Request, bytes], Response]
+    ) -> Callable[[Request], Awaitable[Response]]:
+        """Checks the token, and puts refusals into words."""
+
+        async def route(request: Request) -> Response:
+            if not self._has_token(request):
+                refusal = "this page's token is wrong; open the address that the dashboard printed"
+                return PlainTextResponse(refusal, 403, _HEADERS)
+            body = b""
+            async for chunk in request.stream():
+                if len(body := body + chunk) > messages.MAX_COMMAND_BYTES:
+                    rule = f"a request may have {messages.MAX_COMMAND_BYTES} bytes"
+                    return PlainTextResponse(rule, 413, _HEADERS)
+            try:
+                response = await run_in_threadpool(answer, request, body)
+            except (BusError, Refused, InputError, OSError) as error:
+                silent = isinstance(error, BusError) and error.code == "no_answer"
+                response = PlainTextResponse(str(error), 503 if silent else 409)
+            response.headers.update(_HEADERS)
+            return response
+
+        return route
+
+    def command(self, request: Request, body: bytes) -> Response:
+        if (name := request.path_params["name"]) not in _COMMANDS:
+            return PlainTextResponse(f"the commands are {', '.join(_COMMANDS)}", 404)
+        _, command = messages.parse(messages.decode([body or b"{}"]) | {"command": name})
+        with Client(self._feed.client.address, key=self._key) as client:
+            client.call(name, **command.model_dump(exclude_unset=True))
         return Response(status_code=204)
 
-    routes = [Route(path, _file(*served)) for path, served in _FILES.items()]
-    routes += [Route("/news", news), Route("/command/{name}", command, methods=["POST"])]
+    def runs(self, request: Request, _: bytes) -> Response:
+        return PlainTextResponse(data_folder.runs(self._folder))
+
+    def report(self, request: Request, _: bytes) -> Response:
+        log, run = self._log(request), self._feed.followed
+        best = run.status["best"] if run.log and Path(run.log).name == log.name else None
+        with self._reporting:
+            return Response(whole_report(str(log), best), headers={"X-Name": _name(log, ".html")})
+
+    def best(self, request: Request, _: bytes) -> Response:
+        log = self._log(request)
+        text = json.dumps(data_folder.best_values(log), indent=2) + "\n"
+        return Response(text, headers={"X-Name": _name(log, ".best.json")})
+
+    def shot(self, request: Request, _: bytes) -> Response:
+        about = data_folder.shot(self._log(request), request.path_params["number"])
+        return Response(as_json(about), media_type="application/json")
+
+    def image(self, request: Request, _: bytes) -> Response:
+        number, reading = request.path_params["number"], request.query_params.get("reading", "")
+        return FileResponse(data_folder.image(self._log(request), number, reading))
+
+    def _has_token(self, request: Request) -> bool:
+        given = request.headers.get("authorization", "")
+        return secrets.compare_digest(given.encode(), f"Bearer {self._token}".encode())
+
+    @property
+    def _folder(self) -> Path:
+        if self._feed.folder is None:
+            raise InputError("there has been no run yet, or its log cannot be read from here")
+        return self._feed.folder
+
+    def _log(self, request: Request) -> Path:
+        """The one that the request names, or else the present run's."""
+        name = request.query_params.get("log") or Path(self._feed.followed.log or "").name
+        return data_folder.log_named(self._folder, name)
+
+
+def make_app(feed: Feed, key: Path | None, token: str) -> Starlette:
+    own = _Routes(feed, key, token)
+    reading = {
+        "/runs": own.runs,
+        "/report": own.report,
+        "/best": own.best,
+        "/shot/{number:int}": own.shot,
+        "/shot/{number:int}/image": own.image,
+    }
+    routes = [
+        *(Route(path, _file(*served)) for path, served in _FILES.items()),
+        Route("/news", own.news),
+        Route("/command/{name}", own.guarded(own.command), methods=["POST"]),
+        *(Route(path, own.guarded(answer)) for path, answer in reading.items()),
+    ]
     return Starlette(routes=routes, middleware=[Middleware(_LocalOnly)])
+
+
+def _name(log: Path, suffix: str) -> str:
+    """For a download, in a form that a header can hold."""
+    return quote(log.stem + suffix)
 
 
 def _file(name: str, kind: str) -> Callable[[Request], Response]:

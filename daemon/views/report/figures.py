@@ -54,7 +54,8 @@ def importances(run: Analysis, landscape: Landscape) -> dict[str, float]:
 def _figures(run: Analysis) -> Iterator[tuple[str, Figure]]:
     best, landscape = run.best, run.landscape
     if len(run.shots):
-        yield "cost", cost_figure(run.shots, run.objective, best and best.cost, run.left_out)
+        level = best.cost if best else None
+        yield "cost", cost_figure(run.shots, run.objective, level, run.left_out)
     if best is None:
         return
     if run.gain:

@@ -25,11 +25,9 @@ def readings_figure(log: Log, rows: Array, objective: Objective, names: list[str
     readings = _numeric(log.readings, [name for name in names if name != objective.name], rows)
     scalars = [name for name in log.parameters if not log.parameters.is_array(name)]
     knobs = _numeric(log.parameters, scalars[:MOST_KNOBS], rows)
-    first = (
-        ("shot", next(iter(readings)))
-        if readings
-        else (next(iter(knobs), "shot"), objective.title())
-    )
+    first = next(iter(knobs), "shot"), objective.title()
+    if readings:
+        first = "shot", next(iter(readings))
     for title, values in (*readings.items(), *knobs.items()):
         columns[f"{title}, as logged" if title in columns else title] = values
     trace = theme.dots(columns[first[0]], columns[first[1]], theme.faint(theme.BLUE, 0.7))

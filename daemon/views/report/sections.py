@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 
 from shotloop.daemon.views.analysis.coupling import Coupling
 from shotloop.daemon.views.analysis.diagnostics import Diagnostics
-from shotloop.daemon.views.analysis.evidence import FEWEST_TO_FIT
 from shotloop.daemon.views.analysis.landscape import Landscape
 from shotloop.daemon.views.analysis.run import Analysis
 from shotloop.daemon.views.analysis.warnings import RunWarning
 from shotloop.daemon.views.common.amounts import some
 from shotloop.daemon.views.common.markup import Html, card, fold, join, plot, prose, tag
+from shotloop.daemon.views.common.shots import FEWEST_TO_FIT
 from shotloop.daemon.views.common.theme import Figure
 from shotloop.daemon.views.report.figures import coupling_name, importances
 from shotloop.daemon.views.report.health import health
@@ -34,7 +34,7 @@ def explanation(run: Analysis, diagnostics: Diagnostics, figures: Mapping[str, F
     if run.landscape and any(run.landscape.waveforms.values()):
         about = (
             "Where a waveform matters, bars give each knot's share of the effect. They are faint "
-            "where the shots are too few to bear a knot out alone, and it then has no tolerance band."
+            "where the shots are too few to bear out a knot alone, which then has no tolerance."
         )
     return join(
         card("Waveforms", about, tag("div.grid", *waveforms)) if waveforms else None,

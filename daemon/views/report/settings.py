@@ -34,21 +34,14 @@ def settings(run: Analysis) -> Html | None:
         note = f"The {len(first)} that {'matter most' if seen else 'come first'}. {note}"
         short = tag("div.screen-only", table("settings", headings, (rows[name] for name in first)))
         parts = [short, fold("settings", f"All {len(rows)}, in order", *parts)]
-    return card("Best setting", note, _tools(run), *parts, exact_values(run.best.values))
+    return card("Best setting", note, _tools(run), *parts, _exact_values(run.best.values))
 
 
-def exact_values(values: dict[str, object]) -> Html:
-    """As JSON, which the buttons of `value_buttons` take."""
+def _exact_values(values: dict[str, object]) -> Html:
+    """As JSON, which the buttons take."""
     lines = ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in values.items())
     text = tag("pre", f"{{\n{lines}\n}}", id="best-values")
     return fold("exact", "The best values in full", text)
-
-
-def value_buttons() -> Html:
-    return join(
-        button("Copy the best values", data_action="copy-best"),
-        button("Download them", data_action="save-best"),
-    )
 
 
 def opening_level(run: Analysis, landscape: Landscape) -> float:
@@ -69,14 +62,18 @@ def _tools(run: Analysis) -> Html:
     chooser = None
     if landscape := run.landscape:
         whole = "the gain" if run.has_gained else "the range seen"
+        size = run.objective.difference
         options = {
-            str(
-                level
-            ): f"{run.objective.difference(level * run.scale)}, {100 * level:g}% of {whole}"
+            str(level): f"{100 * level:g}% of {whole}: {size(level * run.scale)}"
             for level in landscape.levels
         }
         chooser = select("level", "Tolerate", options, str(opening_level(run, landscape)))
-    return tag("div.tools", chooser, value_buttons())
+    buttons = tag(
+        "span.report-only",
+        button("Copy the best values", data_action="copy-best"),
+        button("Download the best values", data_action="save-best"),
+    )
+    return tag("div.tools", chooser, buttons)
 
 
 def _rows(run: Analysis, best: Estimate) -> Iterator[tuple[str, list[str]]]:

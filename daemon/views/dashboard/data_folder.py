@@ -1,0 +1,108 @@
+"""What the dashboard serves from the data folder, and from nowhere else."""
+
+from datetime import datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.log.reader import Log, LogError, open_log
+from shotloop.daemon.views.common.markup import Html, button, join, table, tag
+from shotloop.daemon.views.common.objective import Objective
+from shotloop.daemon.views.common.shot_details import shot_details, single_values
+from shotloop.daemon.views.common.traces import read_traces, trace_figure
+
+MOST_RUNS = 200
+# Not SVG, which can hold a script.
+IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp")
+
+
+def log_named(folder: Path, name: str) -> Path:
+    if (path := _inside(folder, folder / name)) is None or path.suffix != ".h5":
+        raise InputError(f"the data folder has no log {name!r}")
+    return path
+
+
+def runs(folder: Path) -> Html:
+    """A table of the folder's logs, the latest first."""
+    logs = {path: path.stat().st_mtime for path in folder.glob("*.h5") if _inside(folder, path)}
+    latest = sorted(logs, key=lambda path: -logs[path])[:MOST_RUNS]
+    rows = (_run(path, logs[path]) for path in latest)
+    more = len(logs) > MOST_RUNS and f"The latest {MOST_RUNS} of {len(logs):,}."
+    headings = ["Log", "Began", "Shots", "Ending", "Best", ""]
+    return join(tag("p.note", more or None), table("runs", headings, rows))
+
+
+def best_values(path: Path) -> dict[str, Any]:
+    with open_log(path) as log:
+        if not (best := (log.result or {}).get("best")):
+            raise InputError(f"{path.name} has no best setting on record")
+        return dict(best["values"])
+
+
+def shot(path: Path, number: int) -> dict[str, Any]:
+    """Its details as page.js shows them, its traces' figures, and the readings that are images."""
+    with open_log(path) as log:
+        row = _row(log, number)
+        objective = Objective.of_header(log.header).scaled_to(log.cost)
+        details = shot_details(log, np.array([row]), objective, single_values(log))
+        traces = read_traces(log, {"": row})
+        images = list(_images(log, row))
+    figures = {f"shot/{name}": trace_figure(name, each) for name, each in traces.items()}
+    return {"details": details, "figures": figures, "images": images}
+
+
+def image(path: Path, number: int, reading: str) -> Path:
+    """The file that a shot's reading names."""
+    with open_log(path) as log:
+        if (named := _images(log, _row(log, number)).get(reading)) is None:
+            raise InputError(f"shot {number} has no image {reading!r}")
+    # A relative path counts from the experiment's folder, which is usually one of these.
+    folder = path.parent
+    found = (_inside(folder, base / named) for base in (folder, folder.parent))
+    if (file := next(filter(None, found), None)) is None or file.suffix.lower() not in IMAGES:
+        raise InputError(f"{named} is not in the data folder, and only files there are shown")
+    return file
+
+
+def _inside(folder: Path, path: Path) -> Path | None:
+    """The file, if it lies in the folder once links are followed."""
+    try:
+        real = path.resolve()
+        return real if real.is_relative_to(folder.resolve()) and real.is_file() else None
+    except (OSError, ValueError, RuntimeError):
+        return None
+
+
+def _row(log: Log, number: int) -> int:
+    if not len(rows := np.flatnonzero(log.shots["number"] == number)):
+        raise InputError(f"shot {number} is not in the log yet")
+    return int(rows[0])
+
+
+def _images(log: Log, row: int) -> dict[str, str]:
+    cells = {name: log.readings.read(name, row, row + 1)[0] for name in single_values(log)}
+    return {name: str(cell) for name, cell in cells.items() if str(cell).lower().endswith(IMAGES)}
+
+
+@lru_cache(2 * MOST_RUNS)
+def _run(path: Path, modified: float) -> list[str]:
+    """`modified` is there to make the cache read a changed log again."""
+    try:
+        with open_log(path) as log:
+            header, shots, result = log.header, len(log), log.result or {}
+    except LogError:
+        return [path.name, "", "", "cannot be read as a log", "", ""]
+    best, buttons = (
+        result.get("best") or {},
+        [button("Report", data_action="report", data_log=path.name)],
+    )
+    cost = ""
+    if best.get("cost") is not None:
+        cost = Objective.of_header(header).value(best["cost"], best["uncertainty"])
+        buttons.append(button("Best values", data_action="best-of", data_log=path.name))
+    began = f"{datetime.fromtimestamp(header.created):%Y-%m-%d %H:%M}"
+    ending = result.get("cause") or ("imported" if header.origin else "not ended")
+    return [path.name, began, f"{shots:,}", ending, cost, join(*buttons)]
