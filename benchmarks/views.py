@@ -36,7 +36,7 @@ NOTE_FRAMES = """() => {
   window.shown = {};
   const plot = document.querySelector('#cost .plot');
   plot.on('plotly_afterplot', () => {
-    const latest = Math.max(...plot.data.map((trace) => trace.x.at(-1)));
+    const latest = Math.max(...plot.data.map((trace) => (trace.meta ? trace.x.at(-1) : 0)));
     requestAnimationFrame(() => setTimeout(() => (shown[latest] ??= Date.now() / 1000)));
   });
 }"""

@@ -17,6 +17,8 @@ from shotloop.daemon.views.analysis.tolerance import LEVELS
 from shotloop.daemon.views.common.objective import Objective
 from shotloop.daemon.views.common.traces import read_traces
 
+SHOTS_PER_KNOB = 10
+
 
 class Analysis(Evidence):
     """The answer of a run, and the landscape around it.
@@ -50,6 +52,12 @@ class Analysis(Evidence):
     @property
     def has_gained(self) -> bool:
         return self.gain is not None and self.gain.verdict == "clear"
+
+    @property
+    def is_well_sampled(self) -> bool:
+        """Whether there are shots enough that seeing no effect of a knob says something."""
+        knobs = len(self.landscape.slices) if self.landscape else self.space.dim
+        return bool(self.good.sum() >= SHOTS_PER_KNOB * knobs)
 
     def steered(self, key: str) -> dict[str, Any]:
         """The "bounds" or the "frozen" values that a command last set."""

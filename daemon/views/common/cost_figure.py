@@ -147,7 +147,7 @@ def _lines(
     shots: Shots, objective: Objective, best: float | None, left_out: Sequence[Sequence[int]]
 ) -> Iterator[Figure]:
     quiet = {"hoverinfo": "skip"}
-    searching = np.isfinite(shots.cost) & ~np.isin(shots.source, list(_REFERENCES))
+    searching = np.isfinite(shots.cost) & ~np.isin(shots.source, [*_REFERENCES, "scout"])
     for first, last in left_out:
         searching &= (shots.number < first) | (shots.number > last)
     if len(rows := np.flatnonzero(searching)) >= 20:

@@ -90,8 +90,7 @@ class Feed(threading.Thread):
                 data = {"cause": event.get("cause")}
                 events.append(Event(event["time"], event["event"], event["message"], data))
                 last = event["status"] if event["event"] == "exiting" else last
-            # An ended run may be followed by a new one before the status says so.
-            elif event["row"] == len(run.shots) + len(rows) and run.status.get("log"):
+            elif event["row"] == len(run.shots) + len(rows):
                 rows.append(event["shot"])
         self._note(events)
         if rows:

@@ -26,7 +26,7 @@ _SAFETY: dict[str, tuple[str, Tone]] = {
     "unsafe": ("NOT SAFE", "alarm"),
     "left": ("Left as they are", "calm"),
 }
-_AFTER_A_CRASH = (
+_WITHOUT_A_DAEMON = (
     "Check the apparatus. `shotloop safe FILE` applies its safe values, and "
     "`shotloop serve FILE` restores the run."
 )
@@ -42,7 +42,9 @@ def headline(status: Status, *, exited: bool = False) -> Headline:
     """`exited` says that this was the daemon's last status before an orderly exit."""
     title, tone = _title(status)
     details = [status["reason"]]
-    if status["state"] in ("running", "pausing") and status["waiting_for"]:
+    if exited and status["state"] != "idle":
+        title, tone = "Suspended", "alarm" if tone == "alarm" else "warn"
+    elif status["state"] != "paused" and status["waiting_for"] not in (None, "resume"):
         details.append(f"waiting for {status['waiting_for']}")
     label, safety = _SAFETY[status["apparatus"]["state"]]
     trainer = status["trainer"] or {}
@@ -57,7 +59,7 @@ def headline(status: Status, *, exited: bool = False) -> Headline:
     if exited:
         rows.append(_row("Daemon", "", "calm", "It has exited, and nothing watches the apparatus."))
         # Its advice was for a daemon that still tries, and takes commands.
-        advice = _AFTER_A_CRASH if safety == "alarm" else None
+        advice = _WITHOUT_A_DAEMON if safety == "alarm" or status["state"] != "idle" else None
     if advice:
         rows.append(_row("What to do", "", "calm", advice))
     if safety == "alarm" or status["storage_error"]:
@@ -80,7 +82,7 @@ def no_daemon(bus: str, last: Status | None, heard: float | None) -> Headline:
         known += " They may still be at the values shown below."
     rows = [
         _row("Knobs", "Not known", "warn" if at_rest else "alarm", known),
-        _row("What to do", "", "calm", _AFTER_A_CRASH),
+        _row("What to do", "", "calm", _WITHOUT_A_DAEMON),
     ]
     return _assembled("Daemon lost", "warn" if at_rest else "alarm", heard, why, rows)
 

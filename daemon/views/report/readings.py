@@ -26,8 +26,8 @@ def readings_figure(log: Log, rows: Array, objective: Objective, names: list[str
     scalars = [name for name in log.parameters if not log.parameters.is_array(name)]
     knobs = _numeric(log.parameters, scalars[:MOST_KNOBS], rows)
     first = next(iter(knobs), "shot"), objective.title()
-    if readings:
-        first = "shot", next(iter(readings))
+    if varying := [name for name, y in readings.items() if np.nanmin(y) < np.nanmax(y)]:
+        first = "shot", varying[0]
     for title, values in (*readings.items(), *knobs.items()):
         columns[f"{title}, as logged" if title in columns else title] = values
     trace = theme.dots(columns[first[0]], columns[first[1]], theme.faint(theme.BLUE, 0.7))

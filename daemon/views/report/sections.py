@@ -56,7 +56,7 @@ def _landscape(run: Analysis, slices: list[Html]) -> Html:
     note = (
         f"The model's {run.objective.name} as one knob moves, with a band of two standard "
         "deviations. The dot is the best setting; crosses mark where bad shots are likely. A grey "
-        "curve is the model's guess, for a knob with no effect seen."
+        "curve is only the model's guess: the shots show no effect of that knob."
     )
     if len(run.fitted) < run.informative.sum():
         note += " The model was fitted to a sample of the shots."
@@ -68,15 +68,17 @@ def _landscape(run: Analysis, slices: list[Html]) -> Html:
         tag("div.grid.fine", *slices[:shown]),
         fold("slices", f"{len(rest)} more", tag("div.grid.fine", *rest)) if rest else None,
     )
-    return join(tag("div.grid", _importance(run, run.landscape), *pairs), cuts)
+    return join(tag("div.cards", _importance(run, run.landscape), *pairs), cuts)
 
 
 def _importance(run: Analysis, landscape: Landscape) -> Html:
     shares = importances(run, landscape)
     unseen = [name for name, share in shares.items() if not share]
     remarks = []
-    if unseen:
+    if unseen and run.is_well_sampled:
         remarks.append(f"No effect seen: {some(unseen, 12)}. A weak one may hide in the noise.")
+    elif unseen:
+        remarks.append(f"Too few shots to tell whether these matter: {some(unseen, 12)}.")
     if sum(cut.pair_step > 0 for cut in landscape.slices.values()) > 1 and not run.couplings:
         remarks.append("No coupling is seen between any two knobs.")
     return card(

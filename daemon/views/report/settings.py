@@ -31,8 +31,9 @@ def settings(run: Analysis) -> Html | None:
     if len(rows) > ROWS_IN_VIEW + 4:
         seen = [label for label, cut in landscape.slices.items() if cut.seen] if landscape else []
         first = (seen or list(rows))[:ROWS_IN_VIEW]
-        note = f"The {len(first)} that {'matter most' if seen else 'come first'}. {note}"
-        short = tag("div.screen-only", table("settings", headings, (rows[name] for name in first)))
+        which = f"The {len(first)} that {'matter most' if seen else 'come first'}."
+        few = table("settings", headings, (rows[name] for name in first))
+        short = tag("div.screen-only", tag("p.note", which), few)
         parts = [short, fold("settings", f"All {len(rows)}, in order", *parts)]
     return card("Best setting", note, _tools(run), *parts, _exact_values(run.best.values))
 
@@ -128,9 +129,9 @@ def _remark(run: Analysis, label: str, index: int, frozen: bool) -> Html | None:
         return tag("span.note", "frozen")
     if len(tried) > 1 and not cut and tried.min() == tried.max():
         return tag("span.note", "the same in every shot")
-    if cut is None:
-        return tag("span.note", "too few shots")
-    return None if cut.seen else tag("span.note", "no effect seen")
+    if cut and cut.seen:
+        return None
+    return tag("span.note", "no effect seen" if cut and run.is_well_sampled else "too few shots")
 
 
 def _tolerances(run: Analysis, cut: Slice | None) -> Html:
@@ -138,12 +139,15 @@ def _tolerances(run: Analysis, cut: Slice | None) -> Html:
     if cut is None or run.landscape is None:
         return Html()
     column, opening = run.space.columns[cut.column], opening_level(run, run.landscape)
+    size = max(abs(column.min), abs(column.max))
 
     def written(sign: str, reach: Reach | None) -> Html:
         if reach is None:
             return tag("span.note", f"{sign} too few shots")
         distance, counted = reach.distance, column.step == 1 and not column.units
-        number = f"{distance:.0f}" if counted else amount(distance, column.units, digits=2)
+        # In the value's own units, unless it is far smaller.
+        like = size if distance > size / 500 and not column.log else None
+        number = f"{distance:.0f}" if counted else amount(distance, column.units, None, 2, like)
         if not reach.at_least:
             return tag("span", sign + number)
         return tag("span.note", f"past {sign}{number}" if distance else f"{sign} not tried")

@@ -9,28 +9,14 @@ import pytest
 from hypothesis import HealthCheck, given
 from hypothesis import strategies as st
 
-from shotloop.daemon.core.records import Attempt, Event, Header, Shot
-from shotloop.daemon.log.writer import write_log
-from shotloop.daemon.views import Report
-from shotloop.daemon.views.common.amounts import amount, span
+from shotloop.daemon.core.records import Attempt, Event, Shot
+from shotloop.daemon.views.common.amounts import amount, exact, span
 from shotloop.daemon.views.common.cost_figure import MOST_DOTS, cost_figure
-from shotloop.daemon.views.common.shots import Objective, Shots, extremes
+from shotloop.daemon.views.common.objective import Objective
+from shotloop.daemon.views.common.shots import Shots, extremes
 from shotloop.simulators import load_simulator
 
 UNIT = {"min": -1, "max": 1, "start": -0.6}
-
-
-@pytest.fixture
-def report_of(tmp_path):
-    def report_of(parameters, settings, costs, more=(), **header):
-        shots = [
-            Shot(number, values, cost, status="ok" if math.isfinite(cost) else "bad")
-            for number, (values, cost) in enumerate(zip(settings, costs, strict=True))
-        ]
-        write_log(tmp_path / "run.h5", Header("run", parameters, 0.0, **header), [*shots, *more])
-        return Report(tmp_path / "run.h5")
-
-    return report_of
 
 
 def scattered(names, count, start=-0.6):
@@ -69,12 +55,11 @@ def test_importance_tolerance_and_coupling_of_a_known_bowl(report_of):
         assert cut.importance == pytest.approx(curvature / 6, abs=0.02)
         for reach in (cut.down, cut.up):
             assert reach.distance == pytest.approx(math.sqrt(0.01 * gain / curvature), rel=0.2)
-    assert slices["idle"].importance < 0.01
-    assert slices["idle"].down.at_least and slices["idle"].up.at_least
-    pair = report.analysis.landscape.coupling
+    assert not slices["idle"].seen and slices["idle"].down is slices["idle"].up is None
+    (pair,) = report.analysis.couplings
     assert set(pair.columns) == {2, 3} and pair.together
     assert pair.strength == pytest.approx(0.8, abs=0.1)
-    assert report.diagnostics.accuracy.explained > 0.99
+    assert report.analysis.validation.explained > 0.99
     assert report.warnings == []
 
 
@@ -101,9 +86,9 @@ def test_the_fibre_simulator_is_explained_as_its_optics_predict(report_of):
         ]
         true = np.interp(0.01 * gain, rise, offsets)
         assert (cut.down.distance + cut.up.distance) / 2 == pytest.approx(true, rel=0.35), name
-    first, second = sorted(report.analysis.space.labels[c] for c in landscape.coupling.columns)
-    assert (first, second) in [("mirror1_x", "mirror2_x"), ("mirror1_y", "mirror2_y")]
-    assert not landscape.coupling.together
+    labels = report.analysis.space.labels
+    pairs = {tuple(labels[c] for c in p.columns): p.together for p in report.analysis.couplings}
+    assert pairs == {("mirror1_x", "mirror2_x"): False, ("mirror1_y", "mirror2_y"): False}
 
 
 def test_every_kind_of_parameter_is_sliced_in_its_own_terms(report_of):
@@ -185,7 +170,7 @@ def test_a_run_that_was_not_watched_loses_each_spell_of_a_stuck_reading(report_o
     costs[45] = math.nan
     unwatched = "[Health]\nWatch = false"
     report = report_of({"a": UNIT, "b": UNIT}, settings, costs, experiment=unwatched)
-    assert report.analysis.discarded == [(40, 54), (70, 84)]
+    assert report.analysis.left_out == [(40, 54), (70, 84)]
 
 
 def test_the_answer_of_an_imported_log_comes_from_before_its_collapse(report_of):
@@ -197,7 +182,7 @@ def test_the_answer_of_an_imported_log_comes_from_before_its_collapse(report_of)
     costs[150:] = 0
     report = report_of({"a": UNIT, "b": UNIT}, settings, noisy(costs, 0.02), origin="old.csv")
     assert titles(report) == ["Collapse"]
-    assert report.analysis.discarded == [(150, 299)]
+    assert report.analysis.left_out == [(150, 299)]
     assert report.analysis.best.cost == pytest.approx(-1, abs=0.05)
 
 
@@ -205,6 +190,7 @@ def test_what_the_daemon_found_is_a_warning_and_its_shots_are_not_fitted(report_
     settings = scattered(["a"], 40)
     costs = [v["a"] ** 2 for v in settings[:30]] + [-5.0] * 10
     events = [
+        Event(1.0, "drift", "The signal is fading.", {"since": 28}),
         Event(1.0, "collapse", "The signal has collapsed.", {"since": 30}),
         Event(1.0, "discarded", "", {"first": 30, "last": 39}),
     ]
@@ -218,8 +204,8 @@ def test_noise_and_drift_are_told_apart(report_of, creep):
     settings = [values for values in scattered(["a", "b"], 80) for _ in range(2)]
     costs = np.array([v["a"] ** 2 + v["b"] ** 2 for v in settings]) + np.linspace(0, creep, 160)
     report = report_of({"a": UNIT, "b": UNIT}, settings, noisy(costs, 0.02))
-    assert report.analysis.noise == pytest.approx(0.02, rel=0.25)
-    assert report.diagnostics.drift.size == pytest.approx(creep, rel=0.3)
+    assert report.analysis.noise.size == pytest.approx(0.02, rel=0.25)
+    assert report.analysis.drift.size == pytest.approx(creep, rel=0.3)
     assert ("Drift" in titles(report)) == bool(creep)
 
 
@@ -228,7 +214,7 @@ def test_a_few_huge_penalties_do_not_discredit_the_model(report_of):
     costs = noisy(np.array([v["a"] ** 2 + v["b"] ** 2 for v in settings]), 0.02)
     costs[10::30] = [1e9] * 7
     report = report_of({"a": UNIT, "b": UNIT}, settings, costs)
-    assert report.warnings == [] and report.analysis.noise < 0.1
+    assert report.warnings == [] and report.analysis.noise.size < 0.1
 
 
 def test_pure_noise_is_not_passed_off_as_a_landscape(report_of):
@@ -308,6 +294,9 @@ def test_amounts_read_as_a_physicist_writes_them():
     assert amount(2.5e7, "", 3e5) == "(25.00 ± 0.30) × 10⁶"
     assert amount(1500, "dBm") == "1500 dBm"
     assert amount(0.0) == "0"
+    assert exact(6_834_682_611.0, "Hz") == "6.834682611 GHz"
+    power = Objective("power", "W", maximised=True, size=4e-3)
+    assert (power.value(-4e-4), power.title()) == ("0.4000 mW", "power (mW)")
     assert [span(s) for s in (0.25, 59.7, 3700)] == ["250 ms", "1 min 0 s", "1 h 1 min"]
 
 
