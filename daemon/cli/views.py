@@ -9,6 +9,7 @@ import typer
 
 from shotloop.daemon.bus.client import DEFAULT_BUS, BusError, Client
 from shotloop.daemon.cli.options import BusAddress, KeyFile
+from shotloop.daemon.cli.overwriting import refuse_unless_report
 
 ASK_FOR = 0.5  # seconds
 
@@ -31,6 +32,7 @@ def report(
     from shotloop.daemon.views.report.document import Report
 
     out, share = out or Path(f"{log.stem}.html"), None if tolerance is None else tolerance / 100
+    refuse_unless_report(out)
     with open_log(log) as opened:
         going = not opened.result and opened.header.experiment and not opened.header.origin
         best = _daemons_best(log, bus, key) if going else None

@@ -43,6 +43,12 @@ class Evidence:
         return int(np.argmin(np.where(self.good, self.cost, np.inf))) if self.good.any() else None
 
     @cached_property
+    def leading(self) -> Array:
+        """The rows of the good shots with the lowest costs: a fifth of them, within limits."""
+        rows = np.flatnonzero(self.good)
+        return rows[np.argsort(self.cost[rows])[: np.clip(len(rows) // 5, 10, 100)]]
+
+    @cached_property
     def drift(self) -> Drift | None:
         return drift_of(self._sample, self.validation) if self.validation else None
 

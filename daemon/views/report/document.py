@@ -7,6 +7,8 @@ from pathlib import Path
 from string import Template
 from typing import TYPE_CHECKING, Any
 
+import h5py
+
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.views.analysis.diagnostics import diagnostics_of
@@ -28,7 +30,6 @@ if TYPE_CHECKING:
     import plotly.graph_objects as go
 
 MOST_READINGS = 40
-_SIGNATURE = b"shotloop report</title>"
 
 
 class Report:
@@ -89,13 +90,10 @@ class Report:
         )
 
     def save(self, path: Path | str) -> None:
-        """It replaces an earlier report, and no other file."""
-        if (path := Path(path)).is_file():
-            with path.open("rb") as file:
-                if (opening := file.read(10_000)) and _SIGNATURE not in opening:
-                    raise InputError(
-                        f"{path} is not a report, and a report would destroy it; name a new file"
-                    )
+        if h5py.is_hdf5(path := Path(path)):
+            raise InputError(
+                f"{path} is an HDF5 file, which a report would destroy; name a new file"
+            )
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(self.html(), encoding="utf-8")
 

@@ -4,6 +4,8 @@ import json
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from shotloop.daemon.views.analysis.estimates import Estimate
 from shotloop.daemon.views.analysis.landscape import Landscape, Reaches, Slice
 from shotloop.daemon.views.analysis.run import Analysis
@@ -101,13 +103,16 @@ def _rows(run: Analysis, best: Estimate) -> Iterator[tuple[str, list[str]]]:
 
 
 def _numbers(run: Analysis, index: int, values: list[float], cut: Slice | None) -> list[str]:
-    """The values and their units, with digits that are ten times as fine as the tolerance."""
+    """The values and their units, with digits well within the tolerance."""
     column = run.space.columns[index]
     ends = [values[1]] if column.log else [column.min, column.max]
     scale, units = scale_for(max(map(abs, ends)), column.units)
     width = min(values) if column.log else column.max - column.min
-    # With no tolerance to go by, a line may be narrow beside its range.
-    resolution = min(width / 1000, cut.finest / 10) if cut and cut.seen else width / 10_000
+    # A line may be far narrower than its range, and than the model can resolve.
+    spread = (
+        np.ptp(run.space.from_unit(run.points[run.leading])[:, index]) if len(run.leading) else 0
+    )
+    resolution = min(width / 1000, cut.finest / 10 if cut else math.inf, spread / 50 or math.inf)
     whole = column.step and column.step % scale == 0 and column.min % scale == 0
     resolution = 1 if whole else min(resolution, column.step or math.inf) / scale
     return [*(rounded(value / scale, resolution) for value in values), units]

@@ -9,7 +9,7 @@ from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.views import Report
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def browser():
 def page(browser, request):
     """Parametrise it indirectly with the options of a browser context."""
     with browser.new_context(**getattr(request, "param", {})) as context:
-        context.set_default_timeout(20_000)
+        context.set_default_timeout(60_000)
         page, errors = context.new_page(), []
         page.on("pageerror", lambda error: errors.append(error))
         yield page

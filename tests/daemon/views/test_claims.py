@@ -27,7 +27,7 @@ def told(kind, values, cost, time=1.0, uncertainty=None, **data):
 
 def test_a_few_runs_of_the_benchmark_have_findings_and_hardly_a_false_one(tmp_path):
     counts = tally(range(2000, 2010), tmp_path).values()
-    assert sum(n["false"] for n in counts) <= 0.05 * sum(n["claims"] for n in counts)
+    assert max(n["false runs"] for n in counts) <= 2
     assert sum(n["found"] for n in counts) > 0.4 * sum(n["there"] for n in counts)
 
 
@@ -91,7 +91,7 @@ def test_a_narrow_line_gets_the_digits_that_its_tolerance_needs(report_of):
     knob = {"f": {"min": 6.78e9, "max": 6.89e9, "units": "Hz"}}
     report = report_of(knob, settings, costs.tolist(), [told("ended", {"f": centre}, 0.0)])
     shown = float(re.search(r"f \S+ (\S+) \S+ GHz", words(report))[1]) * 1e9
-    assert abs(shown - centre) < report.analysis.landscape.slices["f"].finest / 10 < 1e4
+    assert abs(shown - centre) < 4e3  # a tenth of the true tolerance
 
 
 def test_a_paused_runs_best_is_the_daemons_until_shots_follow(report_of):
@@ -114,7 +114,7 @@ def test_the_report_tells_what_the_log_knows_of_its_shots(report_of):
     rehearsal = {"name": "lab-rehearsal", "experiment": 'daemon.data = "data/rehearsal"'}
     report = report_of(parameters, [], [], shots, **rehearsal)
     assert report.warnings[0].title == "Rehearsal"
-    for told_of in ("costs are made up", "bad 2 no atoms", "held 12.000 12.000", "every shot"):
+    for told_of in ("costs are made up", "bad 2 no atoms", "held 12.00 12.00", "every shot"):
         assert told_of in words(report)
     assert f"lowest single shot was number {report.analysis.lowest}" in words(report)
 

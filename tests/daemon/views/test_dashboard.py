@@ -4,6 +4,7 @@ import base64
 import http.client
 import json
 import subprocess
+import sys
 from contextlib import contextmanager
 from urllib.parse import quote, urlsplit
 
@@ -49,6 +50,13 @@ trim = {{ get = 'GET? "trim"', set = 'SET "trim",{{value}}' }}
 fire = {{ kind = "action", set = "*TRG" }}
 signal = {{ get = 'READ? "signal"', units = "V" }}
 """
+# The command as it runs on a computer that lacks the daemon's files.
+ELSEWHERE = """
+from shotloop.daemon.cli.main import main
+from shotloop.daemon.log import reader
+reader.open_log = lambda path, real=reader.open_log: real(f"{path}.absent")
+main()
+"""
 PIXEL = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAUwAOw==")
 
 
@@ -89,8 +97,8 @@ def downloaded(page, button):
 
 
 @contextmanager
-def dashboard(lab, *options):
-    command = [SHOTLOOP, "dashboard", *options]
+def dashboard(lab, *options, program=(SHOTLOOP,)):
+    command = [*program, "dashboard", *options]
     with subprocess.Popen(
         command, env=lab.environment, stdout=subprocess.PIPE, text=True
     ) as server:
@@ -121,7 +129,7 @@ def test_the_page_steers_all_that_the_command_line_does(lab, page):
         shows_dots(page, 30)
         expect(page.locator("#now")).to_contain_text("30 of 400")
 
-        page.locator("#cost .point").first.click(force=True)
+        page.locator("#cost .point").last.click(force=True)  # the start's diamond lies on top
         expect(page.locator("#shot")).to_contain_text("−12 MHz")
         expect(page.locator("#shot .plot .js-line")).to_have_count(1)
         expect(page.locator("#shot img")).to_have_js_property("naturalWidth", 1)
@@ -194,7 +202,7 @@ def test_a_pause_a_crash_and_an_old_token_each_look_like_what_they_are(lab, page
         client = lab.serve("--start")
         take_shots(client, 12)
         page.get_by_role("button", name="Pause").click()
-        shows(page, "Paused", "asked", "Paused on request", client.status()["advice"])
+        shows(page, "Paused", "asked", "Paused on request", lab.until(state="paused")["advice"])
 
         # The terminal, the page and a report from the log alone agree on the best setting.
         def agree():
@@ -236,6 +244,7 @@ def test_the_warning_of_an_unsafe_apparatus_comes_and_goes_with_the_truth(lab, p
         lose_the_rig_at_the_best_setting()
         expect(page.locator("#instruments")).to_contain_text("not responding")
         bench.switch_on("rig")
+        steer(page, "Abort", "Abort now")
         shows(page, "Finished", "calm", "is at its safe values")
 
         lose_the_rig_at_the_best_setting()
@@ -269,12 +278,9 @@ def test_the_result_stays_on_the_page_when_the_run_and_its_dashboard_exit(lab, p
 
 def test_with_the_log_out_of_reach_the_shots_come_over_the_bus(lab):
     client = lab.write(EXTERNAL).serve()
-    log = lab.folder / client.start()["log"]
+    client.start()
     take_shots(client, 130)
-    client.stop()
-    lab.until(state="idle")
-    log.rename(log.with_suffix(".away"))
-    with dashboard(lab, "--port", "0") as address:
+    with dashboard(lab, "--port", "0", program=[sys.executable, "-c", ELSEWHERE]) as address:
 
         def parts():
             return json.loads(request(address, "GET", "/news")[1])["parts"]

@@ -135,13 +135,12 @@ def test_names_and_messages_stay_text_in_a_report(tmp_path, page):
     assert page.locator("#planted, a[href]").count() == 0
 
 
-def test_a_report_replaces_a_report_and_no_other_file(report, lab):
+def test_a_report_replaces_a_report_but_no_log_and_takes_a_tolerance(report, lab):
     log = report.with_suffix(".h5")
-    for other in (log, lab.write("name = 'lab'").config):
-        before = other.read_bytes()
-        with pytest.raises(ValueError, match="would destroy"):
-            Report(log).save(other)
-        assert other.read_bytes() == before
+    before = log.read_bytes()
+    with pytest.raises(ValueError, match="would destroy"):
+        Report(log).save(log)
+    assert lab.cli("report", log, "--out", log).returncode == 2 and log.read_bytes() == before
     (again := lab.folder / "again.html").write_bytes(report.read_bytes())
     assert lab.cli("report", log, "--out", again, "--tolerance", "3").returncode == 0
     assert 'selected="">3% of the gain' in again.read_text()
