@@ -49,7 +49,7 @@ def headline(status: Status, *, exited: bool = False) -> Headline:
     label, safety = _SAFETY[status["apparatus"]["state"]]
     trainer = status["trainer"] or {}
     faults = {
-        "Not responding": ", ".join(silent_instruments(status)),
+        "Not responding": ", ".join(_silent_instruments(status)),
         "Storage": status["storage_error"],
         "Model": trainer.get("error"),
     }
@@ -66,7 +66,13 @@ def headline(status: Status, *, exited: bool = False) -> Headline:
         tone = "alarm"
     elif any(faults.values()) and tone != "alarm":
         tone = "warn"
-    return _assembled(title, tone, status["since"], " · ".join(filter(None, details)), rows)
+    # A page may outlive its dashboard, so after an exit it tells no age.
+    since = status["since"] and f"since {clock(status['since'])}"
+    if quiet := not exited and overdue(status):
+        since = f"since {clock(time.time() - quiet)}"
+    elif since and not exited:
+        since += f", for {age(status['since'])}"
+    return _assembled(title, tone, since, " · ".join(filter(None, details)), rows)
 
 
 def no_daemon(bus: str, last: Status | None, heard: float | None) -> Headline:
@@ -77,17 +83,18 @@ def no_daemon(bus: str, last: Status | None, heard: float | None) -> Headline:
         return _assembled("No daemon", "calm", None, why, [advice])
     apparatus = last["apparatus"]
     at_rest = last["state"] == "idle" and apparatus["state"] in ("safe", "untouched", "left")
-    known = f"When last heard, {apparatus['message']}."
+    since = f"since {clock(heard)}, for {age(heard)}" if heard else None
+    known = f"The last word was: {apparatus['message']}."
     if not at_rest:
         known += " They may still be at the values shown below."
     rows = [
         _row("Knobs", "Not known", "warn" if at_rest else "alarm", known),
         _row("What to do", "", "calm", _WITHOUT_A_DAEMON),
     ]
-    return _assembled("Daemon lost", "warn" if at_rest else "alarm", heard, why, rows)
+    return _assembled("Daemon lost", "warn" if at_rest else "alarm", since, why, rows)
 
 
-def silent_instruments(status: Status) -> list[str]:
+def _silent_instruments(status: Status) -> list[str]:
     return [name for name, about in status["instruments"].items() if not about["responding"]]
 
 
@@ -137,11 +144,11 @@ def _row(name: str, label: str, tone: Tone, text: str) -> Html:
     return join(tag("dt", name), said)
 
 
-def _assembled(title: str, tone: Tone, since: float | None, why: str, rows: list[Html]) -> Headline:
+def _assembled(title: str, tone: Tone, since: str | None, why: str, rows: list[Html]) -> Headline:
     state = tag(
         "div",
         tag("p.value", title),
-        tag("p.note", f"since {clock(since)}, for {age(since)}") if since else None,
+        tag("p.note", since),
         tag("p.why", prose(why[:1].upper() + why[1:])),
     )
     return Headline(title, tone, tag("section.headline", state, tag("dl", *rows), data_tone=tone))

@@ -10,7 +10,7 @@ from shotloop.daemon.views.common.amounts import count, exact, span
 from shotloop.daemon.views.common.markup import Html, bar, button, join, table, tag, tile
 from shotloop.daemon.views.common.objective import Objective
 from shotloop.daemon.views.common.shots import FEWEST_TO_FIT, Shots
-from shotloop.daemon.views.dashboard.headline import Status, age, overdue
+from shotloop.daemon.views.dashboard.headline import Status, age, clock, overdue
 
 _NAME_AND_ADDRESS = re.compile(r"^\S+ \(\S+\), ")
 _STEERING = [
@@ -42,7 +42,7 @@ def tiles(status: Status, shots: Shots, objective: Objective, *, alive: bool) ->
         return Html()
     pace = _time(status) if alive else tile("Time left", "–")
     return join(
-        _progress(status), _latest(status, shots, objective), pace, _best(status, objective)
+        _progress(status), _latest(status, shots, objective, alive), pace, _best(status, objective)
     )
 
 
@@ -60,11 +60,13 @@ def _progress(status: Status) -> Html:
     return tile("Shots", shots, bar(share) if budget or share else None, " · ".join(counts))
 
 
-def _latest(status: Status, shots: Shots, objective: Objective) -> Html:
+def _latest(status: Status, shots: Shots, objective: Objective, alive: bool) -> Html:
     if not len(shots):
         return tile("Last shot", "–")
     outcome = objective.value(shots.cost[-1]) if shots.status[-1] == "ok" else str(shots.status[-1])
-    when = f", {age(status['last_shot'])} ago" if status["last_shot"] else ""
+    when = ""
+    if moment := status["last_shot"]:
+        when = f", {age(moment)} ago" if alive else f", at {clock(moment)}"
     return tile("Last shot", outcome, f"shot {shots.number[-1]}{when}")
 
 

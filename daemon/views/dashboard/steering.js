@@ -48,8 +48,7 @@ function argumentsOf(form, button) {
     const text = field.type === "checkbox" ? (field.checked ? "true" : "") : field.value.trim();
     if (!text) continue;
     const value = parsed(text, JSON.parse(field.dataset.choices ?? subject.choices ?? "[]"));
-    const group = field.closest("fieldset")?.name;
-    if (group) values[group] = { ...values[group], [field.name]: value };
+    if (field.dataset.knob) values.values = { ...values.values, [field.dataset.knob]: value };
     else if (field.name !== "...") values[field.name] = value;
     else if (value?.constructor === Object) Object.assign(values, value);
     else throw new Error(`${text} is not a JSON object`);
@@ -59,8 +58,13 @@ function argumentsOf(form, button) {
 }
 
 function ask(name, about = {}, fields = {}) {
-  const dialog = byId(`ask-${name}`);
+  const dialog = byId(`ask-${about.dialog ?? name}`);
   const form = dialog.querySelector("form");
+  // Start and queue share a dialog, and Enter must press the button of the one that was chosen.
+  for (const button of form.querySelectorAll("button[name]")) {
+    button.hidden = button.name !== name;
+    button.type = button.hidden ? "button" : "submit";
+  }
   subject = { ...about };
   form.reset();
   form.querySelector(".banner").textContent = "";
@@ -75,8 +79,8 @@ function ask(name, about = {}, fields = {}) {
 
 function knobFields() {
   return [...document.querySelectorAll("#knobs button:first-child")].map(({ dataset }) => {
-    const field = element("input", { name: dataset.name });
-    field.dataset.choices = dataset.choices;
+    const field = element("input", { name: `knob-${dataset.name}` });
+    Object.assign(field.dataset, { knob: dataset.name, choices: dataset.choices });
     return element("label", {}, dataset.name + (dataset.units && ` (${dataset.units})`), field);
   });
 }
@@ -129,7 +133,7 @@ function selectShots(on) {
 bestText = () => JSON.stringify(control.best, null, 2);
 
 Object.assign(actions, {
-  ask: ({ name, dataset }) => ask(dataset.dialog ?? name, dataset),
+  ask: ({ name, dataset }) => ask(name, dataset),
   close: (button) => button.closest("dialog").close(),
   send: ({ name }) => attempt(() => command(name)),
   release: ({ dataset }) => attempt(() => command("release", { name: dataset.name })),

@@ -158,7 +158,7 @@ def test_the_page_steers_all_that_the_command_line_does(lab, page):
         fill_in(page, "Set the bounds", min="-20e6")
         steer(page, "Freeze", "Freeze it", "#knobs tr:has-text('coil')", value=".5")
         expect(page.locator("#knobs")).to_contain_text("frozen at 0.5")
-        steer(page, "One shot", "Take the shot", detuning="-11e6", coil="0.5")
+        steer(page, "One shot", "Take the shot", **{"knob-detuning": "-11e6", "knob-coil": "0.5"})
         assert client.ask()["values"] == {"detuning": -11e6, "coil": 0.5}
         steering = client.status()["steering"]
         assert (steering["stop"]["shots"], steering["strategy"]) == (450, "de")
