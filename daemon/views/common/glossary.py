@@ -19,7 +19,7 @@ SOURCES = {
     "confirm-best": "a repeat of the best setting, at the end",
     "confirm-start": "a repeat of the start, at the end",
     "keep-warm": "fired in a pause, and not learned from",
-    "recovery": "fired in a pause to see whether the signal is back, and not learned from",
+    "recovery": "fired to see whether the apparatus is well again, and not learned from",
     "de": "chosen by differential evolution",
     "sann": "chosen by an ensemble of neural nets",
     "random": "drawn at random",

@@ -35,7 +35,7 @@ def shot_details(
 
 
 def single_values(log: Log) -> list[str]:
-    """The readings that are neither traces nor a trace's time axis."""
+    """The readings that are no trace, image or time axis of a trace."""
     traces = [name for name in log.readings if log.readings.is_array(name)]
     parts = {f"{name}.{part}" for name in traces for part in ("start", "interval")}
     return [name for name in log.readings if name not in parts and name not in traces]

@@ -26,7 +26,8 @@ class Trace:
 def read_traces(log: Log, rows: dict[str, int]) -> dict[str, dict[str, Trace]]:
     """For each reading that is a trace, those of the rows, under the rows' names."""
     found = {}
-    for name in [name for name in log.readings if log.readings.is_array(name)][:MOST_TRACES]:
+    arrays = filter(log.readings.is_array, log.readings)
+    for name in [name for name in arrays if not log.readings.is_image(name)][:MOST_TRACES]:
         read = {side: _read(log, name, row) for side, row in rows.items()}
         if traces := {side: trace for side, trace in read.items() if np.isfinite(trace.y).any()}:
             found[name] = traces

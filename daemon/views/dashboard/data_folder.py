@@ -9,6 +9,7 @@ import numpy as np
 
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.log.reader import Log, LogError, open_log
+from shotloop.daemon.views.common.images import image_figures
 from shotloop.daemon.views.common.markup import Html, button, join, table, tag
 from shotloop.daemon.views.common.objective import Objective
 from shotloop.daemon.views.common.shot_details import shot_details, single_values
@@ -43,14 +44,16 @@ def best_values(path: Path) -> dict[str, Any]:
 
 
 def shot(path: Path, number: int) -> dict[str, Any]:
-    """Its details as page.js shows them, its traces' figures, and the readings that are images."""
+    """Its details as page.js shows them, its traces and images, and the image files it names."""
     with open_log(path) as log:
         row = _row(log, number)
         objective = Objective.of_header(log.header).scaled_to(log.cost)
         details = shot_details(log, np.array([row]), objective, single_values(log))
         traces = read_traces(log, {"": row})
+        figures = {name: trace_figure(name, each) for name, each in traces.items()}
+        figures |= dict(image_figures(log, row))
         images = list(_images(log, row))
-    figures = {f"shot/{name}": trace_figure(name, each) for name, each in traces.items()}
+    figures = {f"shot/{name}": figure for name, figure in figures.items()}
     return {"details": details, "figures": figures, "images": images}
 
 

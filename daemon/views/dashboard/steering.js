@@ -111,7 +111,7 @@ async function imageOf(number, reading) {
 async function openShot(number) {
   const { details, figures, images } = await (await request(`shot/${number}`)).json();
   const plots = Object.keys(figures).map((name) => {
-    const plot = element("div", { className: "plot small" });
+    const plot = element("div", { className: "plot medium" });
     plot.dataset.figure = name;
     return plot;
   });

@@ -125,13 +125,15 @@ def test_the_page_steers_all_that_the_command_line_does(lab, page):
         steer(page, "Start", "Start now", shots="400")
         shows(page, "Optimising", "good", "Waiting for the lab to ask", "since")
         (lab.folder / "data" / "cloud.gif").write_bytes(PIXEL)
-        take_shots(client, 30, atoms=3e6, probe=[0, 1, 4], camera="data/cloud.gif")
+        stored = {"probe": [0, 1, 4], "frame": [[1, 2], [3, 4]]}
+        take_shots(client, 30, atoms=3e6, camera="data/cloud.gif", **stored)
         shows_dots(page, 30)
         expect(page.locator("#now")).to_contain_text("30 of 400")
 
         page.locator("#cost .point").last.click(force=True)  # the start's diamond lies on top
         expect(page.locator("#shot")).to_contain_text("−12 MHz")
         expect(page.locator("#shot .plot .js-line")).to_have_count(1)
+        expect(page.locator("#shot .heatmaplayer image")).to_have_count(1)
         expect(page.locator("#shot img")).to_have_js_property("naturalWidth", 1)
         page.keyboard.press("Escape")
 
