@@ -81,17 +81,24 @@ def _about(log: Path, header: Header) -> tuple[str, str, float, dict[str, str], 
     return header.name, str(log), header.created, header.objective, units
 
 
-def _best_so_far(log: "Log") -> Best | None:
-    """The daemon's word if the run has stood still since it gave it, or else the lowest shot."""
-    import numpy as np
-
+def paused_best(log: "Log") -> Best | None:
+    """The daemon's word at a pause, if the run has stood still since it gave it."""
     for event in reversed(log.events):
         if event.kind in ("resumed", "discarded", "steered"):
             break
         if event.kind in ("paused", "suspended") and event.data.get("best"):
-            if not (log.shots["finished"] > event.time).any():
+            if not (log.shots["finished"][log.informative] > event.time).any():
                 return msgspec.convert(event.data["best"], Best)
             break
+    return None
+
+
+def _best_so_far(log: "Log") -> Best | None:
+    """The daemon's word if there is one, or else the lowest shot."""
+    import numpy as np
+
+    if best := paused_best(log):
+        return best
     costs = np.where(log.informative & np.isfinite(log.cost), log.cost, np.inf)
     if not np.isfinite(costs).any():
         return None
