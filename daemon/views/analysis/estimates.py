@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from shotloop.daemon.core.records import Values
-from shotloop.daemon.log.reader import Log
 from shotloop.daemon.views.analysis.evidence import Evidence
 from shotloop.daemon.views.analysis.significance import p_value, standard_error
 from shotloop.daemon.views.common.shots import FEWEST_TO_FIT
@@ -37,19 +36,6 @@ class Gain(NamedTuple):
     size: float
     error: float | None
     verdict: Literal["clear", "within noise", "too few shots"]
-
-
-def daemons_best(log: Log) -> dict[str, Any] | None:
-    """The best setting as the daemon gave it at the end, or at a pause that still holds."""
-    if log.result:
-        return log.result.get("best")
-    latest = np.nanmax(log.shots["started"][log.informative], initial=-np.inf)
-    for event in reversed(log.events):
-        if event.time < latest or event.kind == "discarded":
-            break
-        if event.kind in ("paused", "suspended") and event.data.get("best"):
-            return dict(event.data["best"])
-    return None
 
 
 class Comparison:

@@ -4,11 +4,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import to_builtins
 
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.log.reader import Log
+from shotloop.daemon.log.summary import paused_best
 from shotloop.daemon.views.analysis.coupling import Coupling, couplings_of
-from shotloop.daemon.views.analysis.estimates import Comparison, daemons_best
+from shotloop.daemon.views.analysis.estimates import Comparison
 from shotloop.daemon.views.analysis.evidence import Evidence
 from shotloop.daemon.views.analysis.explored import Explored
 from shotloop.daemon.views.analysis.landscape import Landscape
@@ -40,7 +42,7 @@ class Analysis(Evidence):
         self.notes = log.shots["note"]
         self.objective = Objective.of_header(log.header).scaled_to(self.cost)
         self.confirmation = (self.result or {}).get("confirmation")
-        known = daemons_best(log) if self.result else best or daemons_best(log)
+        known = self.result["best"] if self.result else best or to_builtins(paused_best(log))
         self.best_is_daemons = bool(known)
         comparison = Comparison(self, known, self.confirmation)
         self.start, self.best, self.gain = comparison.start, comparison.best, comparison.gain

@@ -19,9 +19,15 @@ class Objective:
     """Of the run's usual costs. It sets one SI prefix for all tiles and axes."""
 
     @classmethod
+    def of_table(cls, table: dict[str, str]) -> Self:
+        """From the experiment file's [objective], which gives no units."""
+        name = table.get("maximize") or table.get("minimize", "cost")
+        return cls(name, maximised="maximize" in table)
+
+    @classmethod
     def of_header(cls, header: Header) -> Self:
-        name = header.objective.get("maximize") or header.objective.get("minimize", "cost")
-        return cls(name, header.reading_units.get(name, ""), "maximize" in header.objective)
+        plain = cls.of_table(header.objective)
+        return replace(plain, units=header.reading_units.get(plain.name, ""))
 
     def scaled_to(self, costs: Array) -> Self:
         if not len(costs := costs[np.isfinite(costs)]):

@@ -1,14 +1,14 @@
 """What the dashboard serves from the data folder, and from nowhere else."""
 
 from datetime import datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from shotloop.daemon.core.errors import InputError
-from shotloop.daemon.log.reader import Log, LogError, open_log
+from shotloop.daemon.log.reader import Log, open_log
+from shotloop.daemon.log.summary import summary_of
 from shotloop.daemon.views.common.images import image_figures
 from shotloop.daemon.views.common.markup import Html, button, join, table, tag
 from shotloop.daemon.views.common.objective import Objective
@@ -28,19 +28,17 @@ def log_named(folder: Path, name: str) -> Path:
 
 def runs(folder: Path) -> Html:
     """A table of the folder's logs, the latest first."""
-    logs = {path: path.stat().st_mtime for path in folder.glob("*.h5") if _inside(folder, path)}
-    latest = sorted(logs, key=lambda path: -logs[path])[:MOST_RUNS]
-    rows = (_run(path, logs[path]) for path in latest)
-    more = len(logs) > MOST_RUNS and f"The latest {MOST_RUNS} of {len(logs):,}."
+    logs = [path for path in folder.glob("*.h5") if _inside(folder, path)]
+    latest = sorted(logs, key=lambda path: -path.stat().st_mtime)[:MOST_RUNS]
+    more = f"The latest {MOST_RUNS} of {len(logs):,}." if len(logs) > MOST_RUNS else None
     headings = ["Log", "Began", "Shots", "Ending", "Best", ""]
-    return join(tag("p.note", more or None), table("runs", headings, rows))
+    return join(tag("p.note", more), table("runs", headings, map(_run, latest)))
 
 
 def best_values(path: Path) -> dict[str, Any]:
-    with open_log(path) as log:
-        if not (best := (log.result or {}).get("best")):
-            raise InputError(f"{path.name} has no best setting on record")
-        return dict(best["values"])
+    if (best := summary_of(path).best) is None:
+        raise InputError(f"{path.name} has no good shot, and so no best setting")
+    return best.values
 
 
 def shot(path: Path, number: int) -> dict[str, Any]:
@@ -90,22 +88,16 @@ def _images(log: Log, row: int) -> dict[str, str]:
     return {name: str(cell) for name, cell in cells.items() if str(cell).lower().endswith(IMAGES)}
 
 
-@lru_cache(2 * MOST_RUNS)
-def _run(path: Path, modified: float) -> list[str]:
-    """`modified` is there to make the cache read a changed log again."""
+def _run(path: Path) -> list[str]:
     try:
-        with open_log(path) as log:
-            header, shots, result = log.header, len(log), log.result or {}
-    except LogError:
+        run = summary_of(path)
+    except InputError:
         return [path.name, "", "", "cannot be read as a log", "", ""]
-    best, buttons = (
-        result.get("best") or {},
-        [button("Report", data_action="report", data_log=path.name)],
-    )
-    cost = ""
-    if best.get("cost") is not None:
-        cost = Objective.of_header(header).value(best["cost"], best["uncertainty"])
+    cost, buttons = "", [button("Report", data_action="report", data_log=path.name)]
+    # Until a run has ended, its log may know only the luckiest shot.
+    if run.cause and run.best and run.best.cost is not None:
+        objective = Objective.of_table(run.objective)
+        cost = f"{objective.name} {objective.value(run.best.cost, run.best.uncertainty)}"
         buttons.append(button("Best values", data_action="best-of", data_log=path.name))
-    began = f"{datetime.fromtimestamp(header.created):%Y-%m-%d %H:%M}"
-    ending = result.get("cause") or ("imported" if header.origin else "not ended")
-    return [path.name, began, f"{shots:,}", ending, cost, join(*buttons)]
+    began = f"{datetime.fromtimestamp(run.created):%Y-%m-%d %H:%M}"
+    return [path.name, began, f"{run.shots:,}", run.cause or "", cost, join(*buttons)]

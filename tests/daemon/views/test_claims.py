@@ -95,7 +95,7 @@ def test_a_narrow_line_gets_the_digits_that_its_tolerance_needs(report_of):
 
 
 def test_a_paused_runs_best_is_the_daemons_until_shots_follow(report_of):
-    shots = [Shot(n, v, v["a"] ** 2, started=n) for n, v in enumerate(uniform("a", 20))]
+    shots = [Shot(n, v, v["a"] ** 2, finished=n) for n, v in enumerate(uniform("a", 20))]
     for paused_at, is_daemons in ((25.0, True), (15.0, False)):
         pause = told("paused", {"a": 0.123}, 0.02, paused_at)
         report = report_of({"a": UNIT}, [], [], [*shots, pause])
