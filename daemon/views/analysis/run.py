@@ -42,7 +42,7 @@ class Analysis(Evidence):
         self.notes = log.shots["note"]
         self.objective = Objective.of_header(log.header).scaled_to(self.cost)
         self.confirmation = (self.result or {}).get("confirmation")
-        known = self.result["best"] if self.result else best or to_builtins(paused_best(log))
+        known = self.result.get("best") if self.result else best or to_builtins(paused_best(log))
         self.best_is_daemons = bool(known)
         comparison = Comparison(self, known, self.confirmation)
         self.start, self.best, self.gain = comparison.start, comparison.best, comparison.gain

@@ -59,7 +59,7 @@ function draw(element) {
   const { color, fontFamily } = getComputedStyle(element);
   const { data, layout } = structuredClone(figure);
   for (const trace of data) {
-    if (trace.meta?.level) trace.visible = trace.meta.level === byId("level").value;
+    if (trace.meta?.level) trace.visible = trace.meta.level === byId("level")?.value;
   }
   if (layout.meta?.columns) chooseColumns(data[0], layout);
   Object.assign(layout, {

@@ -222,6 +222,10 @@ def test_a_pause_a_crash_and_an_old_token_each_look_like_what_they_are(lab, page
         expect(page.locator("#events")).to_contain_text("no word of an exit")
         page.get_by_role("button", name="Resume").click()
         shows(page, "Optimising", "good")
+        page.get_by_role("button", name="Pause").click()
+        lab.until(state="paused")
+        steer(page, "Stop", "Confirm, then stop")
+        shows(page, "Confirming, then stopping", "asked")
     shows(page, "No news", "alarm")
     with dashboard(lab, "--port", str(urlsplit(address).port)):
         expect(page.locator("#banner")).to_contain_text("old token")
