@@ -6,7 +6,7 @@ from scipy.special import stdtr
 from shotloop.daemon.views.common.theme import Array
 
 # Strict, since the folds of a cross-validation share shots, which makes its tests too bold.
-FALSE_DISCOVERY_RATE = 0.01
+FALSE_DISCOVERY_RATE = 0.004
 
 
 def p_value(estimate: float, error: float, freedom: float) -> float:
