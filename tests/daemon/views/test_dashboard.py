@@ -33,6 +33,7 @@ units = {json.dumps(MARKUP)}
 external = true
 [optimizer]
 strategy = "random"
+seed = 0
 [stop]
 shots = 500
 """
@@ -68,6 +69,12 @@ def take_shots(client, count, **readings):
 
 def shows_dots(page, count):
     expect(page.locator("#cost .scatterlayer .point")).to_have_count(count)
+
+
+def dots_in_order(page):
+    """Their boxes in the window."""
+    script = "(dots) => dots.map((dot) => dot.getBoundingClientRect().toJSON())"
+    return sorted(page.locator("#cost .point").evaluate_all(script), key=lambda box: box["x"])
 
 
 def shows(page, title, tone, *words):
@@ -130,7 +137,9 @@ def test_the_page_steers_all_that_the_command_line_does(lab, page):
         shows_dots(page, 30)
         expect(page.locator("#now")).to_contain_text("30 of 400")
 
-        page.locator("#cost .point").last.click(force=True)  # the start's diamond lies on top
+        page.locator("#cost .plot").scroll_into_view_if_needed()
+        start = dots_in_order(page)[0]
+        page.mouse.click(start["x"] + start["width"] / 2, start["y"] + start["height"] / 2)
         expect(page.locator("#shot")).to_contain_text("−12 MHz")
         expect(page.locator("#shot .plot .js-line")).to_have_count(1)
         expect(page.locator("#shot .heatmaplayer image")).to_have_count(1)
@@ -139,10 +148,7 @@ def test_the_page_steers_all_that_the_command_line_does(lab, page):
 
         page.get_by_role("button", name="Discard shots").click()
         eventually(lambda: page.evaluate("staleFigures().every((p) => !p.closest('#cost'))"))
-        dots = page.locator("#cost .point").evaluate_all(
-            "(dots) => dots.map((dot) => dot.getBoundingClientRect().toJSON())"
-        )
-        boxes = sorted(dots, key=lambda box: box["x"])
+        boxes = dots_in_order(page)
         page.mouse.move(boxes[4]["left"] - 2, boxes[4]["y"])
         page.mouse.down()
         page.mouse.move(boxes[9]["right"] + 2, boxes[4]["y"], steps=4)
