@@ -40,10 +40,11 @@ def check(
     from shotloop.daemon.apparatus.starts import declare_positions
     from shotloop.daemon.cli import quantity_lists
     from shotloop.daemon.config.load import load_experiment
-    from shotloop.daemon.core.locks import lock_instruments
+    from shotloop.daemon.core.locks import lock_instruments, require_local
     from shotloop.daemon.core.platform import noting_signals
 
     experiment = load_experiment(config)
+    require_local(experiment.data_folder)
     declare_positions(experiment, assignments(at))
     with (
         contextlib.nullcontext() if offline else lock_instruments(experiment.addresses),
@@ -140,7 +141,7 @@ def _experiments_to_make_safe(config: Path, record: "HardwareRecord") -> list["E
         logger.warning("%s\nGoing by the file as it was when it was last served.", error)
         return [served]
     with contextlib.suppress(InputError):
-        if record.energised and not record.is_of(present) and (served := record.experiment()):
+        if record.may_be_on and not record.is_of(present) and (served := record.experiment()):
             return [served, present]
     return [present]
 

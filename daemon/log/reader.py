@@ -1,8 +1,12 @@
 """Reads a log, live or finished."""
 
+import ctypes
 import json
 import math
+import os
+import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +16,7 @@ import numpy as np
 from msgspec import convert
 from numpy.typing import NDArray
 
+from shotloop.daemon.core import platform
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError, suggest
 from shotloop.daemon.core.observation import Spans, trainable
@@ -25,6 +30,7 @@ from shotloop.daemon.log.layout import (
     Table,
     shapes_path,
 )
+from shotloop.daemon.log.successors import newest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -250,12 +256,21 @@ class Log:
 def open_log(path: Path | str) -> Log:
     """Open a live or finished log. It is never changed."""
     path = Path(path)
-    if not path.is_file():
+    # On Windows a log is locked for a moment when it takes an older one's place.
+    for _ in range(0 if platform.RENAMES_OPEN_FILES else 10):
+        with suppress(LogError, OSError):
+            return _open_newest(path)
+        time.sleep(0.02)
+    return _open_newest(path)
+
+
+def _open_newest(path: Path) -> Log:
+    if not (source := newest(path)).is_file():
         raise LogError(f"there is no log at {path}")
-    if not h5py.is_hdf5(path):
+    if not h5py.is_hdf5(source):
         raise LogError(f"{path} is not an HDF5 file; `shotloop import` converts other formats")
     try:
-        file = _open(path)
+        file = _open(source)
     except OSError as error:
         raise LogError(f"{path} is truncated or damaged: {error}") from None
     try:
@@ -281,7 +296,18 @@ def _open(path: Path) -> h5py.File:
     except OSError as error:
         if "truncated" in str(error):
             raise
-        return h5py.File(path, swmr=True)
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    _limit_read_attempts(access)
+    return h5py.File(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_SWMR_READ, access))
+
+
+def _limit_read_attempts(access: h5py.h5p.PropFAID) -> None:
+    """In SWMR mode HDF5 reads damaged metadata again and again, doubling its wait without end.
+
+    h5py has no call for this. 29 attempts take about half a second.
+    """
+    library = ctypes.CDLL(platform.hdf5_library(h5py.h5p.__file__))
+    library.H5Pset_metadata_read_attempts(ctypes.c_int64(access.id), 29)
 
 
 def _without_padding(readings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -15,6 +15,7 @@ from shotloop.daemon.core import platform
 from shotloop.daemon.core.files import draft_of, sync
 from shotloop.daemon.core.records import Header, Record
 from shotloop.daemon.log.layout import FORMAT, SHOTS, TABLES, Column, Layout
+from shotloop.daemon.log.successors import put_in_place
 
 # Newer formats cannot be read by the HDF5 1.10 to 1.14 that labs have. Rows are only
 # appended, so each dataset's cache need hold no more than its last chunks.
@@ -44,15 +45,24 @@ class LogWriter:
         self._extents: dict[str, list[tuple[int, int, tuple[slice, ...]]]] = defaultdict(list)
         """The rows, and the part of them, that each dataset's checksum covers."""
         self._rows = {table.name: 0 for table in TABLES}
-        self._inode = self._draft.stat().st_ino
+        self._as_left: tuple[int, ...] = ()
         self._file.require_group("readings")
         for table in TABLES:
             self._file.create_dataset(f"committed/{table.name}", data=[0])
 
     @property
     def is_in_place(self) -> bool:
-        """False once the published log has been deleted or replaced."""
-        return self.path.exists() and self.path.stat().st_ino == self._inode
+        """False once the published log has been deleted, replaced or written to by another."""
+        return self._signature() == self._as_left
+
+    def _signature(self) -> tuple[int, ...]:
+        try:
+            stat = self.path.stat()
+        except FileNotFoundError:
+            return ()
+        # Windows updates an open file's size and time when it sees fit.
+        changes = (stat.st_size, stat.st_mtime_ns) if platform.RENAMES_OPEN_FILES else ()
+        return (stat.st_ino, *changes)
 
     @property
     def shots(self) -> int:
@@ -71,6 +81,8 @@ class LogWriter:
                 self._file.flush()
                 self._file[f"committed/{table.name}"][0] = end
                 self._file.flush()
+                if self._as_left and (now := self._signature())[:1] == self._as_left[:1]:
+                    self._as_left = now
 
     def _write(self, path: str, first: int, block: np.ndarray) -> None:
         end, across = first + len(block), tuple(map(slice, block.shape[1:]))
@@ -82,16 +94,21 @@ class LogWriter:
         extents.append((first, end, across))
 
     def publish(self, *, live: bool) -> None:
+        """Afterwards `path` may be that of a successor, if Windows keeps the log for a reader."""
         if live and platform.RENAMES_OPEN_FILES:
             self._file.swmr_mode = True
         else:
             self._file.close()
         sync(self._draft)
-        self._draft.replace(self.path)
-        if live and not self._file:
+        if not live:
+            platform.when_free(self._draft.replace, self.path)
+            return
+        self.path = put_in_place(self._draft, self.path)
+        if not self._file:
             self._file = h5py.File(self.path, "r+", **_FILE_OPTIONS)
             self._datasets = {path: self._file[path] for path in self._datasets}
             self._file.swmr_mode = True
+        self._as_left = self._signature()
 
     def close(self) -> None:
         self._file.close()

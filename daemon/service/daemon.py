@@ -48,7 +48,7 @@ _LEVELS = {"shot": logging.DEBUG, "unsafe": logging.CRITICAL} | dict.fromkeys(
     [
         *("attempt", "failed", "pausing", "paused", "waiting", "drift", "no_signal", "not_moved"),
         *("trainer", "streamer", "refused", "queue", "unattended", "damaged", "notice"),
-        "unstored",
+        *("unstored", "disturbed", "interlock"),
     ],
     logging.WARNING,
 )
@@ -117,6 +117,9 @@ class Daemon:
         self.run_until(lambda: self.manager.at_rest and self.log_is_settled)
         if apparatus := self.apparatus:
             self.run_until(lambda: apparatus.closer.closes_within(4 * self.experiment.io_allowance))
+        if self.storage.has_retired:
+            self.trainer.child.close()
+            self.storage.delete_retired()
 
     def announce_exit(self) -> None:
         """Publish the last status, which a subscriber would be too late to ask for."""
