@@ -257,7 +257,7 @@ def test_the_warning_of_an_unsafe_apparatus_comes_and_goes_with_the_truth(lab, p
         expect(page.locator("#instruments")).to_contain_text("not responding")
         bench.switch_on("rig")
         steer(page, "Abort", "Abort now")
-        shows(page, "Finished", "calm", "is at its safe values")
+        shows(page, "Finished", "calm", "Safe", "at its safe values")
 
         lose_the_rig_at_the_best_setting()
         lab.daemon.terminate()
