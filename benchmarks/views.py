@@ -21,7 +21,7 @@ import numpy as np
 from shotloop.daemon import BusError, Client
 from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.log.writer import write_log
-from shotloop.daemon.views.launch import dashboard_beside
+from shotloop.daemon.views.dashboard.launch import dashboard_beside
 
 SHOTLOOP = Path(sys.executable).with_name("shotloop")
 QUIET_BROWSER = [
@@ -36,7 +36,7 @@ NOTE_FRAMES = """() => {
   window.shown = {};
   const plot = document.querySelector('#cost .plot');
   plot.on('plotly_afterplot', () => {
-    const latest = Math.max(...plot.data.map((trace) => trace.x.at(-1)));
+    const latest = Math.max(...plot.data.map((trace) => (trace.meta ? trace.x.at(-1) : 0)));
     requestAnimationFrame(() => setTimeout(() => (shown[latest] ??= Date.now() / 1000)));
   });
 }"""

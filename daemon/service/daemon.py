@@ -121,6 +121,11 @@ class Daemon:
             self.trainer.child.close()
             self.storage.delete_retired()
 
+    def announce_exit(self) -> None:
+        """Publish the last status, which a subscriber would be too late to ask for."""
+        self.outbox.announce("exiting", "the daemon is exiting", status=self.status())
+        self._publish()
+
     @property
     def log_is_settled(self) -> bool:
         """The log is closed, or cannot be: the journal then waits for the next daemon."""

@@ -44,6 +44,7 @@ def open_daemon(experiment: Experiment) -> Iterator[Daemon]:
                 # Nothing of the main loop can be relied on, so the apparatus is left to itself.
                 orphans = daemon.apparatus.child.abandon() if daemon.apparatus else []
                 raise
+            daemon.announce_exit()
             controller = daemon.manager.controller
             if controller and record.energised and not controller.whereabouts.failures:
                 record.mark(energised=False, left_on=controller.whereabouts.energised)

@@ -1,0 +1,95 @@
+"""The parts of the page that come from a log, for the report and the dashboard alike."""
+
+from collections.abc import Iterable, Mapping
+
+from shotloop.daemon.views.analysis.coupling import Coupling
+from shotloop.daemon.views.analysis.diagnostics import Diagnostics
+from shotloop.daemon.views.analysis.landscape import Landscape
+from shotloop.daemon.views.analysis.run import Analysis
+from shotloop.daemon.views.analysis.warnings import RunWarning
+from shotloop.daemon.views.common.amounts import some
+from shotloop.daemon.views.common.markup import Html, card, fold, join, plot, prose, tag
+from shotloop.daemon.views.common.shots import FEWEST_TO_FIT
+from shotloop.daemon.views.common.theme import Figure
+from shotloop.daemon.views.report.figures import coupling_name, importances
+from shotloop.daemon.views.report.health import health
+from shotloop.daemon.views.report.readings import readings_card
+
+SLICES_IN_VIEW = 8
+_MATTER = "Which parameters matter"
+
+
+def warnings(found: Iterable[RunWarning]) -> Html:
+    return join(*(tag("p.caution", tag("strong", title), " ", prose(why)) for title, why in found))
+
+
+def explanation(run: Analysis, diagnostics: Diagnostics, figures: Mapping[str, Figure]) -> Html:
+    """Everything below the cost figure."""
+
+    def plots(kind: str, size: str) -> list[Html]:
+        return [plot(name, size) for name in figures if name.startswith(f"{kind}/")]
+
+    waveforms, traces = plots("waveform", "tall"), plots("trace", "medium")
+    about = ""
+    if run.landscape and any(run.landscape.waveforms.values()):
+        about = (
+            "Where a waveform matters, bars give each knot's share of the effect. They are faint "
+            "where the shots are too few to bear out a knot alone, which then has no tolerance."
+        )
+    return join(
+        card("Waveforms", about, tag("div.grid", *waveforms)) if waveforms else None,
+        _landscape(run, plots("slice", "small")),
+        card("Traces", "", tag("div.grid", *traces)) if traces else None,
+        readings_card(figures["readings"]) if "readings" in figures else None,
+        health(run, diagnostics) if len(run.shots) or run.attempts else None,
+    )
+
+
+def _landscape(run: Analysis, slices: list[Html]) -> Html:
+    if run.landscape is None or not slices:
+        needs = f"this needs {FEWEST_TO_FIT} good shots, at different settings and costs"
+        return card(_MATTER, f"Too few shots: {needs}.")
+    pairs = [
+        card("Coupled pair", _about(run, pair), plot(coupling_name(rank), "tall"))
+        for rank, pair in enumerate(run.couplings)
+    ]
+    note = (
+        f"The model's {run.objective.name} as one knob moves, with a band of two standard "
+        "deviations. The dot is the best setting; crosses mark where bad shots are likely. A grey "
+        "curve is only the model's guess: the shots show no effect of that knob."
+    )
+    if len(run.fitted) < run.informative.sum():
+        note += " The model was fitted to a sample of the shots."
+    shown = SLICES_IN_VIEW if len(slices) > SLICES_IN_VIEW + 4 else len(slices)
+    rest = slices[shown:]
+    cuts = card(
+        "Slices through the best setting",
+        note,
+        tag("div.grid.fine", *slices[:shown]),
+        fold("slices", f"{len(rest)} more", tag("div.grid.fine", *rest)) if rest else None,
+    )
+    return join(tag("div.cards", _importance(run, run.landscape), *pairs), cuts)
+
+
+def _importance(run: Analysis, landscape: Landscape) -> Html:
+    shares = importances(run, landscape)
+    unseen = [name for name, share in shares.items() if not share]
+    remarks = []
+    if unseen and run.is_well_sampled:
+        remarks.append(f"No effect seen: {some(unseen, 12)}. A weak one may hide in the noise.")
+    elif unseen:
+        remarks.append(f"Too few shots to tell whether these matter: {some(unseen, 12)}.")
+    if sum(cut.pair_step > 0 for cut in landscape.slices.values()) > 1 and not run.couplings:
+        remarks.append("No coupling is seen between any two knobs.")
+    return card(
+        _MATTER,
+        f"How much {run.objective.name} changes as each moves alone, over the range tried.",
+        plot("importance", "tall" if run.couplings else "medium") if any(shares.values()) else None,
+        tag("ul.remarks", *(tag("li", remark) for remark in remarks)),
+    )
+
+
+def _about(run: Analysis, pair: Coupling) -> str:
+    first, second = (run.space.labels[column] for column in pair.columns)
+    way = "raise" if pair.together else "lower"
+    return f"When you raise {first}, {way} {second} to stay near the best."
