@@ -102,8 +102,7 @@ def own_members(holder: object) -> dict[str, Member]:
     methods: dict[str, Any] = {}
     for name in dir(holder):
         found = inspect.getattr_static(holder, name, None)
-        # Calling a coroutine function would do nothing, and seem to have worked.
-        if name.startswith("_") or inspect.iscoroutinefunction(found):
+        if name.startswith("_") or is_deferred(found):
             continue
         get, put = partial(getattr, holder, name), partial(setattr, holder, name)
         if isinstance(found, property):
@@ -138,6 +137,12 @@ def own_members(holder: object) -> dict[str, Member]:
                 "action", set=method, needs_arguments=not takes(method, unbound(name))
             )
     return table
+
+
+def is_deferred(method: Any) -> bool:
+    """Whether calling it would do nothing, and seem to have worked."""
+    tests = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
+    return any(test(getattr(method, "__func__", method)) for test in tests)
 
 
 def takes(method: Any, arguments: int) -> bool:

@@ -165,3 +165,20 @@ def test_a_call_that_hangs_meets_its_deadline_and_the_device_is_still_closed():
         device.set("gain", 5)
     device.close()
     assert device.object.calls == ["open", "close"] and device.object._gain == 1
+
+
+def test_a_method_whose_call_runs_none_of_it_is_no_action():
+    class Lazy(Synth):
+        def off(self):
+            yield
+
+        async def stream(self):
+            yield
+
+        @staticmethod
+        async def park():
+            pass
+
+    device = Device("lazy", Lazy, DeviceOptions())
+    device.open()
+    assert not {"off", "stream", "park"} & device.quantities.keys()
