@@ -1,5 +1,8 @@
 """An instrument that is a Python object: any class with `open` and `close`."""
 
+import array
+import copy
+import ctypes
 import logging
 import math
 import re
@@ -7,6 +10,7 @@ import time
 import traceback
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypeVar
@@ -118,9 +122,8 @@ class Device:
             raise ValueError(f"{self.name}.{action} is not an action")
         method = row.set if row.kind == "action" else row.get
         assert callable(method)
-        return self._use(
-            f"doing {action}", lambda: self.confirmed(lambda: method(*arguments, **keywords))
-        )
+        call = partial(method, *arguments, **keywords)
+        return self._use(f"doing {action}", lambda: _detached(self.confirmed(call)))
 
     def arm(self, quantities: Collection[str]) -> None:
         """Nothing: a method that arms it is named among the shot's triggers."""
@@ -238,8 +241,7 @@ class Device:
             return Trace(np.array(value, dtype=float), interval=row.interval)
         if isinstance(value, np.generic):
             return value.item()
-        # A camera may fill the same buffer again before the reading has been stored.
-        return value.copy() if isinstance(value, np.ndarray) else value
+        return _detached(value)
 
     def _row(self, quantity: str) -> Member:
         if quantity not in self.quantities:
@@ -265,6 +267,23 @@ def completed(found: Mapping[str, Member], options: DeviceOptions) -> dict[str, 
         except ValueError as error:
             raise InstrumentError(f"quantities.{name}: {error}") from None
     return table
+
+
+def _detached(value: Any) -> Any:
+    """A copy of the data, as a camera may fill its buffer again before they have been stored."""
+    if isinstance(value, np.ndarray | array.array | bytearray):
+        return copy.copy(value)
+    if isinstance(value, ctypes.Array):
+        return type(value).from_buffer_copy(value)
+    if isinstance(value, memoryview):
+        return np.array(value)
+    if isinstance(value, Trace):
+        return replace(value, values=value.values.copy())
+    if type(value) in (list, tuple):
+        return type(value)(map(_detached, value))
+    if type(value) is dict:
+        return {key: _detached(item) for key, item in value.items()}
+    return value
 
 
 def _described(error: BaseException) -> str:

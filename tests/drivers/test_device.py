@@ -1,5 +1,6 @@
 """A plain Python class as an instrument."""
 
+import ctypes
 import threading
 import time
 
@@ -182,3 +183,22 @@ def test_a_method_whose_call_runs_none_of_it_is_no_action():
     device = Device("lazy", Lazy, DeviceOptions())
     device.open()
     assert not {"off", "stream", "park"} & device.quantities.keys()
+
+
+@pytest.mark.parametrize("verb", ["get", "do"])
+@pytest.mark.parametrize(
+    "wrap",
+    [np.asarray, memoryview, lambda b: b, lambda b: [np.asarray(b)], lambda b: (np.asarray(b),)],
+)
+def test_a_buffer_that_is_filled_again_does_not_change_what_was_read(wrap, verb):
+    buffer = (ctypes.c_uint16 * 2)(1, 2)
+
+    class Camera(Synth):
+        def grab(self):
+            return wrap(buffer)
+
+    device = Device("camera", Camera, DeviceOptions())
+    device.open()
+    frame = getattr(device, verb)("grab")
+    buffer[0] = 9
+    assert np.ravel(frame).tolist() == [1, 2]
