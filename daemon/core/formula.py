@@ -97,7 +97,7 @@ class Formula:
                 return _applied(_joined, list(map(parse, items)))
             case ast.Subscript(value, index):
                 whole, part = parse(value), _index(index)
-                return lambda scope: whole(scope)[part]
+                return lambda scope: _part_of(whole(scope), part)
             case ast.Call(ast.Name(function), arguments, []):
                 return _applied(_function(function, len(arguments)), list(map(parse, arguments)))
         raise ValueError(f"has {ast.unparse(node)!r}, but may have only arithmetic and functions")
@@ -114,6 +114,17 @@ def _applied(function: Callable[..., Any], terms: list[_Term]) -> _Term:
 
 def _joined(*parts: Any) -> Any:
     return np.concatenate([np.ravel(part) for part in parts])
+
+
+def _part_of(array: Any, index: Any) -> Any:
+    """numpy would cut a range short at the array's end, and the sum of nothing is 0."""
+    part = np.asarray(array)[index]
+    for size, cut in zip(np.shape(array), np.index_exp[index], strict=False):
+        if isinstance(cut, slice) and max(abs(cut.start or 0), abs(cut.stop or 0)) > size:
+            raise ValueError(f"a range reaches beyond an array whose shape is {np.shape(array)}")
+    if not part.size:
+        raise ValueError("a range holds no point")
+    return part
 
 
 def _function(name: str, arguments: int) -> Callable[..., Any]:
