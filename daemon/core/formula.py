@@ -84,7 +84,7 @@ class Formula:
                 constant = float(number)
                 return lambda _: constant
             case ast.Name(id="pi"):
-                return lambda _: math.pi
+                return lambda scope: np.asarray(scope.get("pi", math.pi), dtype=float)
             case ast.Name() | ast.Attribute() | ast.Constant(value=str()):
                 if (name := _name(node)) not in self.names:
                     self.names.append(name)

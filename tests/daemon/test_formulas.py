@@ -52,6 +52,10 @@ def test_what_a_formula_gives(text, value):
     assert Formula(text)(SCOPE) == value
 
 
+def test_a_reading_or_parameter_called_pi_comes_before_the_number():
+    assert Formula("2 * pi")({"pi": 7.0}) == 14
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
