@@ -27,6 +27,10 @@ def evaluate(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> Shot
     stated = math.nan if outcome.uncertainty is None else outcome.uncertainty
     if (uncertainty := _number("the uncertainty", stated)) < 0:
         raise ValueError(f"the uncertainty cannot be negative, as {uncertainty} is")
+    is_part = objective.reading != "cost" and "cost" in objective.needs(outcome.readings)
+    if is_part and outcome.cost is not None:
+        # The log's cost will be the formula's, so the shot's own would be lost.
+        outcome = replace(outcome, readings={"cost": outcome.cost} | outcome.readings)
     if not abs(cost := _cost(outcome, objective, values)) < LARGEST_COST:
         why = f"{objective.reading or 'the cost'} came to {-cost if objective.maximize else cost}"
         return result_of(replace(outcome, note=outcome.note or why), ShotStatus.BAD)
@@ -46,6 +50,8 @@ def _cost(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> float:
     if text and text in readings:
         return sign * _number(f"the reading {text!r}", readings[text])
     needs = objective.needs(readings)
+    if text == "cost" and outcome.cost is not None:
+        return sign * _number("the cost", outcome.cost)
     # A cost that is given stands in for readings that are not.
     if outcome.cost is not None and (needs == [text] or not {"cost", *readings} & set(needs)):
         return _number("the cost", outcome.cost)

@@ -11,9 +11,12 @@ from hypothesis import strategies as st
 from state_machine import Driven
 
 from shotloop.daemon import open_log
+from shotloop.daemon.config.experiment import ObjectiveSpec
 from shotloop.daemon.config.load import ExperimentError, parse_experiment
 from shotloop.daemon.core.errors import Refused
 from shotloop.daemon.core.formula import Formula
+from shotloop.daemon.objective.evaluate import evaluate
+from shotloop.daemon.objective.outcome import Outcome
 
 SCOPE = {
     "a": 3.0,
@@ -149,3 +152,9 @@ def test_a_run_on_a_formula_is_recomputed_and_warm_starts_another(lab):
     lab.write(warm + 'minimize = "temperature"')
     done = lab.cli("run", lab.config)
     assert (done.returncode, "has the objective maximize" in done.stderr) == (1, True)
+
+
+def test_the_cost_that_a_shot_gives_can_be_maximised_and_outlasts_a_formula():
+    assert evaluate(Outcome(cost=3), ObjectiveSpec(maximize="cost"), {}).cost == -3
+    result = evaluate(Outcome(cost=3), ObjectiveSpec(minimize="cost + x"), {"x": 1})
+    assert (result.cost, result.readings) == (4, {"cost": 3})
