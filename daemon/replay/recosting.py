@@ -13,7 +13,7 @@ from shotloop.daemon.log.layout import Layout
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.log.writer import LogWriter
 from shotloop.daemon.objective.evaluate import evaluate
-from shotloop.daemon.objective.outcome import Outcome
+from shotloop.daemon.objective.logged import outcome_of
 from shotloop.daemon.objective.user_functions import describe
 from shotloop.daemon.replay.choosing import load_cost
 
@@ -33,7 +33,7 @@ def write_recosted(log: Log, objective: ObjectiveSpec, out: Path) -> list[ShotRe
         for shot in shots:
             stays = shot.status is ShotStatus.BAD or shot.number in spoilt
             old = ShotResult(shot.status, note=shot.note)
-            results.append(old if stays else _recosted(shot, objective, function))
+            results.append(old if stays else _recosted(shot, log, objective, function))
         layout.fit(list(_with(shots, results[-len(shots) :])))
     if not any(result.status is ShotStatus.OK for result in results):
         why = next((result.note for result in results if result.note), "it has no good shot")
@@ -51,12 +51,12 @@ def write_recosted(log: Log, objective: ObjectiveSpec, out: Path) -> list[ShotRe
 
 
 def _recosted(
-    shot: Shot, objective: ObjectiveSpec, function: Callable[..., Any] | None
+    shot: Shot, log: Log, objective: ObjectiveSpec, function: Callable[..., Any] | None
 ) -> ShotResult:
-    outcome = Outcome(readings=dict(shot.readings))
+    outcome = outcome_of(shot, log.header, objective.needs(shot.readings))
     try:
         if function:
-            outcome.absorb(function({k: _copied(v) for k, v in shot.readings.items()}))
+            outcome.absorb(function(dict(outcome.readings)))
     except BadShot as error:
         return ShotResult(ShotStatus.BAD, note=str(error))
     except Exception as error:
@@ -65,10 +65,6 @@ def _recosted(
         return replace(evaluate(outcome, objective, shot.values), readings={})
     except ValueError as error:
         return ShotResult(ShotStatus.FAILED, note=str(error))
-
-
-def _copied(value: Any) -> Any:
-    return value.copy() if hasattr(value, "copy") else value
 
 
 def _with(shots: list[Shot], results: list[ShotResult]) -> Iterator[Shot]:

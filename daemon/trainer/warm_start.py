@@ -16,7 +16,7 @@ from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.formats.columns import same_units
 from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.objective.evaluate import evaluate
-from shotloop.daemon.objective.outcome import Outcome
+from shotloop.daemon.objective.logged import outcome_of
 
 Parameters = Mapping[str, Mapping[str, Any]]
 
@@ -46,7 +46,9 @@ def earlier_observations(path: Path, header: Header) -> tuple[list[Observation],
             values = space.start | {name: shot.values[name] for name in names}
             if informative and not space.violations(values):
                 costed = (
-                    _with_new_cost(replace(shot, values=values), objective) if recompute else shot
+                    _with_new_cost(replace(shot, values=values), log, objective)
+                    if recompute
+                    else shot
                 )
                 if costed:
                     observations.append(
@@ -55,6 +57,8 @@ def earlier_observations(path: Path, header: Header) -> tuple[list[Observation],
         account = [f"learned from {len(observations)} of the {len(log)} shots in {path.name}"]
         if recompute:
             account.append(f"their costs were worked out again from {objective.reading}")
+        elif log.header.objective != header.objective:
+            account.append("its costs were assumed to be this objective's")
         if assumed := [name for name in header.parameters if name not in names]:
             account.append(f"it lacks {', '.join(assumed)}, assumed to have been at the start")
         if dropped := [name for name in log.header.parameters if name not in names]:
@@ -78,7 +82,8 @@ def _needs_new_costs(log: Log, objective: dict[str, str]) -> bool:
     old, needs = log.header.objective, set(ObjectiveSpec(**objective).needs(log.readings))
     if old == objective:
         return False
-    if needs & set(log.readings) and needs <= {*log.readings, *log.parameters}:
+    measured = {*log.readings, *([] if old else ["cost"])}
+    if needs & measured and needs <= {*measured, *log.parameters}:
         return True
     # An imported table, or a lab that tells a bare cost, does not say what the cost was.
     if not old or (log.header.origin and not objective):
@@ -91,12 +96,13 @@ def _needs_new_costs(log: Log, objective: dict[str, str]) -> bool:
     )
 
 
-def _with_new_cost(shot: Shot, objective: ObjectiveSpec) -> Shot | None:
+def _with_new_cost(shot: Shot, log: Log, objective: ObjectiveSpec) -> Shot | None:
     """None for a good shot that lacks the reading. A bad one stays bad."""
     if shot.status is not ShotStatus.OK:
         return shot
     try:
-        result = evaluate(Outcome(readings=shot.readings), objective, shot.values)
+        outcome = outcome_of(shot, log.header, objective.needs(shot.readings))
+        result = evaluate(outcome, objective, shot.values)
     except ValueError:
         return None
     is_ok = result.status is ShotStatus.OK

@@ -15,8 +15,12 @@ from shotloop.daemon.config.experiment import ObjectiveSpec
 from shotloop.daemon.config.load import ExperimentError, parse_experiment
 from shotloop.daemon.core.errors import Refused
 from shotloop.daemon.core.formula import Formula
+from shotloop.daemon.core.records import Header, Shot
+from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.objective.evaluate import evaluate
 from shotloop.daemon.objective.outcome import Outcome
+from shotloop.daemon.replay.recosting import write_recosted
+from shotloop.daemon.trainer.warm_start import earlier_observations
 
 SCOPE = {
     "a": 3.0,
@@ -158,3 +162,22 @@ def test_the_cost_that_a_shot_gives_can_be_maximised_and_outlasts_a_formula():
     assert evaluate(Outcome(cost=3), ObjectiveSpec(maximize="cost"), {}).cost == -3
     result = evaluate(Outcome(cost=3), ObjectiveSpec(minimize="cost + x"), {"x": 1})
     assert (result.cost, result.readings) == (4, {"cost": 3})
+
+
+def test_costs_are_worked_out_again_from_what_the_shot_gave(tmp_path):
+    """A trace has its time axis, an image may change its type, and `cost` is the shot's own."""
+    parameters, old = {"x": {"min": 0, "max": 1}}, tmp_path / "old.h5"
+    trace = {"t": np.ones(3), "t.start": 1.0, "t.interval": 2.0, "t.clipped": 0.0}
+    shots = [
+        Shot(n, {"x": 0.5}, cost=10.0, readings=trace | {"image": np.full((2, 2), n, kind)})
+        for n, kind in enumerate([np.uint8, np.uint16])
+    ]
+    write_log(old, Header(name="old", parameters=parameters, created=0.0), shots)
+    (tmp_path / "c.py").write_text("def cost(r): return r['t'].times[-1] + r['image'].sum()")
+    formula = {"minimize": "cost + sum(image) + sum(t)"}
+    for objective, costs in (formula, [13, 17]), ({"function": f"{tmp_path}/c.py:cost"}, [5, 9]):
+        with open_log(old) as log:
+            results = write_recosted(log, ObjectiveSpec(**objective), tmp_path / "new.h5")
+        assert [result.cost for result in results] == costs
+    new = Header(name="new", parameters=parameters, created=0.0, objective=formula)
+    assert [seen.cost for seen in earlier_observations(old, new)[0]] == [13, 17]
