@@ -9,6 +9,7 @@ from typing import Any
 
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.records import Event, Header, Shot
+from shotloop.daemon.log.summary import drop_summary
 from shotloop.daemon.log.writer import write_log
 
 MAX_BYTES = 200_000_000
@@ -47,6 +48,7 @@ class ImportedRun:
                 events.append(Event(header.created, "discarded", message, ends))
         path.parent.mkdir(parents=True, exist_ok=True)
         write_log(path, header, [*self.shots, *events])
+        drop_summary(path)
 
     @property
     def lowest(self) -> Shot | None:

@@ -65,6 +65,12 @@ def summary_of(log: Path) -> RunSummary:
         return RunSummary(*_about(log, opened.header), len(opened), _best_so_far(opened))
 
 
+def drop_summary(log: Path) -> None:
+    """For a log that has been replaced, since its result file tells of the earlier one."""
+    if log.suffix == ".h5":
+        log.with_suffix(SUFFIX).unlink(missing_ok=True)
+
+
 def summaries_in(folder: Path) -> tuple[list[RunSummary], list[str]]:
     """Its runs, oldest first, and what is wrong with each log that is passed over."""
     summaries, problems = [], []

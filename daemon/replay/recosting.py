@@ -11,6 +11,7 @@ from shotloop.daemon.core.errors import BadShot, InputError
 from shotloop.daemon.core.records import Record, Shot, ShotResult
 from shotloop.daemon.log.layout import Layout
 from shotloop.daemon.log.reader import Log
+from shotloop.daemon.log.summary import drop_summary
 from shotloop.daemon.log.writer import LogWriter
 from shotloop.daemon.objective.evaluate import evaluate
 from shotloop.daemon.objective.logged import outcome_of
@@ -46,6 +47,7 @@ def write_recosted(log: Log, objective: ObjectiveSpec, out: Path) -> list[ShotRe
         writer.append(list(_with(shots, results[writer.shots : writer.shots + len(shots)])))
     writer.append(others)
     writer.publish(live=False)
+    drop_summary(out)
     writer.verify()
     return results
 

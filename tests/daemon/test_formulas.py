@@ -16,6 +16,8 @@ from shotloop.daemon.config.load import ExperimentError, parse_experiment
 from shotloop.daemon.core.errors import Refused
 from shotloop.daemon.core.formula import Formula
 from shotloop.daemon.core.records import Header, Shot
+from shotloop.daemon.formats.imported_run import ImportedRun
+from shotloop.daemon.log.summary import summary_of
 from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.objective.evaluate import evaluate
 from shotloop.daemon.objective.outcome import Outcome
@@ -181,3 +183,17 @@ def test_costs_are_worked_out_again_from_what_the_shot_gave(tmp_path):
         assert [result.cost for result in results] == costs
     new = Header(name="new", parameters=parameters, created=0.0, objective=formula)
     assert [seen.cost for seen in earlier_observations(old, new)[0]] == [13, 17]
+
+
+def test_a_replaced_log_does_not_keep_the_earlier_ones_result(tmp_path):
+    old, new = tmp_path / "old.h5", tmp_path / "new.h5"
+    past = ImportedRun({"x": {"min": 0, "max": 1}}, [Shot(0, {"x": 0.5}, cost=7.0)])
+    for path in old, new:
+        past.save(path, tmp_path)
+    summary_of(new).save()
+    with open_log(old) as log:
+        write_recosted(log, ObjectiveSpec(minimize="x"), new)
+    assert summary_of(new).best.cost == 0.5
+    summary_of(new).save()
+    past.save(new, tmp_path)
+    assert summary_of(new).best.cost == 7
