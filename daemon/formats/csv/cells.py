@@ -8,8 +8,8 @@ from shotloop.daemon.formats.csv.export import FORMULA_STARTS
 
 COMMENT = re.compile(r"#(?!N/A|NV\b|[^\s,;]+[!?])|//(?![a-zA-Z])|% ?\w|```")
 SUMMARY = re.compile(
-    r"(?i)((grand |sub)?totals?|sum(me)?|gesamt|mean|average|avg|mittelwert|moyenne)([\s:(].*)?"
-    r"|(median|m(in|ax)(imum)?|std|std? ?dev|standard deviation|count|Σ)\W*"
+    r"(?i)((grand |sub)?total[es]?|sum(me)?|gesamt|mean|average|avg|mittelwert|moyenne)([\s:(].*)?"
+    r"|(median|m(in|ax)(imum)?|std|std?\.? ?dev|standard deviation|count|overall|Σ)\W*"
 )
 _MISSING = re.compile(r"(?i)|n/?a|<na>|nan|none|null|[-–—]+|#n/a|#nv|#\S+[!?]|err:\d+")
 _TYPOGRAPHY = str.maketrans("−–－．（）", "---.()")

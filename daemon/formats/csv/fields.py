@@ -32,6 +32,7 @@ _WORDS = {
 _STATUSES = {word: status for status, words in _WORDS.items() for word in words.split()}
 # Unix seconds from 1989 to 2065 lie here. LabVIEW's, a spreadsheet's and milliseconds do not.
 _UNIX_TIMES = (6e8, 3e9)
+_MOST_SUMMARIES = 8
 
 
 def leave_out_summaries(table: Table, measured: Column, chosen: list[Column]) -> None:
@@ -42,13 +43,19 @@ def leave_out_summaries(table: Table, measured: Column, chosen: list[Column]) ->
         table.leave_out("summaries", labelled)
     elif first not in chosen and not all(labelled):
         table.refuse(first, labelled, advice)
-    *above, last = table.numbers(measured) or [0]
-    total = sum(filter(math.isfinite, above))
-    if len(above) > 1 and any(math.isclose(total, last * n, rel_tol=1e-3) for n in (1, len(above))):
-        for column in (column for column in table.columns if column not in chosen):
-            is_gap = column is first and all(first.cells[:-1]) and not first.cells[-1]
-            wrong = is_gap or SUMMARY.fullmatch(column.cells[-1])
-            table.refuse(column, [*[False] * len(above), wrong], advice)
+    if first not in chosen and re.fullmatch(_HEADINGS["number"], folded(first.name)):
+        # Among shot numbers, a word of any language is a summary, and a sign a comment.
+        odd = [re.fullmatch(r"\D+|[^\w\s+-].*|--.*", c) and not is_missing(c) for c in first.cells]
+        if 2 * sum(map(str.isdigit, first.cells)) > len(first.cells):
+            table.refuse(first, odd, "put # before a row that is no shot, or else number it")
+    costs = table.numbers(measured)
+    for row in range(max(2, len(costs) - _MOST_SUMMARIES), len(costs)):
+        total = sum(filter(math.isfinite, costs[:row]))
+        if any(math.isclose(total, costs[row] * n, rel_tol=1e-3) for n in (1, row)):
+            for column in (column for column in table.columns if column not in chosen):
+                is_gap = column is first and all(first.cells[:row]) and not any(first.cells[row:])
+                wrong = is_gap or SUMMARY.fullmatch(column.cells[row])
+                table.refuse(column, [wrong and n == row for n in range(len(costs))], advice)
 
 
 def take_fields(table: Table, spare: list[Column]) -> dict[str, Sequence[Any]]:

@@ -229,3 +229,19 @@ def test_discarded_shots_stay_discarded(tmp_path_factory, spans, names):
         assert log.informative.tolist() == informative.tolist()
         np.testing.assert_equal(list(map(vars, log.rows())), list(map(vars, shots)))
     assert past.lowest is None or informative[past.lowest.number // 2]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Best,1,2,",
+        "Somma,6,12,",
+        ";4,1,1,\n5,1,1,",
+        "-- 4,1,1,\n5,1,1,",
+        ",2,4,\n,1,2.6,",
+        "4,2,4,average\n5,1,2.6,spread",
+    ],
+)
+def test_a_row_that_may_be_no_shot_is_asked_about(read, rows):
+    with pytest.raises(InputError, match=r"line 5: .*put # before"):
+        read(f"shot,x,cost,note\n1,1,2,\n2,2,3,\n3,3,7,\n{rows}\n")
