@@ -13,7 +13,7 @@ from shotloop.daemon.formats.csv.cells import SUMMARY, folded, is_missing
 from shotloop.daemon.formats.csv.table import Column, Table
 
 _HEADINGS = {
-    "number": "number|shot|shot number|run|index|iteration|(xopt|trial) index|trial|#|",
+    "number": "number|shot|shot number|run|index|iteration|(xopt|trial) index|trial|unnamed: 0|#|",
     "uncertainty": "uncertainty|uncer",
     "started": "started|timestamp|datetime start",
     "finished": "finished|datetime complete",
@@ -26,8 +26,9 @@ _TRUTHS |= dict.fromkeys(["false", "no", "n", "0", "0.0"], False)
 _WORDS = {
     "ok": "ok good complete completed done finished success succeeded",
     "bad": "bad",
-    "failed": "failed fail error aborted abandoned cancelled canceled crashed timeout",
-    "unfinished": "running waiting pending queued planned candidate staged pruned early_stopped",
+    "failed": "failed fail error aborted abandoned cancelled canceled crashed killed timeout",
+    "unfinished": "running waiting pending queued planned candidate staged pruned early_stopped "
+    "in_progress not_started scheduled todo",
 }
 _STATUSES = {word: status for status, words in _WORDS.items() for word in words.split()}
 # Unix seconds from 1989 to 2065 lie here. LabVIEW's, a spreadsheet's and milliseconds do not.
@@ -66,7 +67,7 @@ def take_fields(table: Table, spare: list[Column]) -> dict[str, Sequence[Any]]:
         alike = [c for c in spare if re.fullmatch(_HEADINGS[field], folded(c.name))]
         # Exact headings first, since an exported reading may be called Status or shot.
         for column in sorted(alike, key=lambda column: column.heading != field):
-            words = {_STATUSES.get(cell.lower()) for cell in set(column.cells)}
+            words = {_status(cell) for cell in set(column.cells)}
             if field == "status" and not any(words) and folded(column.name) == "state":
                 continue  # An atom's state, perhaps.
             spare.remove(column)
@@ -89,7 +90,7 @@ def _values(table: Table, field: str, column: Column) -> list[Any] | str:
                 table.refuse(column, [truth is None for truth in truths], "expected true or false")
             return "it holds more than true and false" if None in truths else truths
         case "status":
-            found = [_STATUSES.get(cell.lower() or "ok") for cell in column.cells]
+            found = [_status(cell or "ok") for cell in column.cells]
             rule = "expected ok, bad, failed or running; or rename the column"
             table.refuse(column, [status is None for status in found], rule)
             table.leave_out("unfinished", [status == "unfinished" for status in found])
@@ -113,6 +114,11 @@ def _values(table: Table, field: str, column: Column) -> list[Any] | str:
                     return list(map(int, given))
             return "it does not count the shots"
     return table.texts(column)
+
+
+def _status(cell: str) -> str | None:
+    """An enum's member may be written with its class, as TrialState.COMPLETE."""
+    return _STATUSES.get(re.sub(r"[ -]", "_", cell.lower().rpartition(".")[2] or cell))
 
 
 def _time(cell: str, form: str | None) -> float | None:

@@ -245,3 +245,12 @@ def test_discarded_shots_stay_discarded(tmp_path_factory, spans, names):
 def test_a_row_that_may_be_no_shot_is_asked_about(read, rows):
     with pytest.raises(InputError, match=r"line 5: .*put # before"):
         read(f"shot,x,cost,note\n1,1,2,\n2,2,3,\n3,3,7,\n{rows}\n")
+
+
+def test_states_as_other_programs_spell_them(read):
+    past = read(
+        "Unnamed: 0,x,cost,state\n0,1,1,TrialState.COMPLETE\n1,2,,TrialState.RUNNING\n"
+        "2,3,,In progress\n3,4,0,killed\n"
+    )
+    found = [(shot.number, shot.values, shot.status) for shot in past.shots]
+    assert found == [(0, {"x": 1}, "ok"), (3, {"x": 4}, "failed")]
