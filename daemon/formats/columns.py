@@ -34,8 +34,8 @@ def run_of(
         raise InputError(f"{source} has no column of numbers that could be a parameter")
     if len(readings) > MAX_READINGS:
         raise InputError(f"{source} has {len(readings)} readings, and may have {MAX_READINGS}")
-    knobs = _with_waveforms(knobs)
     try:
+        knobs = _with_waveforms(knobs)
         described = {n: _as_known(n, keys, known.get(n)) for n, (keys, _) in knobs.items()}
         space_from(described, [])
     except ValueError as error:
@@ -103,6 +103,11 @@ def _with_waveforms(knobs: Mapping[str, Knob]) -> dict[str, Knob]:
         if len(group) == 1 or any("choices" in keys for keys, _ in group):
             joined |= {label: knobs[label] for label in labels}
         else:
+            if missing := [n for n in range(len(group)) if f"{name}[{n}]" not in knobs]:
+                raise ValueError(f"the waveform {name} lacks the column {name}[{missing[0]}]")
+            units = [keys.get("units", "") for keys, _ in group]
+            if not all(same_units(max(units), each) for each in units):
+                raise ValueError(f"the knots of {name} are in different units; give all in one")
             ends = spanning(keys[end] for keys, _ in group for end in ("min", "max"))
             rows = list(map(list, zip(*(values for _, values in group), strict=True)))
             joined[name] = (group[0][0] | ends | {"knots": len(group)}, rows)

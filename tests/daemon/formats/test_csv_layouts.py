@@ -254,3 +254,15 @@ def test_states_as_other_programs_spell_them(read):
     )
     found = [(shot.number, shot.values, shot.status) for shot in past.shots]
     assert found == [(0, {"x": 1}, "ok"), (3, {"x": 4}, "failed")]
+
+
+@pytest.mark.parametrize(
+    ("knots", "words"),
+    [
+        ("c[0],c[1],c[3]", r"lacks the column c\[2\]"),
+        ("c[0] (A),c[1] (mA),c[2]", "different units"),
+    ],
+)
+def test_columns_that_make_no_one_waveform_are_refused(read, knots, words):
+    with pytest.raises(InputError, match=words):
+        read(f"{knots},cost\n1,2,3,4\n")
