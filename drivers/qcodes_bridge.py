@@ -12,6 +12,7 @@ from qcodes.instrument import (
     IPInstrument,
     VisaInstrument,
 )
+from qcodes.parameters import DelegateParameter
 
 from shotloop.drivers.bridges import NO_IDENTITY, Bridge, one_of, within
 from shotloop.drivers.errors import InstrumentError, TransportError
@@ -81,16 +82,22 @@ def _table(holder: Any, seen: list[Any]) -> dict[str, Member]:
     return table
 
 
-def _parameter(parameter: Any) -> Member:
+def _remembers(parameter: Any) -> bool:
+    """One that is sent but has no query answers from memory, and so does a delegate of it."""
+    if isinstance(parameter, DelegateParameter) and parameter.source is not None:
+        return _remembers(parameter.source)
+
     def is_manual(verb: str) -> bool:
         raw = getattr(parameter, f"{verb}_raw", None)
         return getattr(raw, "__name__", "") == f"_{verb}_manual_parameter"
 
-    # One that is sent but has no query answers from memory, which is no read-back.
-    remembers = is_manual("get") and parameter.settable and not is_manual("set")
+    return bool(is_manual("get") and parameter.settable and not is_manual("set"))
+
+
+def _parameter(parameter: Any) -> Member:
     row = Member(
         "any",
-        get=parameter.get if parameter.gettable and not remembers else None,
+        get=parameter.get if parameter.gettable and not _remembers(parameter) else None,
         set=parameter.set if parameter.settable else None,
         units=unit if isinstance(unit := getattr(parameter, "unit", ""), str) else "",
         validate=parameter.validate,

@@ -208,3 +208,23 @@ def test_a_qcodes_parameter_that_only_remembers_is_no_read_back(connect):
 def test_a_wrong_name_is_explained(name, message):
     with pytest.raises(ValueError, match=message):
         load_class(name, Path())
+
+
+def test_a_qcodes_delegate_of_what_only_remembers_is_no_read_back():
+    qcodes = pytest.importorskip("qcodes")
+    from shotloop.drivers.qcodes_bridge import QcodesDevice
+
+    class Dac(qcodes.instrument.Instrument):
+        def __init__(self, name):
+            super().__init__(name)
+            for kind, query in ("blind", None), ("seen", lambda: 1.0):
+                source = self.add_parameter(kind, set_cmd=lambda _: None, get_cmd=query)
+                self.add_parameter(
+                    f"{kind}_gate", qcodes.parameters.DelegateParameter, source=source
+                )
+
+    device = QcodesDevice("dac", Dac, DeviceOptions())
+    device.open()
+    readable = {name for name, row in device.quantities.items() if row.readable}
+    device.close()
+    assert readable == {"seen", "seen_gate"}
