@@ -17,7 +17,9 @@ _BRACKETS = re.compile(r"(.*\S)\s*(?:\(([^()]+)\)|\[([^][]*[^][\d][^][]*)\])")
 # Any word after a space is a unit. With no space it must be a known one, since 2b is a label.
 _UNIT = (
     r"\s+(?:[^\W\d_]|[%°℃])\S{0,11}|%|℃|°[CF]?|dB[mc]?|deg|min|ppm|rpm"
-    r"|[pnuµμmckMGT]?(?:Hz|Pa|bar|Torr|rad|eV|[sVAWKTGJmgΩ\u2126])"
+    r"|[Gg]auss|Γ|px|sccm|[pnuµμm][lLMFHN]"
+    r"|[pnuµμmckMGT]?(?:Hz|Pa|bar|Torr|rad|eV|sec|Vpp|Vrms|[Oo]hm|[sVAWKTGJmgΩ\u2126])"
+    r"(?:/[^\W\d]{1,4}\^?\d?)?"
 )
 _QUANTITY = {
     mark: re.compile(

@@ -266,3 +266,9 @@ def test_states_as_other_programs_spell_them(read):
 def test_columns_that_make_no_one_waveform_are_refused(read, knots, words):
     with pytest.raises(InputError, match=words):
         read(f"{knots},cost\n1,2,3,4\n")
+
+
+@pytest.mark.parametrize("unit", ["Gauss", "mL", "mVpp", "kOhm", "G/cm", "mW/cm2", "mW/cm²"])
+def test_a_unit_with_no_space_before_it_makes_no_choice(read, unit):
+    past = read(f"x,cost\n5{unit},1\n6{unit},2\n", parameters=["x"])
+    assert (column(past, "x"), past.parameters["x"]["units"]) == ([5, 6], unit)
