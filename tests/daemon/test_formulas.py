@@ -11,9 +11,18 @@ from hypothesis import strategies as st
 from state_machine import Driven
 
 from shotloop.daemon import open_log
+from shotloop.daemon.config.experiment import ObjectiveSpec
 from shotloop.daemon.config.load import ExperimentError, parse_experiment
 from shotloop.daemon.core.errors import Refused
 from shotloop.daemon.core.formula import Formula
+from shotloop.daemon.core.records import Header, Shot
+from shotloop.daemon.formats.imported_run import ImportedRun
+from shotloop.daemon.log.summary import summary_of
+from shotloop.daemon.log.writer import write_log
+from shotloop.daemon.objective.evaluate import evaluate
+from shotloop.daemon.objective.outcome import Outcome
+from shotloop.daemon.replay.recosting import write_recosted
+from shotloop.daemon.trainer.warm_start import earlier_observations
 
 SCOPE = {
     "a": 3.0,
@@ -52,6 +61,10 @@ def test_what_a_formula_gives(text, value):
     assert Formula(text)(SCOPE) == value
 
 
+def test_a_reading_or_parameter_called_pi_comes_before_the_number():
+    assert Formula("2 * pi")({"pi": 7.0}) == 14
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -63,6 +76,9 @@ def test_what_a_formula_gives(text, value):
         ("orbits[0]", "did you mean 'orbit'"),
         ("orbit * 2", "3 numbers"),
         ("orbit[7]", "cannot be worked out"),
+        ("sum(image[5:9, :2])", "beyond an array whose shape is .3, 4."),
+        ("sum(image[:3, 2:5])", "beyond an array"),
+        ("sum(orbit[2:1])", "holds no point"),
         ("path + 1", "cannot be worked out"),
         ("-" * 300 + "a", "nested"),
         ("a + " * 600 + "a", "2000 characters"),
@@ -142,3 +158,42 @@ def test_a_run_on_a_formula_is_recomputed_and_warm_starts_another(lab):
     lab.write(warm + 'minimize = "temperature"')
     done = lab.cli("run", lab.config)
     assert (done.returncode, "has the objective maximize" in done.stderr) == (1, True)
+
+
+def test_the_cost_that_a_shot_gives_can_be_maximised_and_outlasts_a_formula():
+    assert evaluate(Outcome(cost=3), ObjectiveSpec(maximize="cost"), {}).cost == -3
+    result = evaluate(Outcome(cost=3), ObjectiveSpec(minimize="cost + x"), {"x": 1})
+    assert (result.cost, result.readings) == (4, {"cost": 3})
+
+
+def test_costs_are_worked_out_again_from_what_the_shot_gave(tmp_path):
+    """A trace has its time axis, an image may change its type, and `cost` is the shot's own."""
+    parameters, old = {"x": {"min": 0, "max": 1}}, tmp_path / "old.h5"
+    trace = {"t": np.ones(3), "t.start": 1.0, "t.interval": 2.0, "t.clipped": 0.0}
+    shots = [
+        Shot(n, {"x": 0.5}, cost=10.0, readings=trace | {"image": np.full((2, 2), n, kind)})
+        for n, kind in enumerate([np.uint8, np.uint16])
+    ]
+    write_log(old, Header(name="old", parameters=parameters, created=0.0), shots)
+    (tmp_path / "c.py").write_text("def cost(r): return r['t'].times[-1] + r['image'].sum()")
+    formula = {"minimize": "cost + sum(image) + sum(t)"}
+    for objective, costs in (formula, [13, 17]), ({"function": f"{tmp_path}/c.py:cost"}, [5, 9]):
+        with open_log(old) as log:
+            results = write_recosted(log, ObjectiveSpec(**objective), tmp_path / "new.h5")
+        assert [result.cost for result in results] == costs
+    new = Header(name="new", parameters=parameters, created=0.0, objective=formula)
+    assert [seen.cost for seen in earlier_observations(old, new)[0]] == [13, 17]
+
+
+def test_a_replaced_log_does_not_keep_the_earlier_ones_result(tmp_path):
+    old, new = tmp_path / "old.h5", tmp_path / "new.h5"
+    past = ImportedRun({"x": {"min": 0, "max": 1}}, [Shot(0, {"x": 0.5}, cost=7.0)])
+    for path in old, new:
+        past.save(path, tmp_path)
+    summary_of(new).save()
+    with open_log(old) as log:
+        write_recosted(log, ObjectiveSpec(minimize="x"), new)
+    assert summary_of(new).best.cost == 0.5
+    summary_of(new).save()
+    past.save(new, tmp_path)
+    assert summary_of(new).best.cost == 7

@@ -8,8 +8,8 @@ from shotloop.daemon.formats.csv.export import FORMULA_STARTS
 
 COMMENT = re.compile(r"#(?!N/A|NV\b|[^\s,;]+[!?])|//(?![a-zA-Z])|% ?\w|```")
 SUMMARY = re.compile(
-    r"(?i)((grand |sub)?totals?|sum(me)?|gesamt|mean|average|avg|mittelwert|moyenne)([\s:(].*)?"
-    r"|(median|m(in|ax)(imum)?|std|std? ?dev|standard deviation|count|Σ)\W*"
+    r"(?i)((grand |sub)?total[es]?|sum(me)?|gesamt|mean|average|avg|mittelwert|moyenne)([\s:(].*)?"
+    r"|(median|m(in|ax)(imum)?|std|std?\.? ?dev|standard deviation|count|overall|Σ)\W*"
 )
 _MISSING = re.compile(r"(?i)|n/?a|<na>|nan|none|null|[-–—]+|#n/a|#nv|#\S+[!?]|err:\d+")
 _TYPOGRAPHY = str.maketrans("−–－．（）", "---.()")
@@ -17,7 +17,9 @@ _BRACKETS = re.compile(r"(.*\S)\s*(?:\(([^()]+)\)|\[([^][]*[^][\d][^][]*)\])")
 # Any word after a space is a unit. With no space it must be a known one, since 2b is a label.
 _UNIT = (
     r"\s+(?:[^\W\d_]|[%°℃])\S{0,11}|%|℃|°[CF]?|dB[mc]?|deg|min|ppm|rpm"
-    r"|[pnuµμmckMGT]?(?:Hz|Pa|bar|Torr|rad|eV|[sVAWKTGJmgΩ\u2126])"
+    r"|[Gg]auss|Γ|px|sccm|[pnuµμm][lLMFHN]"
+    r"|[pnuµμmckMGT]?(?:Hz|Pa|bar|Torr|rad|eV|sec|Vpp|Vrms|[Oo]hm|[sVAWKTGJmgΩ\u2126])"
+    r"(?:/[^\W\d]{1,4}\^?\d?)?"
 )
 _QUANTITY = {
     mark: re.compile(
