@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.run.health import review
-from shotloop.daemon.run.health.offline import spoiled
+from shotloop.daemon.run.health.offline import excluded_spans
 
 
 def valid_rows(
@@ -21,6 +21,6 @@ def valid_rows(
     if until is not None:
         return np.flatnonzero(keep & (numbers <= until)), []
     findings = review(numbers[keep], points[keep], costs[keep].tolist())
-    spans = spoiled(findings, numbers[keep], costs[keep])
+    spans = excluded_spans(findings, numbers[keep], costs[keep])
     keep = log.trainable((span.first, span.last) for span in spans)
     return np.flatnonzero(keep), [span._asdict() for span in spans]

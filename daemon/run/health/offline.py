@@ -17,7 +17,7 @@ class ExcludedSpan(NamedTuple):
     last: int
 
 
-def spoiled(
+def excluded_spans(
     findings: Sequence[Finding], numbers: NDArray[Any], costs: NDArray[Any]
 ) -> list[ExcludedSpan]:
     """`findings` are what `health.review` made of these shots. A bad shot's cost is NaN."""

@@ -8,7 +8,7 @@ from shotloop.daemon.core.observation import Spans
 from shotloop.daemon.core.records import Header
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.run.health import Finding, review
-from shotloop.daemon.run.health.offline import spoiled
+from shotloop.daemon.run.health.offline import excluded_spans
 from shotloop.daemon.views.common.shots import Shots
 from shotloop.daemon.views.common.theme import Array
 
@@ -23,7 +23,7 @@ def examine(log: Log, shots: Shots, points: Array, rows: Array) -> tuple[list[Fi
         return [Finding(cast(Any, e.kind), e.message, e.data["since"]) for e in events], []
     numbers, costs = shots.number[rows], shots.cost[rows]
     findings = review(numbers, points[rows], costs.tolist())
-    sick = [(span.first, span.last) for span in spoiled(findings, numbers, costs)]
+    sick = [(span.first, span.last) for span in excluded_spans(findings, numbers, costs)]
     # The analysis has a stricter test of drift than a review without reference shots.
     return [finding for finding in findings if finding.kind != "drift"], sick
 
