@@ -87,13 +87,13 @@ class ModelView:
         return False
 
     def fall_back(self) -> Values:
-        """No proposal is ready. Returns the setting near which to fire instead."""
+        """No proposal is ready. Returns the setting near which to fire, within limits or not."""
         self._more_soon, self.was_late = False, True
         lowest = self._state.stats.lowest
         # Without a model's guidance, following each new low still goes downhill.
         if lowest and lowest.row >= (self._rows or 0):
             return lowest.shot.values
-        return self.best_values()
+        return best.values if (best := self.best()) else self._state.space.start
 
     def best(self, *, final: bool = False) -> Best | None:
         """The model's estimate, unless it has missed a shot that did better.

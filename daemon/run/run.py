@@ -330,7 +330,7 @@ class Run:
         budget = rules.shots or math.inf
         if rules.duration and (pace := state.stats.seconds_per_shot):
             budget = min(budget, rules.duration / pace)
-        steps = self.scheduler.steps_between(best.values, state.space.start)
+        steps = self.scheduler.steps_from_start(best.values)
         return affordable_repeats(rules.confirm, budget, steps)
 
     def _begin_confirmation(self, reason: str) -> None:

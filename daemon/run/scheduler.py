@@ -79,11 +79,11 @@ class ShotScheduler:
             self._record(Queued(request, first=True))
         return ShotRequest(values, Source.APPROACH)
 
-    def steps_between(self, first: Values, second: Values) -> int:
+    def steps_from_start(self, values: Values) -> int:
         if not self._has_step_limits:
             return 1
         space = self._state.space
-        steps = np.abs(space.vector(first) - space.vector(second)) / space.max_step
+        steps = np.abs(space.vector(values) - space.vector(space.start)) / space.max_step
         return max(1, math.ceil(steps.max()))
 
     def _fallback(self) -> ShotRequest:

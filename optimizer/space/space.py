@@ -54,6 +54,9 @@ class Space:
         self._ends = np.array([(column.min, column.max) for column in self.columns], float).T
         self._zero, one = self._stretch(self._ends)
         self._unit = one - self._zero
+        self._all_real = not any(
+            isinstance(item, Waveform | Choice) or item.integer for item in self.parameters
+        )
         self._start = self._find_start()
 
     def _find_start(self) -> Array:
@@ -77,6 +80,8 @@ class Space:
 
     def vector(self, values: Setting) -> Array:
         """A well-formed setting as one number a column, in real units."""
+        if self._all_real:
+            return np.array([values[name] for name in self.names], dtype=float)
         flat: list[float] = []
         for item in self.parameters:
             value = values[item.name]
@@ -91,6 +96,8 @@ class Space:
     def values(self, vector: Array) -> Values:
         values: Values = {}
         flat = vector.tolist()
+        if self._all_real:
+            return dict(zip(self.names, flat, strict=True))
         for item in self.parameters:
             part = flat[self.spans[item.name]]
             if isinstance(item, Waveform):
