@@ -1,18 +1,20 @@
-"""A data folder that release 0.1.0 left when it was killed in mid-run. Never write it again."""
+"""Data folders left by a kill in mid-run, one for each journal version. Never write them again."""
 
 import shutil
 from pathlib import Path
 
+import pytest
+
 from shotloop.daemon import open_log
 
-CRASHED = Path(__file__).with_name("crashed_0_1_0")
 
-
-def test_a_run_that_an_earlier_release_left_is_restored_and_carries_on(lab):
-    shutil.copytree(CRASHED, lab.folder / "data")
+@pytest.mark.parametrize("name", ["crashed_0_1_0", "crashed_journal_2"])
+def test_a_run_that_an_earlier_release_left_is_restored_and_carries_on(lab, name):
+    crashed = Path(__file__).with_name(name)
+    shutil.copytree(crashed, lab.folder / "data")
     with open_log(lab.logs()[0]) as log:
         before, events = log.rows(traces=True), log.events
-    client = lab.write((CRASHED / "experiment.toml").read_text()).serve()
+    client = lab.write((crashed / "experiment.toml").read_text()).serve()
 
     status = client.status()
     assert (status["state"], status["cause"], status["shots"]) == ("paused", "restart", 11)
