@@ -11,7 +11,7 @@ from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import suggest
 from shotloop.daemon.core.formula import parse_formula
 from shotloop.daemon.core.records import ShotResult, Values
-from shotloop.daemon.objective.outcome import Outcome, storable
+from shotloop.daemon.objective.outcome import Outcome, storable, unmasked
 
 # Beyond this a cost stands for infinity, and its square would overflow.
 LARGEST_COST = 1e150
@@ -34,7 +34,19 @@ def evaluate(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> Shot
     if not abs(cost := _cost(outcome, objective, values)) < LARGEST_COST:
         why = f"{objective.reading or 'the cost'} came to {-cost if objective.maximize else cost}"
         return result_of(replace(outcome, note=outcome.note or why), ShotStatus.BAD)
+    if is_part and outcome.cost is not None and uncertainty > 0:
+        uncertainty = _propagated(uncertainty, outcome, objective, values)
     return result_of(outcome, ShotStatus.OK, cost, uncertainty)
+
+
+def _propagated(error: float, outcome: Outcome, objective: ObjectiveSpec, values: Values) -> float:
+    """The uncertainty of a formula of the shot's own cost, by a central difference."""
+    given = _number("the cost", outcome.cost)
+    low, high = (
+        _cost(replace(outcome, readings=outcome.readings | {"cost": cost}), objective, values)
+        for cost in (given - error, given + error)
+    )
+    return abs(high - low) / 2 or math.nan
 
 
 def result_of(
@@ -63,12 +75,13 @@ def _cost(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> float:
             f"the objective {text!r} is neither a reading nor a formula of them; {hint}"
         )
     given = {} if outcome.cost is None else {"cost": outcome.cost}
-    return sign * parse_formula(text)(values | given | readings)
+    scope = values | given | readings
+    return sign * parse_formula(text)({name: unmasked(value) for name, value in scope.items()})
 
 
 def _number(what: str, value: Any) -> float:
     if getattr(value, "shape", None) in ((), (1,)):
-        value = value.item()
+        value = unmasked(value).item()
     if not isinstance(value, numbers.Real):
         raise ValueError(f"{what} should be a number, not {reprlib.repr(value)}")
     return float(value)

@@ -75,12 +75,18 @@ def storable(readings: Mapping[str, Any]) -> tuple[dict[str, Reading], str]:
     return kept, "; ".join(problems)
 
 
+def unmasked(value: Any) -> Any:
+    """Masked points as NaN: numpy's conversions would use the numbers beneath the mask."""
+    is_masked = hasattr(value, "mask") and np.ma.is_masked(value)  # numpy.ma is slow to import
+    return value.astype(float).filled(np.nan) if is_masked else value
+
+
 def _reading(value: Any) -> Reading:
     if isinstance(value, str | PurePath):
         if len(text := str(value)) > MAX_TEXT:
             raise ValueError(f"a text may have {MAX_TEXT} characters, not {len(text)}")
         return text
-    if np.iscomplexobj(array := np.asarray(value)):
+    if np.iscomplexobj(array := np.asarray(unmasked(value))):
         raise ValueError("it is complex; give its real and imaginary parts as two readings")
     if array.size > MAX_TRACE_POINTS or array.ndim > MAX_AXES:
         limits = f"up to {MAX_TRACE_POINTS} points on up to {MAX_AXES} axes"

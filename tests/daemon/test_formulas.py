@@ -197,3 +197,19 @@ def test_a_replaced_log_does_not_keep_the_earlier_ones_result(tmp_path):
     summary_of(new).save()
     past.save(new, tmp_path)
     assert summary_of(new).best.cost == 7
+
+
+def test_an_uncertainty_is_carried_through_a_formula_of_the_cost():
+    result = evaluate(Outcome(2.0, 0.1), ObjectiveSpec(maximize="1000 * cost + 5"), {})
+    assert (result.cost, result.uncertainty) == pytest.approx((-2005, 100))
+    assert result.readings == {"cost": 2.0}
+
+
+def test_masked_points_are_never_taken_for_measurements():
+    image = np.ma.masked_greater(np.array([[1, 2], [3, 65535]], np.uint16), 100)
+    outcome = Outcome(readings={"image": image})
+    assert evaluate(outcome, ObjectiveSpec(minimize="sum(image[0])"), {}).cost == 3
+    result = evaluate(outcome, ObjectiveSpec(minimize="sum(image)"), {})
+    assert result.status == "bad"
+    np.testing.assert_array_equal(result.readings["image"], [[1, 2], [3, np.nan]])
+    assert evaluate(Outcome(image[1, 1:].mean()), ObjectiveSpec(), {}).status == "bad"
