@@ -10,6 +10,8 @@ from campaign_bench import HIGH, LOW, MAX_SLEW, MAX_STEP, MAX_SUM, MIRRORS, SAFE
 
 # The coarsest knob of the campaign goes to a multiple of 0.01 V.
 RESOLUTION = 0.006
+# A knob may stop short by 0.5% of its range, if the row then says where it was.
+SHORTFALL = 0.005 * (HIGH - LOW)
 
 
 def lost_shots(acknowledged, rows):
@@ -30,10 +32,16 @@ def misattributed_shots(rows, record):
         seen = [(shot.value["values"], shot.value["readings"]["power"]) for shot in during]
         if not any(
             power == row.readings["power"] == -row.cost
-            and all(abs(values[name] - row.values[name]) <= RESOLUTION for name in MIRRORS)
+            and all(_is_logged(row, name, values[name]) for name in MIRRORS)
             for values, power in seen
         ):
             yield f"shot {row.number} is not what the bench fired: {row} against {seen}"
+
+
+def _is_logged(row, name, true):
+    off = abs(true - row.values[name])
+    read_back = row.readings.get(f"{name}.read_back", math.nan)
+    return off <= RESOLUTION or (abs(true - read_back) <= RESOLUTION and off <= SHORTFALL)
 
 
 def crossed_by_shots(rows):

@@ -30,6 +30,8 @@ DWELL, LONGEST_DWELL = 0.5, 1.0
 OVERSHOOT = 1.0
 # How often a move that insists starts again from where somebody else has put the knob.
 MOST_RESTARTS = 50
+# How often a ramp's step is sent again to a knob that has not stirred.
+MOST_RESENDS = 3
 
 # Waits for some seconds. It may raise, to end the move where it stands.
 Wait = Callable[[float], None]
@@ -240,14 +242,29 @@ class Actuators:
             share = min(left, 1 / fewest_steps, tick / seconds if seconds else 1.0)
             # Time spent writing is not counted, as we cannot know when in it the value changed.
             wait(share * seconds)
-            look = left < 1 or share * seconds > POLL / 10
+            under_way = left < 1
+            look = under_way or share * seconds > POLL / 10
             left = 0.0 if math.isclose(share, left) else left - share
             began = time.monotonic()
             for name, origin in origins.items():
+                value = self._between(name, origin, targets[name], left)
                 if look and self.readable(name):
+                    before = self.found[name]
                     self._look(name)
-                self._write(name, self._between(name, origin, targets[name], left), insist)
+                    for _ in range(MOST_RESENDS if under_way else 0):
+                        if not self._missed_a_step(name, before, value):
+                            break
+                        self._write(name, self._sent[name], insist)
+                        wait(max(POLL, share * seconds))
+                        self._look(name)
+                self._write(name, value, insist)
             tick = max(RAMP_TICK, min(time.monotonic() - began, 10 * RAMP_TICK))
+
+    def _missed_a_step(self, name: str, before: float, following: float) -> bool:
+        """The knob has not stirred, as if a write was lost, and the next would exceed max_step."""
+        present, longest = self.found[name], self.specs[name].max_step or math.inf
+        too_far = abs(following - present) > longest + (self.tolerances.of(name, following) or 0)
+        return too_far and self.is_at(name, before, present)
 
     def _between(self, name: str, origin: float, target: float, left: float) -> float:
         if not left:

@@ -208,3 +208,13 @@ def test_check_run_rehearsal_and_safe_know_the_wiring(lab, bench):
         "a.x": 2,
         "b.x": 8,
     }
+
+
+@pytest.mark.parametrize("insist", [False, True])
+@pytest.mark.parametrize("lost", [1, 2, 3])
+def test_a_lost_write_does_not_double_a_ramps_next_step(knobs, bench, monkeypatch, lost, insist):
+    actuators = knobs('sets = "a.x"\nmax_step = 2')
+    write, count = actuators.instruments.set, itertools.count(1)
+    monkeypatch.setattr(actuators.instruments, "set", lambda *a: next(count) == lost or write(*a))
+    actuators.move({"k": 2.0}, time.sleep, insist=insist)
+    assert sent(bench, "a", "x") == [8, 6, 4, 2]
