@@ -1,7 +1,10 @@
 """Reads a log, live or finished."""
 
 import json
+import math
+import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +14,7 @@ import numpy as np
 from msgspec import convert
 from numpy.typing import NDArray
 
+from shotloop.daemon.core import platform
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError, suggest
 from shotloop.daemon.core.observation import Spans, trainable
@@ -24,11 +28,15 @@ from shotloop.daemon.log.layout import (
     Table,
     shapes_path,
 )
+from shotloop.daemon.log.successors import newest
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from shotloop.optimizer import Space
+
+
+_BATCH_ROWS, _BATCH_BYTES = 2000, 32_000_000
 
 
 class LogError(InputError):
@@ -165,6 +173,18 @@ class Log:
                     row["readings"][name] = image
         return [Shot(status=ShotStatus(row.pop("status")), **row) for row in rows]
 
+    def whole_rows(self, first: int = 0) -> Iterator[list[Shot]]:
+        """The shots as they were taken, with no padding, in batches that fit in memory."""
+        row_bytes = sum(self._file["readings"][name].nbytes for name in self.readings) / (
+            len(self) or 1
+        )
+        step = max(1, min(_BATCH_ROWS, int(_BATCH_BYTES / (row_bytes or 1))))
+        for start in range(first, len(self), step):
+            shots = self.rows(start, start + step, traces=True, images=True)
+            for shot in shots:
+                shot.readings = dict(_without_padding(shot.readings))
+            yield shots
+
     def columns(self) -> dict[str, NDArray[Any]]:
         """Everything but the traces as flat columns: the shots' own, parameters, then readings.
 
@@ -234,12 +254,21 @@ class Log:
 def open_log(path: Path | str) -> Log:
     """Open a live or finished log. It is never changed."""
     path = Path(path)
-    if not path.is_file():
+    # On Windows a log is locked for a moment when it takes an older one's place.
+    for _ in range(0 if platform.RENAMES_OPEN_FILES else 10):
+        with suppress(LogError, OSError):
+            return _open_newest(path)
+        time.sleep(0.02)
+    return _open_newest(path)
+
+
+def _open_newest(path: Path) -> Log:
+    if not (source := newest(path)).is_file():
         raise LogError(f"there is no log at {path}")
-    if not h5py.is_hdf5(path):
+    if not h5py.is_hdf5(source):
         raise LogError(f"{path} is not an HDF5 file; `shotloop import` converts other formats")
     try:
-        file = _open(path)
+        file = _open(source)
     except OSError as error:
         raise LogError(f"{path} is truncated or damaged: {error}") from None
     try:
@@ -266,6 +295,14 @@ def _open(path: Path) -> h5py.File:
         if "truncated" in str(error):
             raise
         return h5py.File(path, swmr=True)
+
+
+def _without_padding(readings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in readings.items():
+        if isinstance(value, np.ndarray) and value.ndim == 1:
+            value = value[: np.flatnonzero(~np.isnan(value)).max(initial=-1) + 1]
+        if not (math.isnan(value) if isinstance(value, float) else len(value) == 0):
+            yield name, value
 
 
 def _rows(

@@ -1,6 +1,7 @@
 """Takes up a journal that a daemon left: migrated if it is old, mended from its log if damaged."""
 
 import heapq
+import itertools
 import shutil
 import sqlite3
 from collections import Counter
@@ -9,21 +10,20 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from msgspec import convert
 
 from shotloop.daemon.core import records as r
 from shotloop.daemon.core.enums import EndCause
 from shotloop.daemon.core.files import draft_of
-from shotloop.daemon.core.platform import sync_folder
+from shotloop.daemon.core.platform import sync_folder, when_free
 from shotloop.daemon.core.records import Attempt, Event, Record, RunSettings, Shot
 from shotloop.daemon.log.journal import VERSION, Journal, files_of
 from shotloop.daemon.log.migration import change_told_by, records_of_version_1
 from shotloop.daemon.log.reader import Log, LogError, open_log
+from shotloop.daemon.log.successors import newest
 
 # What reading a damaged journal raises. Version 1 has no checksums, so its damage is decoded.
 _DAMAGE = (sqlite3.DatabaseError, ValueError, KeyError, TypeError)
-_ROWS_AT_ONCE = 50
 
 
 def recover(path: Path) -> tuple[Journal, str]:
@@ -47,7 +47,7 @@ def recover(path: Path) -> tuple[Journal, str]:
             if _is_the_disks(error) and path.exists():
                 raise
             damage = str(error) if path.exists() else "it had been deleted"
-        for file in filter(Path.exists, [*files_of(path), path.with_suffix(".h5")]):
+        for file in filter(Path.exists, [*files_of(path), newest(path.with_suffix(".h5"))]):
             shutil.copy(file, f"{file}.damaged")
         return rewrite(path, _salvaged(journal, log), journal), damage
 
@@ -62,8 +62,8 @@ def rewrite(path: Path, records: Iterable[Record], old: Journal | None) -> Journ
     if old:
         old.close()
     for file in files_of(path)[1:]:
-        file.unlink(missing_ok=True)
-    draft.replace(path)
+        when_free(file.unlink, missing_ok=True)
+    when_free(draft.replace, path)
     sync_folder(path.parent)
     return Journal(path)
 
@@ -92,7 +92,8 @@ def _salvaged(journal: Journal | None, log: Log | None) -> Iterator[Record]:
     if log is None:
         return
     yield log.header
-    rest = _shots(log, had[Shot]), log.attempts[had[Attempt] :], log.events[had[Event] :]
+    shots = itertools.chain.from_iterable(log.whole_rows(had[Shot]))
+    rest = shots, log.attempts[had[Attempt] :], log.events[had[Event] :]
     rows: Iterable[Shot | Attempt | Event] = heapq.merge(
         *rest, key=lambda row: row.time if isinstance(row, Event) else row.finished
     )
@@ -120,14 +121,3 @@ def _steered(settings: RunSettings | None, event: Event) -> RunSettings | None:
             return replace(settings, stop=settings.stop | data)
         return replace(settings, **data)
     return None
-
-
-def _shots(log: Log, first: int) -> Iterator[Shot]:
-    """Without the padding that the log gives a short trace."""
-    for start in range(first, len(log), _ROWS_AT_ONCE):
-        for shot in log.rows(start, start + _ROWS_AT_ONCE, traces=True, images=True):
-            for name, value in shot.readings.items():
-                if isinstance(value, np.ndarray) and value.ndim == 1:
-                    length = np.flatnonzero(~np.isnan(value)).max(initial=-1) + 1
-                    shot.readings[name] = value[:length]
-            yield shot
