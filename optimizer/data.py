@@ -22,6 +22,7 @@ class Observation(NamedTuple):
     cost: float
     deviation: float = 0.0
     clock: float = math.nan
+    context: tuple[float, ...] = ()
 
 
 class Estimate(NamedTuple):

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .data import History, Observation
+from .context import Context
+from .data import Observation
 from .space import AnyParameter, Array, Constraint, Setting, Space, UnitCube, Values, is_number
 from .strategies.base import Suggestion
 from .strategies.registry import check_strategy, strategy_class
@@ -26,6 +27,7 @@ class Proposal:
     values: Values
     source: str
     number: int  # counts this optimiser's proposals
+    context: tuple[float, ...] = ()  # the readings that it was made for
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Optimizer:
         constraints: Iterable[Constraint | str] = (),
         maximize: bool = False,
         options: Mapping[str, Any] | None = None,
+        context: Iterable[str] = (),
     ) -> None:
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise ValueError(f"seed must be a whole number, 0 or more, not {seed!r}")
@@ -60,7 +63,8 @@ class Optimizer:
         self.space = space if isinstance(space, Space) else Space(space, constraints)
         settings = check_strategy(strategy, options, self.space)
         self._seed, self._sign = seed, -1 if maximize else 1
-        self._history = History(self.space.dim)
+        self._context = Context(context, strategy)
+        self._history = strategy_class(strategy).history_type(self.space.dim)
         cube = UnitCube(self.space)
         self._strategy = strategy_class(strategy)(cube, self._history, settings, seed)
         self._frozen: Values = {}
@@ -80,8 +84,9 @@ class Optimizer:
         """Whether a grid has proposed all its points. Further proposals repeat its best."""
         return self._strategy.exhausted
 
-    def ask(self) -> Proposal:
-        """The next setting to measure. It may be called again before `tell`."""
+    def ask(self, context: Mapping[str, float | None] | None = None) -> Proposal:
+        """The next setting to measure, given the context. It may be called again before `tell`."""
+        self._strategy.context = readings = self._context.readings(context)
         cube = self._strategy.cube
         if self._owes_start():
             suggestion, target = Suggestion(cube.start, "start"), cube.space.start
@@ -97,7 +102,7 @@ class Optimizer:
         self._asked += 1
         self._trail[self._asked] = copy.deepcopy(values)
         self._history.pending[self._asked] = self.space.encode(values)
-        return Proposal(values, "walk" if walking else suggestion.source, self._asked)
+        return Proposal(values, "walk" if walking else suggestion.source, self._asked, readings)
 
     def tell(
         self,
@@ -111,7 +116,7 @@ class Optimizer:
 
         `time` is the shot's clock time in seconds, if it is known.
         """
-        result = (*self._result(cost, uncertainty), _clock(time))
+        result = (*self._result(cost, uncertainty), _clock(time), proposal.context)
         if proposal.number not in self._history.pending:
             raise ValueError(
                 f"proposal {proposal.number} is not pending: it was told or withdrawn already;"
@@ -128,11 +133,13 @@ class Optimizer:
         uncertainty: float | None = None,
         *,
         time: float | None = None,
+        context: Mapping[str, float | None] | None = None,
     ) -> None:
         """Report a shot that was not proposed here. It may lie outside the bounds."""
         self._check(values)
         result = (*self._result(cost, uncertainty), _clock(time))
-        self._history.append(Observation(self.space.encode(values), *result))
+        self._strategy.context = readings = self._context.readings(context, optional=True)
+        self._history.append(Observation(self.space.encode(values), *result, readings))
         if not self._history.pending and not self._told_of_moves:
             self._trail = {0: self.space.values(self.space.vector(values))}
 
@@ -168,6 +175,8 @@ class Optimizer:
         """After a warm start, a working point that the user gave is still measured first."""
         if not self._history.begun or self._asked:
             return not self._history.begun
+        if self._strategy.resumes:
+            return False
         given = any(item.start is not None for item in self.space.parameters)
         start = self._strategy.cube.start
         measured = (np.abs(self._history.shots.x - start).max(axis=1) < 1e-9).any()

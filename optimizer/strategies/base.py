@@ -29,6 +29,9 @@ class Strategy(ABC):
     """
 
     wary = False  # whether it repeats a record that is too good to believe
+    resumes = False  # whether it chooses for itself where to go on after earlier shots
+    history_type = History
+    context: tuple[float, ...] = ()  # the latest readings, which the optimiser sets
 
     def __init__(self, cube: UnitCube, history: History, options: dict[str, Any], seed: int):
         self.cube, self.history, self.options, self.seed = cube, history, options, seed

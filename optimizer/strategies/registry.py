@@ -11,6 +11,7 @@ from ..space import Space, is_list, is_number, suggestion
 from .base import Strategy
 
 ACQUISITIONS = ("ei", "pi", "pi+ei", "ucb", "gp-ucb", "thompson", "active")
+_MOST_HELD = 100  # columns; a shot takes time as their cube
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ OPTIONS: dict[str, dict[str, Option]] = {
     "de": {"trust_region": _trust(1.0), **_EVOLUTION},
     "random": {"trust_region": _trust(1.0)},
     "grid": {"points": _whole(5, 2, 10_000)},
+    "hold": {},
 }
 STRATEGIES = tuple(OPTIONS)
 _CLASSES = {
@@ -94,6 +96,7 @@ _CLASSES = {
     "de": ("de", "DifferentialEvolution"),
     "random": ("random", "RandomSearch"),
     "grid": ("grid", "GridSearch"),
+    "hold": ("hold.strategy", "Hold"),
 }
 
 
@@ -130,6 +133,8 @@ def check_strategy(
                 f"option {key} of strategy {name} has {len(value)} shares for {space.dim} columns;"
                 " give one share, or one for each number, knot and option of a choice"
             )
+    if name == "hold" and space is not None and space.dim > _MOST_HELD:
+        problems.append(f"strategy hold takes at most {_MOST_HELD} columns, not {space.dim}")
     if problems:
         raise ValueError("; ".join(problems))
     return {key: option.default for key, option in known.items()} | dict(options)

@@ -34,6 +34,8 @@ QUICK = {
     "grid": {"points": 4},
 }
 every_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
+# `hold` begins by resting, to measure the noise.
+every_search = pytest.mark.parametrize("strategy", [name for name in STRATEGIES if name != "hold"])
 
 
 def mixed_cost(v):
@@ -107,7 +109,7 @@ def test_maximising_reports_the_reward():
     assert best.cost == pytest.approx(5, abs=0.01)
 
 
-@every_strategy
+@every_search
 def test_a_restart_from_the_log_repeats_nothing(strategy):
     log = drive(make(strategy), bowl, 8)
     restarted = make(strategy)
@@ -127,7 +129,7 @@ def test_a_trust_region_binds_every_proposal(strategy):
         lowest = min(lowest, proposal.values, key=bowl)
 
 
-@every_strategy
+@every_search
 @pytest.mark.parametrize("cost", [None, 0.0, 1e90])
 def test_costs_that_say_nothing_do_not_stop_it(strategy, cost):
     optimizer = make(strategy)

@@ -1,0 +1,1 @@
+"""The strategy that keeps an apparatus at a moving optimum."""

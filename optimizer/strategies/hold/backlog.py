@@ -1,0 +1,52 @@
+"""A history that holds only the shots that the strategy has yet to learn from."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ...data import History, Observation
+from ...space import Array
+
+_FIRST, _LATEST = 600, 1000  # shots kept of a long log: for the peak's shape, and for its place
+
+
+class Shot(NamedTuple):
+    """An observation, with the time since the one before in shot periods."""
+
+    x: Array
+    cost: float
+    deviation: float
+    periods: float
+    context: tuple[float, ...]
+
+
+class Backlog(History):
+    """Counts every shot, and keeps a bounded number of them until they are taken."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__(dim)
+        self._first: list[Shot] = []
+        self._latest: deque[Shot] = deque(maxlen=_LATEST)
+        self._skipped = 0
+        self.intercept: Callable[[Shot], bool] = lambda shot: False  # true if it took the shot
+
+    def append(self, shot: Observation) -> None:
+        self._count += 1
+        self.good_count += not math.isnan(shot.cost)
+        periods = self._periods_until(shot.clock)
+        timed = Shot(shot.x, shot.cost, shot.deviation, periods, shot.context)
+        if not self.intercept(timed):
+            self._skipped += len(self._latest) == _LATEST
+            (self._first if len(self._first) < _FIRST else self._latest).append(timed)
+
+    def take(self) -> list[Shot]:
+        """The shots since the last call. Those that were not kept show as a pause."""
+        if self._skipped:
+            self._latest[0] = self._latest[0]._replace(periods=self._skipped + 1.0)
+        shots = [*self._first, *self._latest]
+        self._first, self._skipped = [], 0
+        self._latest.clear()
+        return shots
