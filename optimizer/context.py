@@ -49,6 +49,6 @@ class Context:
                 )
         if missing := [name for name in self.names if name not in given]:
             raise ValueError(
-                f"context {missing[0]} is missing; give its reading, or None if it could not be read"
+                f"context {missing[0]} is missing; give its reading, or None if there is none"
             )
         return tuple(math.nan if given[name] is None else float(given[name]) for name in self.names)

@@ -78,8 +78,9 @@ def endure(shots: int, knobs: int) -> None:
         signal, times = log[part, -2:].T
         memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(
-            f"to shot {part[-1] + 1}: lost {1 - signal.mean():.2%}, a proposal {times.mean():.2f} ms"
-            f" (99% under {np.quantile(times, 0.99):.1f}, longest {times.max():.0f}), {memory:.1f} MB",
+            f"to shot {part[-1] + 1}: lost {1 - signal.mean():.2%}, {memory:.1f} MB,"
+            f" a proposal {times.mean():.2f} ms (99% under {np.quantile(times, 0.99):.1f},"
+            f" longest {times.max():.0f})",
             flush=True,
         )
     rebuilt, began = Optimizer(space, "hold"), time.process_time()

@@ -11,7 +11,7 @@ from .projection import constrained_minimum
 from .tracker import Tracker
 
 _DITHER = 0.7  # its loss, over the loss expected from not knowing the optimum
-_LEAST = 0.1  # of the noise; a dither that would cost less is saved up for later
+_LEAST = 0.25  # of the noise; a dither that would cost less is saved up for later
 _UNRESOLVED = 0.3  # a curvature's relative deviation, above which it is probed
 _CANDIDATES = 16
 

@@ -13,7 +13,7 @@ from .survey import WIDEST
 
 def positive(means: Array, deviations: Array) -> Array:
     """About the mean of a normal distribution that is cut off below 0."""
-    return np.maximum((means + np.sqrt(means**2 + 2.5 * deviations**2)) / 2, deviations / 2)
+    return np.asarray(np.maximum(means + np.sqrt(means**2 + 2.5 * deviations**2), deviations) / 2)
 
 
 @dataclass(frozen=True)

@@ -220,7 +220,7 @@ class Tracker:
         self._moves += 0.005 * (move - self._moves)
 
     def _pass(self, periods: float, shift: Array) -> None:
-        """Time passes. The level wanders, and the shape changes a little, most as the peak moves."""
+        """Time passes: the level wanders, and the shape changes, most as the peak moves."""
         model, shape, wander = self.model, self.shape, self._wander
         periods = min(periods, 10 * _LONG_PAUSE)
         model.advance(periods, shift, shape.pull, shape.inverse, self.noise * shape.drift)
