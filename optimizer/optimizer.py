@@ -123,6 +123,8 @@ class Optimizer:
                 " use observe() for a repeat"
             )
         self._history.append(Observation(self._history.pending.pop(proposal.number), *result))
+        if math.isnan(result[0]) and self._destination and self._destination.source == "scout":
+            self._destination = None  # a scout does not walk on into lost shots
         if proposal.number in self._trail:
             self._trail = {n: v for n, v in self._trail.items() if n >= proposal.number}
 
