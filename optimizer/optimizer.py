@@ -84,6 +84,11 @@ class Optimizer:
         """Whether a grid has proposed all its points. Further proposals repeat its best."""
         return self._strategy.exhausted
 
+    @property
+    def scales(self) -> Array:
+        """For each column, the share of its range that the latest model found to be in use."""
+        return self._strategy.scales
+
     def ask(self, context: Mapping[str, float | None] | None = None) -> Proposal:
         """The next setting to measure, given the context. It may be called again before `tell`."""
         self._strategy.context = readings = self._context.readings(context)
@@ -123,6 +128,8 @@ class Optimizer:
                 " use observe() for a repeat"
             )
         self._history.append(Observation(self._history.pending.pop(proposal.number), *result))
+        if math.isnan(result[0]) and self._destination and self._destination.source == "scout":
+            self._destination = None  # a scout does not walk on into lost shots
         if proposal.number in self._trail:
             self._trail = {n: v for n, v in self._trail.items() if n >= proposal.number}
 

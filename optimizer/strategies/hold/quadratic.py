@@ -80,6 +80,8 @@ class DriftingQuadratic:
 
     def blur(self, curvatures: Array, share: float) -> None:
         """Add doubt about the shape: a variance, as a share of these curvatures' products."""
+        # Doubt that fed on doubt would grow without end where no shot settles it.
+        curvatures = np.minimum(curvatures, np.abs(self.weights @ self._means[:, self.diagonal]))
         shares = np.where(self.rows == self.columns, share, 0.2 * share)
         where = self.curvatures.start + np.arange(len(shares))
         self.widen(where, shares * curvatures[self.rows] * curvatures[self.columns])
@@ -215,8 +217,8 @@ class DriftingQuadratic:
         self._symmetrise()
 
     def _symmetrise(self) -> None:
-        head = self._covariances[:, : self.rate.stop, : self.rate.stop]
-        head[:] = (head + head.transpose(0, 2, 1)) / 2
+        """No shot ever shrinks the asymmetry that rounding leaves, so it would build up."""
+        self._covariances = (self._covariances + self._covariances.transpose(0, 2, 1)) / 2
 
     def collapse(self) -> None:
         """Bring `mean` and `covariance`, which are those of the whole bank, up to date."""

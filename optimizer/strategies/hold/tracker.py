@@ -19,6 +19,7 @@ _FOLLOW = 0.3  # the share of the way to each shot that the reference moves
 _SURPRISE, _SURPRISE_AGAIN = 3.3, 2.0  # deviations
 _MISFIT = 0.08  # of a shot's rise; how far from quadratic a peak is taken to be
 _LONG_PAUSE = 100  # periods
+_SETTLING = 1000  # shots
 
 
 class Suspect(NamedTuple):
@@ -203,7 +204,8 @@ class Tracker:
         self._bias += 0.2 * (surprise - self._bias)
         self.noise *= 1 + 0.002 * self.model.hurried  # quick drift can hide noise
         self._assumed_noise = max(0.999 * self._assumed_noise, min(self._assumed_noise, self.noise))
-        if (ratio := self.noise / self._assumed_noise) > 1.1:
+        # Only at first: doubts that no shot settles, as of a frozen knob, would grow without end.
+        if self._learnt < _SETTLING and (ratio := self.noise / self._assumed_noise) > 1.1:
             self.model.inflate(ratio**2)
             self._assumed_noise = self.noise
         usual = self.scale.usual
