@@ -54,18 +54,21 @@ def start_child(
     command: Sequence[str], folder: Path | None, environment: dict[str, str]
 ) -> subprocess.Popen[bytes]:
     """Start a process that outlives our terminal. All that it prints goes to our stderr."""
-    start = partial(subprocess.Popen, command, stdin=subprocess.PIPE, bufsize=0, cwd=folder)
+    options: dict[str, Any] = {"stdin": subprocess.PIPE, "bufsize": 0, "cwd": folder}
     if sys.platform == "win32":
         # Closing a console kills all that is attached to it, so the child gets a hidden one.
-        child = start(
+        child = subprocess.Popen(
+            command,
             env={"PYTHONIOENCODING": "utf-8:backslashreplace", **environment},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             creationflags=subprocess.CREATE_NO_WINDOW,
+            **options,
         )
         threading.Thread(target=_relay, args=[child.stdout], daemon=True).start()
         return child
-    return start(env=environment, stdout=sys.__stderr__, **own_process_group())
+    options |= own_process_group()
+    return subprocess.Popen(command, env=environment, stdout=sys.__stderr__, **options)
 
 
 def _relay(output: IO[bytes]) -> None:
@@ -199,6 +202,11 @@ def raise_descriptor_limit() -> None:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def hdf5_library(extension: str) -> str:
+    """What ctypes must load to reach the HDF5 that this extension module of h5py has loaded."""
+    return "hdf5.dll" if sys.platform == "win32" else extension
 
 
 def account() -> int:

@@ -48,7 +48,7 @@ _LEVELS = {"shot": logging.DEBUG, "unsafe": logging.CRITICAL} | dict.fromkeys(
     [
         *("attempt", "failed", "pausing", "paused", "waiting", "drift", "no_signal", "not_moved"),
         *("trainer", "streamer", "refused", "queue", "unattended", "damaged", "notice"),
-        "unstored",
+        *("unstored", "disturbed", "interlock"),
     ],
     logging.WARNING,
 )
@@ -120,6 +120,11 @@ class Daemon:
         if self.storage.has_retired:
             self.trainer.child.close()
             self.storage.delete_retired()
+
+    def announce_exit(self) -> None:
+        """Publish the last status, which a subscriber would be too late to ask for."""
+        self.outbox.announce("exiting", "the daemon is exiting", status=self.status())
+        self._publish()
 
     @property
     def log_is_settled(self) -> bool:

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from pymeasure.instruments import Instrument, SCPIMixin
 
+from shotloop.daemon.apparatus.preflight import preflight
+from shotloop.daemon.config.load import parse_experiment
 from shotloop.drivers import DriverError, InstrumentError, TransportError
 from shotloop.drivers.device import DeviceOptions
 from shotloop.drivers.loading import device_class, load_class
@@ -96,6 +98,28 @@ def test_what_pymeasure_would_clip_is_not_sent(connect, bench, quantity, value, 
     assert not bench.record("set")
 
 
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ('sets = "it.time_constant"\nmin = 0.1\nmax = 3', "does not take every value"),
+        ('sets = "it.time_constant"\nchoices = [0.1, 0.2]', "would send 0.3"),
+        ('sets = "it.sine_voltage"\nmin = 1\nmax = 6', "above the maximum"),
+        ('sets = "it.sine_voltage"\nmin = 1\nmax = 1.01', "too coarse"),
+    ],
+)
+def test_a_knob_that_pymeasure_would_alter_fails_the_check(bench, tmp_path, keys, words):
+    bench.instruments["lock_in"].use_gpib()
+    text = f"""
+        objective.maximize = "x"
+        shot.read.x = "it.x"
+        instruments.it.driver = "pymeasure:srs.SR830"
+        instruments.it.address = "{bench.addresses["lock_in"]}"
+        [parameters.k]
+    """
+    [failed] = [each for each in preflight(parse_experiment(text + keys, tmp_path)) if not each.ok]
+    assert words in failed.text
+
+
 class Homemade(SCPIMixin, Instrument):
     level = Instrument.setting('SET "level",%.1f', "")
     count = Instrument.setting('SET "level",%d', "")
@@ -184,3 +208,23 @@ def test_a_qcodes_parameter_that_only_remembers_is_no_read_back(connect):
 def test_a_wrong_name_is_explained(name, message):
     with pytest.raises(ValueError, match=message):
         load_class(name, Path())
+
+
+def test_a_qcodes_delegate_of_what_only_remembers_is_no_read_back():
+    qcodes = pytest.importorskip("qcodes")
+    from shotloop.drivers.qcodes_bridge import QcodesDevice
+
+    class Dac(qcodes.instrument.Instrument):
+        def __init__(self, name):
+            super().__init__(name)
+            for kind, query in ("blind", None), ("seen", lambda: 1.0):
+                source = self.add_parameter(kind, set_cmd=lambda _: None, get_cmd=query)
+                self.add_parameter(
+                    f"{kind}_gate", qcodes.parameters.DelegateParameter, source=source
+                )
+
+    device = QcodesDevice("dac", Dac, DeviceOptions())
+    device.open()
+    readable = {name for name, row in device.quantities.items() if row.readable}
+    device.close()
+    assert readable == {"seen", "seen_gate"}

@@ -229,3 +229,46 @@ def test_discarded_shots_stay_discarded(tmp_path_factory, spans, names):
         assert log.informative.tolist() == informative.tolist()
         np.testing.assert_equal(list(map(vars, log.rows())), list(map(vars, shots)))
     assert past.lowest is None or informative[past.lowest.number // 2]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Best,1,2,",
+        "Somma,6,12,",
+        ";4,1,1,\n5,1,1,",
+        "-- 4,1,1,\n5,1,1,",
+        ",2,4,\n,1,2.6,",
+        "4,2,4,average\n5,1,2.6,spread",
+    ],
+)
+def test_a_row_that_may_be_no_shot_is_asked_about(read, rows):
+    with pytest.raises(InputError, match=r"line 5: .*put # before"):
+        read(f"shot,x,cost,note\n1,1,2,\n2,2,3,\n3,3,7,\n{rows}\n")
+
+
+def test_states_as_other_programs_spell_them(read):
+    past = read(
+        "Unnamed: 0,x,cost,state\n0,1,1,TrialState.COMPLETE\n1,2,,TrialState.RUNNING\n"
+        "2,3,,In progress\n3,4,0,killed\n"
+    )
+    found = [(shot.number, shot.values, shot.status) for shot in past.shots]
+    assert found == [(0, {"x": 1}, "ok"), (3, {"x": 4}, "failed")]
+
+
+@pytest.mark.parametrize(
+    ("knots", "words"),
+    [
+        ("c[0],c[1],c[3]", r"lacks the column c\[2\]"),
+        ("c[0] (A),c[1] (mA),c[2]", "different units"),
+    ],
+)
+def test_columns_that_make_no_one_waveform_are_refused(read, knots, words):
+    with pytest.raises(InputError, match=words):
+        read(f"{knots},cost\n1,2,3,4\n")
+
+
+@pytest.mark.parametrize("unit", ["Gauss", "mL", "mVpp", "kOhm", "G/cm", "mW/cm2", "mW/cm²"])
+def test_a_unit_with_no_space_before_it_makes_no_choice(read, unit):
+    past = read(f"x,cost\n5{unit},1\n6{unit},2\n", parameters=["x"])
+    assert (column(past, "x"), past.parameters["x"]["units"]) == ([5, 6], unit)

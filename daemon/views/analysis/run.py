@@ -1,0 +1,103 @@
+"""Everything that the report says of one log."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec import to_builtins
+
+from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.log.reader import Log
+from shotloop.daemon.log.summary import paused_best
+from shotloop.daemon.views.analysis.coupling import Coupling, couplings_of
+from shotloop.daemon.views.analysis.estimates import Comparison
+from shotloop.daemon.views.analysis.evidence import Evidence
+from shotloop.daemon.views.analysis.explored import Explored
+from shotloop.daemon.views.analysis.landscape import Landscape
+from shotloop.daemon.views.analysis.noise import Noise
+from shotloop.daemon.views.analysis.tolerance import LEVELS
+from shotloop.daemon.views.common.objective import Objective
+from shotloop.daemon.views.common.traces import read_traces
+
+SHOTS_PER_KNOB = 10
+
+
+class Analysis(Evidence):
+    """The answer of a run, and the landscape around it.
+
+    `best` is the daemon's word on a run that goes on. `tolerance` is a share of the gain.
+    """
+
+    def __init__(
+        self, log: Log, best: dict[str, Any] | None = None, tolerance: float | None = None
+    ) -> None:
+        if tolerance is not None and not 0 < tolerance < 1:
+            raise InputError(
+                f"a tolerance of {100 * tolerance:g}% of the gain must be above 0% and below 100%"
+            )
+        super().__init__(log)
+        self.path, self.tolerance = log.path, tolerance
+        self.events, self.attempts, self.result = log.events, log.attempts, log.result
+        self.started, self.finished = log.shots["started"], log.shots["finished"]
+        self.notes = log.shots["note"]
+        self.objective = Objective.of_header(log.header).scaled_to(self.cost)
+        self.confirmation = (self.result or {}).get("confirmation")
+        known = self.result.get("best") if self.result else best or to_builtins(paused_best(log))
+        self.best_is_daemons = bool(known)
+        comparison = Comparison(self, known, self.confirmation)
+        self.start, self.best, self.gain = comparison.start, comparison.best, comparison.gain
+        sides = {"start": self.start, "best": self.best}
+        rows = {name: self.nearest(side.values) for name, side in sides.items() if side}
+        shown = {row: name for name, row in rows.items() if row is not None}
+        self.traces = read_traces(log, {name: row for row, name in shown.items()})
+
+    @property
+    def has_gained(self) -> bool:
+        return self.gain is not None and self.gain.verdict == "clear"
+
+    @property
+    def is_well_sampled(self) -> bool:
+        """Whether there are shots enough that seeing no effect of a knob says something."""
+        knobs = len(self.landscape.slices) if self.landscape else self.space.dim
+        return bool(self.good.sum() >= SHOTS_PER_KNOB * knobs)
+
+    def steered(self, key: str) -> dict[str, Any]:
+        """The "bounds" or the "frozen" values that a command last set."""
+        changes = (
+            e.data[key] for e in reversed(self.events) if e.kind == "steered" and key in e.data
+        )
+        return next(changes, {})
+
+    @cached_property
+    def scale(self) -> float:
+        """What tolerances are a share of: the gain, or with none the range of the usual costs."""
+        if self.gain and self.has_gained:
+            return self.gain.size
+        costs = self.cost[self.good]
+        return float(np.quantile(costs, 0.95) - costs.min() or np.ptp(costs))
+
+    @cached_property
+    def noise(self) -> Noise | None:
+        """One shot's scatter at the best setting."""
+        if self.best is None or self.best.cost is None:
+            return None
+        return self.noise_at(self.best.values, self.best.cost)
+
+    @cached_property
+    def landscape(self) -> Landscape | None:
+        if self._explored is None or self.validation is None:
+            return None
+        return Landscape(self._explored, self.validation, self.scale, self.tolerance or LEVELS[0])
+
+    @cached_property
+    def couplings(self) -> list[Coupling]:
+        if self._explored is None or self.validation is None or self.landscape is None:
+            return []
+        return couplings_of(self._explored, self.validation, self.landscape.slices.values())
+
+    @cached_property
+    def _explored(self) -> Explored | None:
+        if self.model is None or self.best is None:
+            return None
+        good, bad = self.points[self.good], self.points[self.informative & ~self.good]
+        return Explored(self.model, self.space, self.space.encode(self.best.values), good, bad)

@@ -1,0 +1,103 @@
+"""The top of the report: the start against the best, and what the gain rests on."""
+
+from collections.abc import Iterator
+
+from shotloop.daemon.views.analysis.estimates import Estimate
+from shotloop.daemon.views.analysis.findings import is_rehearsal
+from shotloop.daemon.views.analysis.run import Analysis
+from shotloop.daemon.views.common.amounts import amount, count
+from shotloop.daemon.views.common.markup import Html, card, plot, tag, tile
+
+
+def summary(run: Analysis) -> Html:
+    if run.best is None:
+        return card("Start against best", "There is no best setting before the first good shot.")
+    tiles = [_side(run, "Start", run.start), _side(run, "Best", run.best), _gain(run, run.best)]
+    strip = plot("answer", "strip") if run.gain and run.gain.error is not None else None
+    return card(
+        "Start against best",
+        _verdict(run),
+        tag("div.answer", tag("div.tiles", *tiles), strip),
+        tag("ul.remarks", *(tag("li", remark) for remark in _remarks(run, run.best))),
+    )
+
+
+def _verdict(run: Analysis) -> str:
+    if is_rehearsal(run.header):
+        return "These costs are made up: the run was a rehearsal."
+    errors = "Errors are one standard deviation."
+    if not run.confirmation:
+        return f"This has not been confirmed by interleaved repeats. {errors}"
+    if run.has_gained:
+        return f"Confirmed by interleaved repeats of both. {errors}"
+    if run.confirmation["verdict"] == "within_noise":
+        return f"Interleaved repeats of both found no difference beyond the noise. {errors}"
+    return str(run.confirmation["message"])
+
+
+def _side(run: Analysis, title: str, side: Estimate) -> Html:
+    title = f"{title} {run.objective.name}"
+    if side.cost is None:
+        return tile(title, "–", side.basis)
+    detail = side.basis + ("; its error is not known" if side.uncertainty is None else "")
+    return tile(title, run.objective.value(side.cost, side.uncertainty), detail)
+
+
+def _gain(run: Analysis, best: Estimate) -> Html:
+    objective, gain = run.objective, run.gain
+    if gain is None:
+        return tile("Gain", "–", "the start has no cost")
+    if gain.verdict == "too few shots":
+        return tile("Gain", "Too few shots", "to tell a gain from noise")
+    size = objective.difference(gain.size, gain.error, digits=3)
+    if not run.has_gained:
+        return tile("Gain", "None seen", f"the difference is {size}")
+    start, end = run.start.cost or 0.0, best.cost or 0.0
+    detail = f"{objective.better} than at the start"
+    if objective.maximised and -start > 10 * (run.start.uncertainty or 0):
+        detail = f"{amount(end / start, digits=3)} times the start's {objective.name}"
+    return tile("Gain", size, detail)
+
+
+def _remarks(run: Analysis, best: Estimate) -> Iterator[str]:
+    objective = run.objective
+    if not run.best_is_daemons and not run.header.origin:
+        yield (
+            "The daemon's own choice of a best setting is not in this log yet, so this is the "
+            "report's choice among the settings tried. It may differ from the daemon's."
+        )
+    if run.lowest is not None:
+        yield _record(run, best, run.lowest)
+    bad, failed = (int((run.shots.status == status).sum()) for status in ("bad", "failed"))
+    left_out = int((~run.informative & (run.shots.status != "failed")).sum())
+    parts = {
+        "bad, which only shows where not to go": bad,
+        "failed": failed,
+        "left out, as discarded or fired in a pause or a fault": left_out,
+    }
+    if told := [f"{number:,} {what}" for what, number in parts.items() if number]:
+        used = f"{int(run.good.sum()):,} of {count(len(run.shots), 'shot')}"
+        yield f"The {objective.name} of {used} is used: {'; '.join(told)}."
+
+
+def _record(run: Analysis, best: Estimate, row: int) -> str:
+    """Why the shot that did best is not the answer."""
+    extreme = "highest" if run.objective.maximised else "lowest"
+    fact = (
+        f"The {extreme} single shot was number {run.shots.number[row]}, "
+        f"with {run.objective.value(run.cost[row])}"
+    )
+    if run.rows_at(best.values)[row]:
+        return f"{fact}, at the best setting."
+    if best.cost is None or best.cost <= run.cost[row]:
+        return f"{fact}. The best setting is expected to do at least as well."
+    noise = run.noise
+    if noise and best.cost - run.cost[row] < 4 * noise.high:
+        return (
+            f"{fact}. With a scatter of {run.objective.difference(noise.size)} in one shot, the "
+            f"{extreme} of many is partly luck. The best setting rests on all the shots."
+        )
+    return (
+        f"{fact}. That is better than the best setting by more than the known noise: it may be a "
+        "glitch, a drift or a narrow peak, which a repeat of its setting would tell."
+    )
