@@ -219,6 +219,7 @@ def test_the_uncertainty_is_infinite_at_first_and_then_honest():
         if shot > 50 and (best := optimizer.best()).uncertainty < math.inf:
             errors.append((best.cost + signal(best.values, shot)) / best.uncertainty)
     assert len(errors) > 300
+    assert optimizer.noise() == pytest.approx(0.03, rel=0.3)
     assert 0.3 < np.sqrt(np.mean(np.square(errors))) < 2
 
 

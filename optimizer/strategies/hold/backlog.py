@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ...data import History, Observation
+from ...data import History, Observation, Shots
 from ...space import Array
 
 _FIRST, _LATEST = 600, 1000  # shots kept of a long log: for the peak's shape, and for its place
@@ -41,6 +41,10 @@ class Backlog(History):
         if not self.intercept(timed):
             self._skipped += len(self._latest) == _LATEST
             (self._first if len(self._first) < _FIRST else self._latest).append(timed)
+
+    @property
+    def shots(self) -> Shots:
+        raise NotImplementedError("a hold keeps no table of its shots; use take()")
 
     def take(self) -> list[Shot]:
         """The shots since the last call. Those that were not kept show as a pause."""

@@ -12,6 +12,7 @@ from ...space import Array, UnitCube
 from ..base import Strategy, Suggestion
 from .backlog import Backlog, Shot
 from .planner import Planner, longest_dither
+from .quadratic import LEVEL
 from .survey import Survey, same
 from .tracker import Tracker
 
@@ -83,6 +84,11 @@ class Hold(Strategy):
         cost, slope = tracker.scale.unscaled(level - bias)
         unknown = tracker.suspects or tracker.failures > 5
         return Estimate(planner.centre, cost, math.inf if unknown else slope * math.sqrt(variance))
+
+    def noise(self) -> float:
+        if not (tracker := self._caught_up()):
+            return self._survey.noise if self._survey.rested else None
+        return tracker.noise * tracker.scale.unscaled(tracker.model.mean[LEVEL])[1]
 
     def _intercept(self, shot: Shot) -> bool:
         """The survey is cheap, and reads each shot as it comes, so that none of its own is lost."""
