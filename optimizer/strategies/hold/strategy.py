@@ -87,7 +87,7 @@ class Hold(Strategy):
 
     def noise(self) -> float:
         if not (tracker := self._caught_up()):
-            return self._survey.noise if self._survey.rested else None
+            return self._survey.noise if self._survey.rested else math.inf
         return tracker.noise * tracker.scale.unscaled(tracker.model.mean[LEVEL])[1]
 
     def _intercept(self, shot: Shot) -> bool:
