@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .data import History, Observation
+from .context import Context
+from .data import Observation
 from .space import AnyParameter, Array, Constraint, Setting, Space, UnitCube, Values, is_number
 from .strategies.base import Suggestion
 from .strategies.registry import check_strategy, strategy_class
@@ -27,6 +28,7 @@ class Proposal:
     values: Values
     source: str
     number: int  # counts this optimiser's proposals
+    context: tuple[float, ...] = ()  # the readings that it was made for
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Optimizer:
         constraints: Iterable[Constraint | str] = (),
         maximize: bool = False,
         options: Mapping[str, Any] | None = None,
+        context: Iterable[str] = (),
     ) -> None:
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise ValueError(f"seed must be a whole number, 0 or more, not {seed!r}")
@@ -61,7 +64,8 @@ class Optimizer:
         self.space = space if isinstance(space, Space) else Space(space, constraints)
         settings = check_strategy(strategy, options, self.space)
         self._seed, self._sign = seed, -1 if maximize else 1
-        self._history = History(self.space.dim)
+        self._context = Context(context, strategy)
+        self._history = strategy_class(strategy).history_type(self.space.dim)
         cube = UnitCube(self.space)
         self._strategy = strategy_class(strategy)(cube, self._history, settings, seed)
         self._frozen: Values = {}
@@ -86,8 +90,9 @@ class Optimizer:
         """For each column, the share of its range that the latest model found to be in use."""
         return self._strategy.scales
 
-    def ask(self) -> Proposal:
-        """The next setting to measure. It may be called again before `tell`."""
+    def ask(self, context: Mapping[str, float | None] | None = None) -> Proposal:
+        """The next setting to measure, given the context. It may be called again before `tell`."""
+        self._strategy.context = readings = self._context.readings(context)
         cube = self._strategy.cube
         if self._owes_start():
             suggestion, target = Suggestion(cube.start, "start"), cube.space.start
@@ -103,7 +108,7 @@ class Optimizer:
         self._asked += 1
         self._trail[self._asked] = copy.deepcopy(values)
         self._history.pending[self._asked] = self.space.encode(values)
-        return Proposal(values, "walk" if walking else suggestion.source, self._asked)
+        return Proposal(values, "walk" if walking else suggestion.source, self._asked, readings)
 
     def tell(
         self,
@@ -117,13 +122,15 @@ class Optimizer:
 
         `time` is the shot's clock time in seconds, if it is known.
         """
-        result = (*self._result(cost, uncertainty), _clock(time))
+        result = (*self._result(cost, uncertainty), _clock(time), proposal.context)
         if proposal.number not in self._history.pending:
             raise ValueError(
                 f"proposal {proposal.number} is not pending: it was told or withdrawn already;"
                 " use observe() for a repeat"
             )
         self._history.append(Observation(self._history.pending.pop(proposal.number), *result))
+        if math.isnan(result[0]) and self._destination and self._destination.source == "scout":
+            self._destination = None  # a scout does not walk on into lost shots
         if proposal.number in self._trail:
             self._trail = {n: v for n, v in self._trail.items() if n >= proposal.number}
 
@@ -134,11 +141,13 @@ class Optimizer:
         uncertainty: float | None = None,
         *,
         time: float | None = None,
+        context: Mapping[str, float | None] | None = None,
     ) -> None:
         """Report a shot that was not proposed here. It may lie outside the bounds."""
         self._check(values)
         result = (*self._result(cost, uncertainty), _clock(time))
-        self._history.append(Observation(self.space.encode(values), *result))
+        self._strategy.context = readings = self._context.readings(context, optional=True)
+        self._history.append(Observation(self.space.encode(values), *result, readings))
         if not self._history.pending and not self._told_of_moves:
             self._trail = {0: self.space.values(self.space.vector(values))}
 
@@ -178,6 +187,8 @@ class Optimizer:
         """After a warm start, a working point that the user gave is still measured first."""
         if not self._history.begun or self._asked:
             return not self._history.begun
+        if self._strategy.resumes:
+            return False
         given = any(item.start is not None for item in self.space.parameters)
         start = self._strategy.cube.start
         measured = (np.abs(self._history.shots.x - start).max(axis=1) < 1e-9).any()
