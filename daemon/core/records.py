@@ -182,6 +182,11 @@ class RunSettings:
     epoch: int = 0
     """Rises whenever the model must be rebuilt, which voids the proposals that are waiting."""
 
+    @property
+    def holds(self) -> bool:
+        """The run keeps an optimum while data are taken, so no shot may be spent on exploring."""
+        return self.strategy == "hold"
+
     def narrow(self, space: "Space") -> "Space":
         """Raises ValueError if the choices go beyond the space's own limits."""
         return space.narrowed({name: (a, b) for name, (a, b) in self.bounds.items()}, self.frozen)

@@ -1,6 +1,7 @@
 """Turns the experiment file and a `start` command's choices into a new run's first records."""
 
 import secrets
+from dataclasses import replace
 
 from shotloop.daemon.bus.messages import Extend, Plan
 from shotloop.daemon.config.experiment import Experiment
@@ -8,6 +9,9 @@ from shotloop.daemon.config.parameters import describe
 from shotloop.daemon.config.units import knob_units, reading_units, with_units
 from shotloop.daemon.core.records import Header, RunSettings, Values
 from shotloop.optimizer import check_strategy
+
+# The file's rules for ending a search would end a hold at once, and its start is soon out of date.
+_WHILE_HOLDING = {"confirm": 0, "target_cost": None, "shots_without_improvement": None}
 
 
 def first_records(
@@ -40,7 +44,8 @@ def first_records(
         reading_units=reading_units(experiment),
         simulation=experiment.simulation.model_dump() if experiment.simulation else None,
     )
-    stop = experiment.stop.model_dump() | stop
-    settings = RunSettings(strategy, options, stop, plan.bounds, plan.freeze, warm_start=logs)
+    rules = experiment.stop.model_dump()
+    settings = RunSettings(strategy, options, rules, plan.bounds, plan.freeze, warm_start=logs)
+    settings = replace(settings, stop=rules | (_WHILE_HOLDING if settings.holds else {}) | stop)
     settings.narrow(space)
     return header, settings

@@ -87,11 +87,17 @@ class ShotScheduler:
         return max(1, math.ceil(steps.max()))
 
     def _fallback(self) -> ShotRequest:
-        """The start, or later a small step from the best setting."""
+        """The start, or later a small step from the best setting; none while holding."""
         state, centre = self._state, self._model.fall_back()
         if state.position.sent is None or state.last_number is None:
             return ShotRequest(state.space.start, Source.START)
-        values = state.space.near(centre, self._rng)
+        if state.settings.holds:
+            knows = self._model.has_spoken
+            values = (
+                self._model.best_values() if knows else state.within_limits(state.position.sent)
+            )
+        else:
+            values = state.space.near(centre, self._rng)
         if self._has_step_limits:
             values = state.space.toward(state.position.sent, values)
             # Just after steering, the new limits may be more than a step away.

@@ -47,6 +47,23 @@ def test_shots_go_on_while_the_trainer_is_stopped_and_it_is_restarted_from_the_l
         assert np.all(log.shots["seen"] <= np.arange(len(log)))
 
 
+def test_a_hold_spends_no_shot_on_fallback_steps_or_a_confirmation(lab):
+    text = "stop.target_cost = 100\nhealth.watch = false" + EXPERIMENT
+    client = lab.write(text, rig=SLOW_BOWL).serve()
+    client.start(strategy="hold")
+    os.kill(
+        lab.until(lambda status: status["trainer"]["seen"] > 5)["trainer"]["pid"], signal.SIGSTOP
+    )
+    stopped = lab.until(lambda status: status["trainer"]["state"] == "stopped")
+    lab.until(lambda status: status["fallbacks"] > stopped["fallbacks"] + 5)
+    client.stop(confirm=True)
+    with lab.log() as log:
+        rows = log.rows()
+    assert not {"confirm-best", "confirm-start"} & {row.source for row in rows}
+    late = [row.values["x"] for row in rows if row.source == "fallback"][-5:]
+    assert len(set(late)) <= 2, "the trainer may have been replaced meanwhile"
+
+
 def test_what_a_shot_started_dies_with_the_daemon(lab):
     rig = """
 import pathlib, subprocess
