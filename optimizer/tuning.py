@@ -34,6 +34,10 @@ class Tuning:
     # Telling a signal from a floor, in standard deviations unless said
     wide_change: float = 0.15  # share of a cost's own size
     stands_out: float = 4.0
+    start_leads: float = 3.0
+    start_repeats: int = 8  # shots
+    lone_window: float = 4.0  # radii of a lone peak, beyond which its floor is not modelled
+    lone_peak: float = 0.45  # share of a peak's lead that its neighbours keep
     rank_test: float = 3.0
     first_hit: float = 2.6
     repeat_noise: float = 0.07  # unexplained scatter in level, above which it repeats a shot

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from ..data import Shots
@@ -25,14 +27,35 @@ class Replicates:
         )
         self.spread = float(self.means.std())
         self.lowest = int(self.means.argmin())
+        self.first = int(group[0])
+
+    @cached_property
+    def _floor(self) -> tuple[float, float]:
+        """The usual cost and its scatter. Where most costs tie, as counts do, repeats give that."""
+        median = float(np.median(self.means))
+        return median, _MAD * float(np.median(np.abs(self.means - median))) or self.noise
+
+    def error_of(self, setting: int) -> float:
+        """Of that setting's mean, if all the costs' scatter is noise."""
+        return max(self._floor[1], self.noise) / float(np.sqrt(self.counts[setting]))
+
+    def lead_of(self, setting: int) -> float:
+        """How far its mean lies below the median, in deviations."""
+        median, scatter = self._floor
+        error = np.hypot(self.error_of(setting), scatter * np.sqrt(2 / len(self.means)))
+        return float((median - self.means[setting]) / (error + 1e-300))
 
     @property
     def stands_out(self) -> bool:
         """Whether the lowest setting lies far below the scatter of the others."""
-        median = np.median(self.means)
-        scatter = _MAD * np.median(np.abs(self.means - median))
+        median, scatter = self._floor
         lead = (median - self.means[self.lowest]) * np.sqrt(min(self.counts[self.lowest], 2))
         return bool(lead > TUNING.stands_out * scatter * (1 + 6 / len(self.means) ** 1.5))
+
+    @property
+    def mostly_tie(self) -> bool:
+        """Whether most settings gave the very same cost, as on a dark counter."""
+        return bool(np.mean(self.means == self._floor[0]) > 0.5)
 
     @property
     def exceed_noise(self) -> bool:

@@ -229,20 +229,28 @@ class FittedGP:
         """The cost of a point that was chosen because the model likes it.
 
         The uncertainty was calibrated on simulated runs. A few shots cannot tell noise from shape,
-        so at first it is unknown.
+        so at first it is unknown, as it is while all costs are the same.
         """
         at = self.posterior.predict(np.array([x, self.incumbent]))
         (cost, measured), (deviation, _) = self.in_cost(at.mean, at.variance)
-        if len(self.shots.good()) < TUNING.fewest_for_uncertainty:
+        costs = self.shots.good().cost
+        if len(costs) < TUNING.fewest_for_uncertainty or not np.ptp(costs):
             return Estimate(x, float(cost), math.inf)
         noise = self.in_cost(at.mean, self.prior.noise(at.mean))[1][0]
         uncertainty = math.hypot(
             TUNING.selection * self.inflation * deviation,
             max(measured - cost, 0) / 2,
             noise * math.sqrt(TUNING.bias_shots / len(self.posterior.shots)),
+            _resolution(costs) / math.sqrt(12),
         )
         return Estimate(x, float(cost), uncertainty if uncertainty >= 0 else math.inf)
 
     def in_cost(self, level: Array, variance: Array) -> tuple[Array, Array]:
         cost, deviation = self.prior.warp.cost, np.sqrt(variance)
         return cost(level), (cost(level + deviation) - cost(level - deviation)) / 2
+
+
+def _resolution(costs: Array) -> float:
+    """The step between costs that take few values, whose ties would pass for no noise."""
+    levels = np.unique(costs)
+    return float(np.diff(levels).min()) if 1 < len(levels) < len(costs) / 2 else 0.0

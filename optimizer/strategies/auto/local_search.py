@@ -14,6 +14,7 @@ from ...tuning import TUNING
 from ..base import Strategy, Suggestion
 from .coverage import covering_shot
 from .first_hit import since_first_hit
+from .lone_peak import closer_shot, without_far_floor
 from .opening import opening_shot
 from .scouting import ScoutingPermit
 from .subspace import open_directions
@@ -44,7 +45,7 @@ class LocalSearch(Strategy):
         return self.history.shots
 
     def modelled(self) -> Shots:
-        return since_first_hit(self.own_shots())[0]
+        return without_far_floor(since_first_hit(self.own_shots())[0])
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
         self.remaining = math.inf
@@ -55,7 +56,7 @@ class LocalSearch(Strategy):
         if hit and len(repeats(good.x, good.x[0])) == 1 and (repeat := self._repeat(good.x[0])):
             return repeat
         directions = open_directions(self.cube, len(good), self.seed)
-        if not self.earlier_model(shots):
+        if not self.earlier_model(self.modelled()):
             since = shots[shots.row >= good.row[0]] if len(good) else shots
             first_step = self.options["first_step"]
             step = opening_shot(self.cube, since, waiting, first_step, rng, directions)
@@ -71,7 +72,12 @@ class LocalSearch(Strategy):
             if repeat := self._repeat(x):
                 return repeat
         if self.is_flat(model, replicates, hit):
-            return self._search(rng)
+            # In wide bounds a faint signal at the start may be the only one there is.
+            may_lead = replicates.lead_of(replicates.first) > TUNING.start_leads / 2
+            doubt = may_lead and replicates.counts[replicates.first] < TUNING.start_repeats
+            return (doubt and self._repeat(good.x[0])) or self._search(rng)
+        if (closer := closer_shot(self.cube, replicates, rng)) is not None:
+            return Suggestion(closer, "design")
         optimum, source, _ = self._lead(model, rng)
         acquisition = KnowledgeGradient(model, optimum, waiting, rng, directions)
         self.remaining = acquisition.remaining
@@ -91,7 +97,12 @@ class LocalSearch(Strategy):
 
     def _has_shape(self, model: FittedGP, replicates: Replicates, hit: bool) -> bool:
         """Whether the costs show a signal, whatever the repeats say."""
-        if replicates.stands_out or replicates.rise_outwards:
+        # The first setting was not picked for its luck, as the lowest was, so less proves it.
+        first = replicates.first
+        start_leads = (
+            replicates.counts[first] > 2 and replicates.lead_of(first) > TUNING.start_leads
+        )
+        if replicates.stands_out or replicates.rise_outwards or start_leads:
             return True
         if len(replicates.x) < _FEWEST_FOR_LOO:
             return hit or (replicates.vary_widely and not replicates.are_flat)
@@ -115,6 +126,8 @@ class LocalSearch(Strategy):
             # Roughness rests on repeats that agreed, which may have been luck.
             wanted = min(1 + count / 15, 8) if model.is_rough else 0
             wanted = max(wanted, 2)
+        elif replicates.mostly_tie and replicates.counts[replicates.lowest] == 1:
+            wanted = math.inf
         lowest = [replicates.x[replicates.lowest]] * (replicates.freedom < wanted)
         return [*model.unconfirmed.x, *lowest]
 

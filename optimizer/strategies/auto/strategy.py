@@ -81,10 +81,15 @@ class Auto(LocalSearch):
         good = shots.good()
         if len(good) < FEWEST_FOR_MODEL:
             return model.estimate(model.incumbent)
+        if len(good) < TUNING.fewest_for_uncertainty and not good.cost.argmin():
+            # Every step has lost. They may all have been far too long to say where a gain lies.
+            return model.estimate(self.cube.repair(good.x[0]))
         replicates = Replicates(good)
         if self.is_flat(model, replicates, hit) and not replicates.vary_widely:
-            # Only noise could favour another setting than the first.
-            return model.estimate(self.cube.repair(good.x[0]))
+            # Only noise could favour another setting than the first, which may be a narrow peak.
+            flat, first = model.estimate(self.cube.repair(good.x[0])), replicates.first
+            uncertainty = max(flat.uncertainty, replicates.error_of(first))
+            return Estimate(flat.x, float(replicates.means[first]), uncertainty)
         selector = self._leading_nets()
         return model.recommend(selector.optimum(model) if selector else model.optimum)
 
