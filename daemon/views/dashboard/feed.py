@@ -35,6 +35,8 @@ class Followed:
 
     log: str | None = None
     readable: bool = False
+    settled: bool = False
+    """The log was read with a shot in it, so its header had the units that instruments give."""
     shots: Shots = field(default_factory=Shots)
     objective: Objective = field(default_factory=Objective)
     parameters: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -106,7 +108,8 @@ class Feed(threading.Thread):
         if not self._connected:
             self._reread_at = time.monotonic() + LOG_LAG
         run, due = self._adopt(status), time.monotonic() > (self._reread_at or float("inf"))
-        if not run.readable or not self._connected or due:
+        stale = status["shots"] and not run.settled
+        if not run.readable or not self._connected or due or stale:
             self._read_log(run)
         self._connected, self._reread_at = True, None if due else self._reread_at
         self.exited.clear()
@@ -142,7 +145,7 @@ class Feed(threading.Thread):
             if len(log) > len(run.shots):
                 run.shots = Shots.of_log(log)
             run.objective, run.parameters = Objective.of_header(log.header), log.header.parameters
-            run.readable, self.folder = True, log.path.parent
+            run.readable, run.settled, self.folder = True, len(log) > 0, log.path.parent
             self._note(log.events)
 
     def _note(self, events: list[Event]) -> None:

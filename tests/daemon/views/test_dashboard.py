@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 
 from shotloop.daemon.views import Report
 from shotloop.daemon.views.common.objective import Objective
+from shotloop.daemon.views.dashboard.feed import LOG_LAG
 from shotloop.daemon.views.dashboard.launch import dashboard_beside
 from shotloop.simulators import Bench
 from shotloop.simulators.instruments.rig import Rig
@@ -50,6 +51,27 @@ timeout = 0.3
 trim = {{ get = 'GET? "trim"', set = 'SET "trim",{{value}}' }}
 fire = {{ kind = "action", set = "*TRG" }}
 signal = {{ get = 'READ? "signal"', units = "V" }}
+"""
+METERED = """
+optimizer.strategy = "random"
+objective.maximize = "power"
+stop = { shots = 2, confirm = 0 }
+parameters.trim = { sets = "meter.trim", min = 0, max = 1 }
+shot.read.power = "meter.power"
+[instruments.meter]
+driver = "meter.py:Meter"
+timeout = 60
+quantities.power.units = "W"
+"""
+SLOW_METER = """
+import pathlib, time
+class Meter:
+    trim, power = 0.5, 0.005
+    def open(self):
+        while not pathlib.Path(__file__).with_name("warm").exists():
+            time.sleep(0.05)
+    def close(self):
+        pass
 """
 # The command as it runs on a computer that lacks the daemon's files.
 ELSEWHERE = """
@@ -349,3 +371,16 @@ def test_a_busy_port_is_refused_in_words(lab):
     with dashboard_beside(free_bus()) as address:
         refused = lab.cli("dashboard", "--port", urlsplit(address).port)
     assert refused.returncode == 1 and "choose another --port" in refused.stderr
+
+
+def test_units_show_although_the_instrument_opened_after_the_log_was_read(lab, page):
+    lab.write(METERED, meter=SLOW_METER).serve()
+    with dashboard(lab, "--port", "0") as address:
+        page.goto(address)
+        shows(page, "Idle", "calm")
+        page.wait_for_timeout(1000 * LOG_LAG)
+        steer(page, "Start", "Start now")
+        expect(page.locator("#knobs")).to_contain_text("0 to 1")
+        (lab.folder / "warm").touch()
+        shows(page, "Finished", "calm")
+        expect(page.locator("#now")).to_contain_text("5.000 mW")
