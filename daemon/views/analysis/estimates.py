@@ -35,7 +35,7 @@ class Gain(NamedTuple):
 
     size: float
     error: float | None
-    verdict: Literal["clear", "within noise", "too few shots"]
+    verdict: Literal["clear", "within noise", "too few shots", "same setting"]
 
 
 class Comparison:
@@ -52,6 +52,8 @@ class Comparison:
         start, best = self.start, self.best
         if best is None or best.cost is None or start.cost is None:
             return None
+        if start.values == best.values:
+            return Gain(0.0, None, "same setting")
         size = start.cost - best.cost
         if start.uncertainty is None:
             return Gain(size, None, "too few shots")
@@ -102,7 +104,7 @@ class Comparison:
         if known:
             values, error, basis = known["values"], known["uncertainty"], known.get("basis")
             if basis == "measured":
-                return Estimate(values, known["cost"], None, "the lowest shot, which may be luck")
+                return Estimate(values, known["cost"], None, "a single shot, which may be luck")
             if basis == "confirmed" and self._confirmation:
                 side = "start" if self._confirmation["verdict"] == "worse" else "best"
                 repeats = self._confirmation[side]["repeats"]

@@ -16,7 +16,9 @@ from shotloop.daemon.views.analysis.explored import Explored
 from shotloop.daemon.views.analysis.landscape import Landscape
 from shotloop.daemon.views.analysis.noise import Noise
 from shotloop.daemon.views.analysis.tolerance import LEVELS
+from shotloop.daemon.views.common.images import compared_images
 from shotloop.daemon.views.common.objective import Objective
+from shotloop.daemon.views.common.shots import FEWEST_TO_FIT
 from shotloop.daemon.views.common.traces import read_traces
 
 SHOTS_PER_KNOB = 10
@@ -49,7 +51,8 @@ class Analysis(Evidence):
         sides = {"start": self.start, "best": self.best}
         rows = {name: self.nearest(side.values) for name, side in sides.items() if side}
         shown = {row: name for name, row in rows.items() if row is not None}
-        self.traces = read_traces(log, {name: row for row, name in shown.items()})
+        named = {name: row for row, name in shown.items()}
+        self.traces, self.images = read_traces(log, named), compared_images(log, named)
 
     @property
     def has_gained(self) -> bool:
@@ -61,12 +64,26 @@ class Analysis(Evidence):
         knobs = len(self.landscape.slices) if self.landscape else self.space.dim
         return bool(self.good.sum() >= SHOTS_PER_KNOB * knobs)
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether shots enough for a model, at different settings, all had the same cost."""
+        costs, points = self.cost[self.good], self.points[self.good]
+        return len(costs) >= FEWEST_TO_FIT and not np.ptp(costs) and bool(np.ptp(points, 0).any())
+
     def steered(self, key: str) -> dict[str, Any]:
         """The "bounds" or the "frozen" values that a command last set."""
         changes = (
             e.data[key] for e in reversed(self.events) if e.kind == "steered" and key in e.data
         )
         return next(changes, {})
+
+    def is_ruled_out(self, row: int) -> bool:
+        """Whether a shot lies outside the bounds or frozen values that a command last set."""
+        values = self.setting(row)
+        return any(values[name] != held for name, held in self.steered("frozen").items()) or any(
+            np.any(np.less(values[name], low) | np.greater(values[name], high))
+            for name, (low, high) in self.steered("bounds").items()
+        )
 
     @cached_property
     def scale(self) -> float:

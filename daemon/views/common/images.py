@@ -1,6 +1,9 @@
 """A shot's stored images as figures, binned for drawing."""
 
 from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
 
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.views.common.theme import Array, Figure, axis, figure, text, titled
@@ -8,9 +11,27 @@ from shotloop.daemon.views.common.theme import Array, Figure, axis, figure, text
 MOST_IMAGES = 8
 MOST_FRAMES = 4  # of a stack, such as an absorption image's atoms, light and dark
 MOST_PIXELS = 256  # along each side
+MOST_COMPARED, COMPARED_PIXELS = 4, 128  # fewer, since a report holds them all
 
 
-def image_figures(log: Log, row: int) -> Iterator[tuple[str, Figure]]:
+def compared_images(log: Log, rows: dict[str, int]) -> dict[str, Figure]:
+    """The rows' images, named "LABEL/SIDE". Those of one label share a colour scale."""
+    labelled: dict[str, dict[str, Figure]] = {}
+    for side, row in rows.items():
+        number = log.shots.read("number", row, row + 1)[0]
+        for label, drawn in islice(image_figures(log, row, COMPARED_PIXELS), MOST_COMPARED):
+            drawn["layout"]["xaxis"]["title"]["text"] = f"{side} (shot {number})"
+            labelled.setdefault(label, {})[f"{label}/{side}"] = drawn
+    for group in labelled.values():
+        traces = [drawn["data"][0] for drawn in group.values()]
+        levels = np.concatenate([trace["z"].ravel() for trace in traces])
+        if len(levels := levels[np.isfinite(levels)]):
+            for trace in traces:
+                trace.update(zmin=float(levels.min()), zmax=float(levels.max()))
+    return {name: drawn for group in labelled.values() for name, drawn in group.items()}
+
+
+def image_figures(log: Log, row: int, pixels: int = MOST_PIXELS) -> Iterator[tuple[str, Figure]]:
     for name in list(filter(log.readings.is_image, log.readings))[:MOST_IMAGES]:
         if (image := log.readings.image(name, row)) is None or not image.size:
             continue
@@ -19,11 +40,11 @@ def image_figures(log: Log, row: int) -> Iterator[tuple[str, Figure]]:
         frames = image.reshape(-1, *image.shape[-2:])
         for index, frame in enumerate(frames[:MOST_FRAMES]):
             label = f"{name}[{index}]" if len(frames) > 1 else name
-            yield label, _heatmap(frame, titled(label, log.readings.units(name)))
+            yield label, _heatmap(frame, titled(label, log.readings.units(name)), pixels)
 
 
-def _heatmap(frame: Array, title: str) -> Figure:
-    down, across = (-(-side // MOST_PIXELS) for side in frame.shape)
+def _heatmap(frame: Array, title: str, pixels: int) -> Figure:
+    down, across = (-(-side // pixels) for side in frame.shape)
     height, width = frame.shape[0] // down, frame.shape[1] // across
     blocks = frame[: height * down, : width * across].reshape(height, down, width, across)
     trace = {

@@ -73,6 +73,8 @@ def _figures(run: Analysis) -> Iterator[tuple[str, Figure]]:
             yield f"waveform/{item.name}", waveform_figure(run, best, item)
     for name, traces in run.traces.items():
         yield f"trace/{name}", trace_figure(name, traces)
+    for name, image in run.images.items():
+        yield f"image/{name}", image
     if run.drift:
         yield "drift", _drift(run, run.drift)
     if run.validation:

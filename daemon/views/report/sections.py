@@ -17,6 +17,7 @@ from shotloop.daemon.views.report.readings import readings_card
 
 SLICES_IN_VIEW = 8
 _MATTER = "Which parameters matter"
+_NEAREST = "Of the good shots at or nearest to the start and the best, on one colour scale."
 
 
 def warnings(found: Iterable[RunWarning]) -> Html:
@@ -30,7 +31,7 @@ def explanation(run: Analysis, diagnostics: Diagnostics, figures: Mapping[str, F
         return [plot(name, size) for name in figures if name.startswith(f"{kind}/")]
 
     waveforms, traces = plots("waveform", "tall"), plots("trace", "medium")
-    about = ""
+    images, about = plots("image", "medium"), ""
     if run.landscape and any(run.landscape.waveforms.values()):
         about = (
             "Where a waveform matters, bars give each knot's share of the effect. They are faint "
@@ -40,12 +41,15 @@ def explanation(run: Analysis, diagnostics: Diagnostics, figures: Mapping[str, F
         card("Waveforms", about, tag("div.grid", *waveforms)) if waveforms else None,
         _landscape(run, plots("slice", "small")),
         card("Traces", "", tag("div.grid", *traces)) if traces else None,
+        card("Images", _NEAREST, tag("div.grid", *images)) if images else None,
         readings_card(figures["readings"]) if "readings" in figures else None,
         health(run, diagnostics) if len(run.shots) or run.attempts else None,
     )
 
 
 def _landscape(run: Analysis, slices: list[Html]) -> Html:
+    if run.is_constant:
+        return card(_MATTER, f"No effect seen: every good shot had the same {run.objective.name}.")
     if run.landscape is None or not slices:
         needs = f"this needs {FEWEST_TO_FIT} good shots, at different settings and costs"
         return card(_MATTER, f"Too few shots: {needs}.")

@@ -136,7 +136,8 @@ def _remark(run: Analysis, label: str, index: int, frozen: bool) -> Html | None:
         return tag("span.note", "the same in every shot")
     if cut and cut.seen:
         return None
-    return tag("span.note", "no effect seen" if cut and run.is_well_sampled else "too few shots")
+    enough = run.is_constant or (cut and run.is_well_sampled)
+    return tag("span.note", "no effect seen" if enough else "too few shots")
 
 
 def _tolerances(run: Analysis, cut: Slice | None) -> Html:

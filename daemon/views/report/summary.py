@@ -30,6 +30,8 @@ def _verdict(run: Analysis) -> str:
         return f"This has not been confirmed by interleaved repeats. {errors}"
     if run.has_gained:
         return f"Confirmed by interleaved repeats of both. {errors}"
+    if run.confirmation["best"]["values"] == run.confirmation["start"]["values"]:
+        return f"The best setting is the start, so both sets of repeats are of it. {errors}"
     if run.confirmation["verdict"] == "within_noise":
         return f"Interleaved repeats of both found no difference beyond the noise. {errors}"
     return str(run.confirmation["message"])
@@ -47,6 +49,8 @@ def _gain(run: Analysis, best: Estimate) -> Html:
     objective, gain = run.objective, run.gain
     if gain is None:
         return tile("Gain", "–", "the start has no cost")
+    if gain.verdict == "same setting":
+        return tile("Gain", "None seen", "the best setting is the start")
     if gain.verdict == "too few shots":
         return tile("Gain", "Too few shots", "to tell a gain from noise")
     size = objective.difference(gain.size, gain.error, digits=3)
@@ -91,10 +95,14 @@ def _record(run: Analysis, best: Estimate, row: int) -> str:
         return f"{fact}, at the best setting."
     if best.cost is None or best.cost <= run.cost[row]:
         return f"{fact}. The best setting is expected to do at least as well."
+    if run.is_ruled_out(row):
+        return f"{fact}, at a setting that narrower bounds or a frozen knob have ruled out."
     noise = run.noise
     if noise and best.cost - run.cost[row] < 4 * noise.high:
+        size = noise.size if noise.from_repeats else noise.high
+        scatter = ("" if noise.from_repeats else "up to ") + run.objective.difference(size)
         return (
-            f"{fact}. With a scatter of {run.objective.difference(noise.size)} in one shot, the "
+            f"{fact}. With a scatter of {scatter} in one shot, the "
             f"{extreme} of many is partly luck. The best setting rests on all the shots."
         )
     return (

@@ -245,7 +245,7 @@ def test_duty_cycle_retries_and_traces(report_of):
         ([], "no best setting"),
         ([math.nan] * 30, "Every shot was bad"),
         ([1.0], "needs 10 good shots"),
-        ([0.0] * 30, "needs 10 good shots"),
+        ([0.0] * 30, "every good shot had the same cost"),
         ([math.nan, *range(29)], "its shots were bad"),
     ],
 )
@@ -303,3 +303,49 @@ def test_amounts_read_as_a_physicist_writes_them():
 @given(st.floats(-1e300, 1e300), st.none() | st.floats(0, 1e300), st.sampled_from(["", "V"]))
 def test_any_amount_is_short(number, error, units):
     assert len(amount(number, units, error)) < 60
+
+
+def test_a_setting_never_gains_on_itself(report_of):
+    start = {"a": -0.6}
+    end = ended(start, 0.0)
+    sides = {
+        name: {"values": start, "cost": cost, "uncertainty": 0.01, "repeats": 3}
+        for name, cost in (("start", 1.0), ("best", 0.0))
+    }
+    end.data["confirmation"] = sides | {"verdict": "better", "message": "It is lower."}
+    report = report_of({"a": UNIT}, [start] * 6, [1.0, 0.0] * 3, [end])
+    assert not report.analysis.has_gained
+    assert "The best setting is the start" in report.parts()["summary"]
+
+
+def test_a_constant_cost_is_not_put_down_to_too_few_shots(report_of):
+    parts = report_of({"a": UNIT}, scattered("a", 30), [1.0] * 30).parts()
+    assert "every good shot had the same cost" in parts["explanation"]
+    assert "too few shots" not in parts["summary"]
+
+
+@pytest.mark.parametrize(
+    ("steering", "ruled_out"),
+    [
+        ({"bounds": {"a": [0.5, 1]}}, True),
+        ({"frozen": {"a": 0.5}}, True),
+        ({"bounds": {"a": [-1, 0.5]}}, False),
+    ],
+)
+def test_a_record_shot_that_steering_ruled_out_is_not_called_luck(report_of, steering, ruled_out):
+    events = [Event(0.5, "steered", "", steering), ended({"a": 0.5}, 0.25)]
+    report = report_of({"a": UNIT}, [{"a": -0.6}, {"a": 0.0}], [0.36, 0.0], events)
+    assert ("ruled out" in report.parts()["summary"]) == ruled_out
+
+
+def test_the_start_and_the_best_images_share_a_colour_scale(report_of):
+    shots = [
+        Shot(number, {"a": a}, a**2, readings={"cloud": np.full((300, 20), level)})
+        for number, (a, level) in enumerate([(-0.6, 2.0), (0.0, 9.0), (0.9, 50.0)])
+    ]
+    report = report_of({"a": UNIT}, [], [], shots)
+    for side, level in (("start", 2), ("best", 9)):
+        image = report.figures[f"image/cloud/{side}"].data[0]
+        assert (image.zmin, image.zmax, image.z.shape) == (2, 9, (100, 20))
+        assert (image.z == level).all()
+        assert f"image/cloud/{side}" in report.parts()["explanation"]
