@@ -1,8 +1,10 @@
 """Reads everything that an experiment file names, and moves nothing."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,8 @@ from shotloop.daemon.apparatus.starts import read_start
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import InterlockSpec, split_reference
 from shotloop.daemon.config.load import ExperimentError
+from shotloop.daemon.core.alerts import Command
+from shotloop.daemon.core.platform import split_command
 from shotloop.daemon.objective.outcome import ShotFault
 from shotloop.daemon.objective.user_functions import load_function
 
@@ -32,6 +36,9 @@ def preflight(experiment: Experiment, *, offline: bool = False) -> Iterator[Chec
     for table in () if offline else ("shot", "objective"):
         if function := getattr(experiment, table).function:
             yield _attempt(f"{table}.function", partial(_load, function, experiment))
+    for key in () if offline else ("alert", "on_end"):
+        if command := getattr(experiment.daemon, key):
+            yield _attempt(f"daemon.{key}", partial(_find, command, experiment))
     with closing(InstrumentSet(experiment)) as instruments:
         _load_drivers(instruments)
         if offline:
@@ -81,6 +88,14 @@ def _attempt(key: str, read: Callable[[], str], first: Callable[[], None] = lamb
 def _load(function: str, experiment: Experiment) -> str:
     load_function(function, experiment.folder)
     return f"{function} loads"
+
+
+def _find(command: Command, experiment: Experiment) -> str:
+    program = next(iter(split_command(command)), "")
+    is_path = Path(program).name != program
+    if not shutil.which(experiment.folder / program if is_path else program):
+        raise ValueError(f"{program!r} is not found, or may not be run; mend its path or mode")
+    return f"{program} is found"
 
 
 def _load_drivers(instruments: InstrumentSet) -> None:

@@ -127,7 +127,7 @@ def export(
             draft_of(out).replace(out)
             typer.echo(f"Wrote {len(opened)} shots to {out}.")
         if traces := [name for name in opened.readings if opened.readings.is_array(name)]:
-            typer.echo(formatting.plain(f"Traces stay in the log: {', '.join(traces)}."), err=True)
+            typer.echo(formatting.plain(f"Arrays stay in the log: {', '.join(traces)}."), err=True)
 
 
 def _described(path: Path) -> dict[str, dict[str, Any]]:

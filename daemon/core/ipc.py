@@ -220,6 +220,8 @@ class Estimate(TrainerMessage):
     """The rows of the log that the trainer has read."""
     seen: int
     noise: float | None = None
+    scales: list[float] | None = None
+    """For each column, the share of its range that is in use."""
 
 
 class Notice(TrainerMessage):

@@ -79,7 +79,8 @@ def summaries_in(folder: Path) -> tuple[list[RunSummary], list[str]]:
             summaries.append(summary_of(log))
         except InputError as error:
             problems.append(str(error))
-    return sorted(summaries, key=lambda summary: summary.created), problems
+    # A recomputed log has its run's time, but no end.
+    return sorted(summaries, key=lambda run: (run.created, run.cause is not None)), problems
 
 
 def _about(log: Path, header: Header) -> tuple[str, str, float, dict[str, str], dict[str, str]]:

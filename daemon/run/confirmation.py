@@ -60,6 +60,9 @@ class Confirmation:
         best, start = self._side(BEST), self._side(START)
         if best.repeats + best.bad < 2:
             return None
+        if best.values == start.values:
+            message = "No setting was found that is better than the start."
+            return Comparison(best, start, Verdict.WITHIN_NOISE, message)
         freedoms = self._freedom(best.repeats), self._freedom(start.repeats)
         return Comparison(best, start, *_judge(best, start, freedoms))
 

@@ -27,6 +27,7 @@ class ModelView:
         """The last shot of the search was a fallback."""
         self.seen = 0
         self.noise: float | None = None
+        self.scales: list[float] | None = None
         self._estimate: Best | None = None
         self._rows: int | None = None
         self._more_soon = True
@@ -45,7 +46,7 @@ class ModelView:
         match message:
             case ipc.Estimate():
                 self._estimate, self._rows, self.seen = message.best, message.rows, message.seen
-                self.noise = message.noise and known(message.noise)
+                self.noise, self.scales = message.noise and known(message.noise), message.scales
             case ipc.Idle():
                 self.exhausted = message.exhausted
             case ipc.Proposed(request=request):

@@ -11,6 +11,9 @@ from shotloop.daemon.core.records import Cancelled, Queued, Record, ShotRequest,
 from shotloop.daemon.run.model_view import ModelView
 from shotloop.daemon.run.state import RunState
 
+# As a share of the part of each range that is in use.
+FALLBACK_STEP = 0.02
+
 
 class ShotScheduler:
     """Chooses a request in each phase of a run. A queued one leaves the queue when it is issued."""
@@ -97,7 +100,9 @@ class ShotScheduler:
                 self._model.best_values() if knows else state.within_limits(state.position.sent)
             )
         else:
-            values = state.space.near(centre, self._rng)
+            values = state.space.near(
+                centre, self._rng, FALLBACK_STEP * np.asarray(self._model.scales or 1)
+            )
         if self._has_step_limits:
             values = state.space.toward(state.position.sent, values)
             # Just after steering, the new limits may be more than a step away.

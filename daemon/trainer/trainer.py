@@ -24,6 +24,8 @@ from shotloop.optimizer import Optimizer, Proposal
 
 MOST_AHEAD = 16
 MODEL_FREE_AHEAD = 256
+# An occasional refit is slower than a proposal, so what the last one used up is kept in reserve.
+MOST_IN_RESERVE, RESERVE_DECAY = 4, 0.99
 
 
 class Trainer:
@@ -46,6 +48,7 @@ class Trainer:
         self._waiting: set[str] = set()
         self._in_flight: dict[int, str | None] = {}
         self._taken = self._burst = self._last_burst = 0
+        self._reserve = 0.0
         for path in settings.warm_start:
             self._warm_start(Path(path), header)
         self._catch_up()
@@ -70,7 +73,8 @@ class Trainer:
 
     def _propose(self) -> None:
         # Shots may come faster than fits, or in bursts. Then one fit must serve several.
-        ahead = min(MOST_AHEAD, max(1, self._taken, self._last_burst))
+        self._reserve = max(min(self._taken, MOST_IN_RESERVE), RESERVE_DECAY * self._reserve)
+        ahead = min(MOST_AHEAD, max(1, self._taken, self._last_burst, round(self._reserve)))
         self._taken = 0
         optimizer = self._optimizer
         while not optimizer.exhausted and self._wants_proposal(ahead):
@@ -91,7 +95,8 @@ class Trainer:
             self._reported, best = self._rows, None
             if found := self._optimizer.best():
                 best = Best(found.values, known(found.cost), known(found.uncertainty), Basis.MODEL)
-            self._send(ipc.Estimate(best, self._rows, self._seen, self._optimizer.noise()))
+            noise, scales = self._optimizer.noise(), self._optimizer.scales.tolist()
+            self._send(ipc.Estimate(best, self._rows, self._seen, noise, scales))
 
     def _send(self, message: ipc.TrainerMessage) -> None:
         message.run, message.epoch = self._run, self._settings.epoch

@@ -213,7 +213,9 @@ class Space:
         """A feasible setting near one that may lie outside this space."""
         return self.values(self.region.repair_towards(self.vector(values), self._start))
 
-    def near(self, values: Setting, rng: np.random.Generator, scale: float = 0.02) -> Values:
+    def near(
+        self, values: Setting, rng: np.random.Generator, scale: Array | float = 0.02
+    ) -> Values:
         """A random feasible setting about `scale` of each range away, and within `max_step`."""
         here = self.region.repair_towards(self.vector(values), self._start)
         x = self.to_unit(here) + scale * rng.standard_normal(self.dim) * self._numeric

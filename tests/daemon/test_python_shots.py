@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -246,3 +247,10 @@ def test_max_step_holds_from_one_program_to_the_next(lab):
         json.loads(lab.cli("run", lab.config, "--shots", 2, "--json").stdout)["log"]
     ) as log:
         assert log.parameters["x"].tolist() == [6.5, 6.0]
+
+
+def test_check_finds_an_alert_that_could_not_be_run(lab):
+    commands = f'alert = ["./tell.sh"]\non_end = [{json.dumps(sys.executable)}]'
+    done = lab.write(EXPERIMENT, daemon=commands, rig=SLOW_BOWL).cli("check", lab.config, "--json")
+    checks = {check["key"]: check["ok"] for check in json.loads(done.stdout)["checks"]}
+    assert (done.returncode, checks["daemon.alert"], checks["daemon.on_end"]) == (1, False, True)

@@ -204,3 +204,34 @@ def test_the_manual_gives_every_constant_with_its_value():
     text = (Path(__file__).parents[2] / "docs" / "auto.md").read_text(encoding="utf-8")
     stated = re.findall(r"`(\w+)` = (\d+(?:\.\d+)?)", text)
     assert {name: float(value) for name, value in stated} == vars(TUNING)
+
+
+@pytest.mark.parametrize("seed", [0, 2, 17])
+def test_a_faint_peak_is_found_in_bounds_a_hundred_times_too_wide(seed):
+    def true(values):
+        return peak(np.array(list(values.values())), 0.225, 0.45)
+
+    optimizer = Optimizer([Parameter(f"x{i}", -100, 100, 0.0) for i in range(4)], seed=seed)
+    rng = np.random.default_rng(seed)
+    for shot in range(100):
+        proposal = optimizer.ask()
+        optimizer.tell(proposal, true(proposal.values) + 0.1 * rng.normal())
+        if shot < 5:
+            assert true(optimizer.best().values) < -0.3, "no worse than the start"
+    assert true(optimizer.best().values) < -0.8
+
+
+def test_one_count_on_a_dark_detector_is_no_signal():
+    optimizer = Optimizer(knobs([0.5] * 4), seed=0)
+    for shot in range(40):
+        proposal = optimizer.ask()
+        assert proposal.source != "gp"
+        optimizer.tell(proposal, -1.0 if shot == 1 else 0.0)
+    assert optimizer.best().uncertainty > 0.1
+
+
+@pytest.mark.parametrize(("digits", "least"), [(1, 0.028), (-1, math.inf)])
+def test_costs_that_tie_do_not_pass_for_certainty(digits, least):
+    optimizer = Optimizer(knobs([0.5] * 3), seed=0)
+    tune(optimizer, lambda x: round(peak(x, 0.6, 0.3), digits), 40, noise=0)
+    assert optimizer.best().uncertainty >= least

@@ -26,6 +26,7 @@ _SAFETY: dict[str, tuple[str, Tone]] = {
     "unsafe": ("NOT SAFE", "alarm"),
     "left": ("Left as they are", "calm"),
 }
+_WHEN_OVERDUE = "See to what it is waiting for, or abort the run."
 _WITHOUT_A_DAEMON = (
     "Check the apparatus. `shotloop safe FILE` applies its safe values, and "
     "`shotloop serve FILE` restores the run."
@@ -55,7 +56,7 @@ def headline(status: Status, *, exited: bool = False) -> Headline:
     }
     rows = [_row("Knobs", label, safety, sentence(status["apparatus"]["message"]))]
     rows += [_row(name, "", "alarm", str(text)) for name, text in faults.items() if text]
-    advice = status["advice"]
+    advice = status["advice"] or (_WHEN_OVERDUE if overdue(status) else None)
     if exited:
         rows.append(_row("Daemon", "", "calm", "It has exited, and nothing watches the apparatus."))
         # Its advice was for a daemon that still tries, and takes commands.

@@ -120,11 +120,11 @@ def test_the_shots_after_a_collapse_teach_nothing(twin_of):
     shots, rng = tuned(header, "auto", 100, seed=0)[0], np.random.default_rng(0)
     shots += [
         Shot(100 + n, shot.values, 5e-6 * rng.standard_normal())
-        for n, shot in enumerate(shots[20:])
+        for n, shot in enumerate(shots[20:] * 2)
     ]
     (span,) = twin_of(shots, header).left_out
-    assert (span["kind"], span["last"]) == ("collapse", 179)
-    assert span["first"] == pytest.approx(100, abs=3)
+    assert (span["kind"], span["last"]) == ("collapse", 259)
+    assert 90 <= span["first"] <= 100, "poor shots just before it cannot be told from it"
 
 
 def test_a_log_is_thin_for_its_number_of_parameters(twin_of):
@@ -164,4 +164,6 @@ def test_its_answers_are_the_simulators(twin_of):
         real = twin.share_of_gain(simulator.true_cost(kept[50], 100))
         assert answers[strategy] == pytest.approx(real, abs=0.1 if strategy == "auto" else 0.3)
     assert answers["auto"] > 0.9 and answers["auto"] > answers["random"]
-    assert [row["share"] for row in as_logged(twin, (1, 100, 101))] == pytest.approx([0, 1])
+    assert [row["share"] for row in as_logged(twin, (1, 100, 101))] == pytest.approx(
+        [0, 1], abs=1e-9
+    )

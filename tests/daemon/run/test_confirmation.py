@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from shotloop.daemon.core.enums import ShotStatus
+from shotloop.daemon.core.enums import ShotStatus, Verdict
 from shotloop.daemon.core.records import ConfirmationBegun, Shot
 from shotloop.daemon.run.confirmation import BEST, START, Confirmation, affordable_repeats
 
@@ -64,3 +64,11 @@ def test_two_repeats_that_happen_to_agree_claim_no_more_than_the_run_s_noise_all
     comparison = confirmation.comparison()
     assert comparison.best.uncertainty == pytest.approx(0.1 / 2**0.5, rel=0.1)
     assert comparison.verdict == "within_noise"
+
+
+def test_the_start_is_never_found_better_or_worse_than_itself():
+    confirmation = Confirmation(ConfirmationBegun("", {"x": 0}, {"x": 0}, 5), 0)
+    for number in range(10):
+        source, cost = [("confirm-best", 1), ("confirm-start", 2)][number % 2]
+        confirmation.add(Shot(number, {"x": 0}, cost + number / 100, source=source))
+    assert confirmation.comparison().verdict is Verdict.WITHIN_NOISE
