@@ -71,6 +71,8 @@ class StuckCheck:
     def update(self, shot: Sample, *, reference: bool) -> Finding | None:
         """Take a shot. A bad one neither lengthens a plateau nor ends it."""
         self._count += 1
+        if self._froze_on_plateau(shot):
+            self._drop_suspicion()
         plateau, good = self.plateau, shot.cost < math.inf
         if plateau and good and not plateau.noise and shot.cost != plateau.level:
             self._clear(plateau, t.SHORTEST_WAIT if reference else 0)
@@ -88,6 +90,14 @@ class StuckCheck:
         if self.plateau is None:
             self._suspect()
         return None
+
+    def _froze_on_plateau(self, shot: Sample) -> bool:
+        """Equal costs while a noisy plateau is being checked are a later fault, not proof of it."""
+        plateau = self.plateau
+        if not plateau or not plateau.noise or self.confirmed:
+            return False
+        repeats = self._streak + 1 >= t.SHORTEST_STREAK and shot.cost == self._history[-1].cost
+        return repeats and len({s.cost for s in plateau.shots}) > len(plateau.shots) / 2
 
     def _remember(self, shot: Sample) -> None:
         history = self._history

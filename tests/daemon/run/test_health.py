@@ -269,3 +269,18 @@ def test_any_costs_give_orderly_findings(history):
             collapsed = False
     columns = [[row[column] for row in table] for column in range(3)]
     assert all(finding.since < len(table) for finding in review(*columns))
+
+
+def test_a_reading_that_freezes_while_a_converged_run_is_checked_spoils_no_earlier_shot():
+    rng, monitor, frozen, found = np.random.default_rng(0), HealthMonitor(), None, None
+    for number in range(400):
+        wanted = monitor.wanted
+        x = wanted["x"] if wanted else rng.uniform() if number < 12 else rng.normal(0.2, 0.01)
+        cost = -np.exp(-10 * (x - 0.2) ** 2) + rng.normal(0, 0.01)
+        if wanted and frozen is None:
+            frozen = number
+        cost = cost if frozen is None else -0.99
+        if found := monitor.update(number, [x], {"x": x}, cost, reference=bool(wanted)):
+            break
+    assert (found.kind, found.since) == ("stuck", frozen)
+    assert number - frozen < 10

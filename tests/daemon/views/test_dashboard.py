@@ -239,6 +239,7 @@ def test_a_pause_a_crash_and_an_old_token_each_look_like_what_they_are(lab, page
             status = client.status()
             return Report(status["log"]).analysis.best.values == status["best"]["values"]
 
+        eventually(lab.logs)
         eventually(agree)
 
         lab.daemon.kill()
