@@ -123,11 +123,12 @@ def summarise(rows):
         runs = {
             t: [r for r in rows if r["case"] == [name, seconds] and r["tuner"] == t] for t in TUNERS
         }
-        if not all(runs.values()):
+        runs = {tuner: made for tuner, made in runs.items() if made}
+        if "shotloop" not in runs or len(runs) < 2:
             continue
         moments = np.linspace(0, limit, 601)
-        gains = {tuner: gain_curve(runs[tuner], name, moments) for tuner in TUNERS}
-        goal = 0.95 * max(gains[peer][-1] for peer in TUNERS[1:])
+        gains = {tuner: gain_curve(runs[tuner], name, moments) for tuner in runs}
+        goal = 0.95 * max(gains[peer][-1] for peer in runs if peer != "shotloop")
         print(f"{name}, {seconds} s shots: time to 95% of the better peer's gain at {limit} s")
         for tuner, gain in gains.items():
             reached = f"{moments[np.argmax(gain >= goal)]:.1f} s" if gain[-1] >= goal else "never"
