@@ -76,16 +76,13 @@ def main():
             f"{parameters} parameters: dead time {median:.2f} ms "
             f"({median / peer:.2f} of bluesky's), 99th percentile {worst:.2f} ms"
         )
-    knobs, medians = {f"p{i}": 0.5 for i in range(6)}, []
-    for read_back in (False, True):
+    knobs = {f"p{i}": 0.5 for i in range(6)}
+    for read_back in (True, False):
         with Bench({"box": Rig(knobs)}) as bench:
             text = on_an_instrument(knobs, bench.addresses["box"], read_back=read_back)
             began, ended = calls(text, 0.005, 500)
-        medians.append(1e3 * np.median(began[1:] - ended[:-1]))
-    print(
-        f"6 knobs over loopback: {medians[0]:.2f} ms with no read-back, {medians[1]:.2f} ms with; "
-        f"{(medians[1] - medians[0]) / len(knobs):.2f} ms a knob"
-    )
+        median = 1e3 * np.median(began[1:] - ended[:-1])
+        print(f"6 knobs over loopback, {'with' if read_back else 'no'} read-back: {median:.2f} ms")
     began, ended = calls(experiment(63), 1.0, 60)
     duty = (ended - began).sum() / (ended[-1] - began[0])
     print(f"duty cycle with 1 s shots and 63 parameters: {duty:.2%}")
