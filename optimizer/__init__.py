@@ -1,5 +1,6 @@
 """Search spaces, models and strategies. Importing this package loads numpy alone."""
 
+from .goal import Limit
 from .optimizer import Best, Optimizer, Proposal, minimize
 from .space import AnyParameter, Choice, Column, Constraint, Parameter, Space, Values, Waveform
 from .strategies.registry import STRATEGIES, check_strategy
@@ -12,6 +13,7 @@ __all__ = [
     "Choice",
     "Column",
     "Constraint",
+    "Limit",
     "Optimizer",
     "Parameter",
     "Proposal",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import median_low
 from typing import NamedTuple
@@ -23,6 +24,7 @@ class Observation(NamedTuple):
     deviation: float = 0.0
     clock: float = math.nan
     context: tuple[float, ...] = ()
+    readings: Mapping[str, Array] = {}
 
 
 class Estimate(NamedTuple):
@@ -93,6 +95,7 @@ class History:
     def __init__(self, dim: int) -> None:
         self.pending: dict[int, Array] = {}
         self.good_count = 0
+        self.readings: list[Mapping[str, Array]] = []  # of each row
         self._x, self._numbers = np.empty((64, dim)), np.empty((64, 3))
         self._count, self._time, self._clock = 0, -1.0, math.nan
         self._gaps: deque[float] = deque(maxlen=51)
@@ -106,6 +109,7 @@ class History:
         self._time += self._periods_until(shot.clock)
         self._x[self._count] = shot.x
         self._numbers[self._count] = shot.cost, shot.deviation, self._time
+        self.readings.append(shot.readings)
         self._count += 1
         self.good_count += not math.isnan(shot.cost)
 
@@ -125,6 +129,16 @@ class History:
     def shots(self) -> Shots:
         cost, deviation, time = self._numbers[: self._count].T
         return Shots(self._x[: self._count], cost, deviation, time, np.arange(self._count), cost)
+
+    def table(self, name: str, rows: Array) -> Array:
+        """A reading's numbers in these rows. NaN where it is missing, or not of its latest size."""
+        found = [self.readings[row].get(name) for row in rows.tolist()]
+        size = next((each.size for each in reversed(found) if each is not None), 1)
+        table = np.full((len(found), size), math.nan)
+        for line, each in zip(table, found, strict=True):
+            if each is not None and each.size == size:
+                line[:] = each.ravel()
+        return table
 
     @property
     def begun(self) -> int:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -13,6 +15,7 @@ import numpy as np
 
 from .context import Context
 from .data import Observation
+from .goal import Goal, Limit, Objective
 from .space import AnyParameter, Array, Constraint, Setting, Space, UnitCube, Values, is_number
 from .strategies.base import Suggestion
 from .strategies.registry import check_strategy, strategy_class
@@ -41,6 +44,8 @@ class Best:
     values: Values
     cost: float
     uncertainty: float
+    readings: dict[str, Any] = field(default_factory=dict)  # as expected there
+    confidence: float = 1.0  # the probability that it meets all the limits
 
 
 class Optimizer:
@@ -56,6 +61,8 @@ class Optimizer:
         maximize: bool = False,
         options: Mapping[str, Any] | None = None,
         context: Iterable[str] = (),
+        objective: Objective | None = None,
+        limits: Iterable[Limit] = (),
     ) -> None:
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise ValueError(f"seed must be a whole number, 0 or more, not {seed!r}")
@@ -63,11 +70,12 @@ class Optimizer:
             raise ValueError("give constraints to the Space, or give a list of parameters here")
         self.space = space if isinstance(space, Space) else Space(space, constraints)
         settings = check_strategy(strategy, options, self.space)
-        self._seed, self._sign = seed, -1 if maximize else 1
+        self._seed, self._goal = seed, Goal(objective, limits, -1 if maximize else 1)
         self._context = Context(context, strategy)
         self._history = strategy_class(strategy).history_type(self.space.dim)
         cube = UnitCube(self.space)
         self._strategy = strategy_class(strategy)(cube, self._history, settings, seed)
+        self._strategy.goal = self._goal
         self._frozen: Values = {}
         self._asked = 0
         # Hyperparameters by proposal number, in order. max_step counts from the last one.
@@ -113,16 +121,19 @@ class Optimizer:
     def tell(
         self,
         proposal: Proposal,
-        cost: float | None,
+        cost: float | None = None,
         uncertainty: float | None = None,
         *,
+        readings: Mapping[str, Any] | None = None,
         time: float | None = None,
     ) -> None:
         """Report a proposal's cost and its standard deviation. None or NaN is a bad shot.
 
-        `time` is the shot's clock time in seconds, if it is known.
+        With an objective, `readings` give the cost where none is given, and NaN marks a bad shot
+        that has readings. `time` is the shot's clock time in seconds, if it is known.
         """
-        result = (*self._result(cost, uncertainty), _clock(time), proposal.context)
+        cost, numbers = self._read(proposal.values, cost, readings, complete=True)
+        result = (*self._result(cost, uncertainty), _clock(time), proposal.context, numbers)
         if proposal.number not in self._history.pending:
             raise ValueError(
                 f"proposal {proposal.number} is not pending: it was told or withdrawn already;"
@@ -137,17 +148,19 @@ class Optimizer:
     def observe(
         self,
         values: Setting,
-        cost: float | None,
+        cost: float | None = None,
         uncertainty: float | None = None,
         *,
+        readings: Mapping[str, Any] | None = None,
         time: float | None = None,
         context: Mapping[str, float | None] | None = None,
     ) -> None:
         """Report a shot that was not proposed here. It may lie outside the bounds."""
         self._check(values)
+        cost, numbers = self._read(dict(values), cost, readings, complete=False)
         result = (*self._result(cost, uncertainty), _clock(time))
-        self._strategy.context = readings = self._context.readings(context, optional=True)
-        self._history.append(Observation(self.space.encode(values), *result, readings))
+        self._strategy.context = known = self._context.readings(context, optional=True)
+        self._history.append(Observation(self.space.encode(values), *result, known, numbers))
         if not self._history.pending and not self._told_of_moves:
             self._trail = {0: self.space.values(self.space.vector(values))}
 
@@ -177,7 +190,7 @@ class Optimizer:
             return None
         x, cost, uncertainty = self._strategy.best()
         space = self._strategy.cube.space
-        return Best(space.nearest(space.decode(x)), self._sign * cost, uncertainty)
+        return Best(space.nearest(space.decode(x)), self._goal.sign * cost, uncertainty)
 
     def noise(self) -> float | None:
         """One shot's standard deviation near the best setting, as all the shots suggest it."""
@@ -212,6 +225,22 @@ class Optimizer:
         if problems := self.space.malformed(values):
             raise ValueError("; ".join(problems))
 
+    def _read(
+        self, values: Values, cost: float | None, readings: Mapping[str, Any] | None, complete: bool
+    ) -> tuple[float | None, dict[str, Array]]:
+        """The cost, from the readings if need be, and those of them that models can use."""
+        goal = self._goal
+        computed = cost is None and readings is not None and bool(goal.formula or goal.senses)
+        good = computed or is_number(cost)
+        numbers = goal.numbers({} if readings is None else readings, complete and good)
+        if computed:
+            cost = goal.value(values, readings or {})
+        elif good and readings and goal.formula:
+            # A given cost stands. The formula is called only to see which readings it uses.
+            with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):
+                goal.value(values, readings)
+        return cost, numbers
+
     def _result(self, cost: float | None, uncertainty: float | None) -> tuple[float, float]:
         if cost is not None and (isinstance(cost, bool) or not isinstance(cost, Real)):
             raise ValueError(f"cost must be a number, or None for a bad shot, not {cost!r}")
@@ -221,7 +250,9 @@ class Optimizer:
             uncertainty = 0.0
         if not is_number(uncertainty) or uncertainty < 0:
             raise ValueError(f"uncertainty must be a number, 0 or more, not {uncertainty!r}")
-        return self._sign * min(max(float(cost), -_HUGE), _HUGE), min(float(uncertainty), _HUGE)
+        return self._goal.sign * min(max(float(cost), -_HUGE), _HUGE), min(
+            float(uncertainty), _HUGE
+        )
 
 
 def _clock(time: float | None) -> float:

@@ -21,7 +21,7 @@ def recompute(
     force: Force = False,
 ) -> None:
     """Work out a log's costs from its readings for another objective, into a new log."""
-    from shotloop.daemon.config.experiment import ObjectiveSpec
+    from shotloop.daemon.config.objective import ObjectiveSpec
     from shotloop.daemon.log.reader import open_log
     from shotloop.daemon.replay.recosting import write_recosted
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,11 +16,12 @@ from shotloop.daemon.config.instruments import (
     ReadingSpec,
     split_reference,
 )
+from shotloop.daemon.config.objective import ContextSpec, LimitSpec, ObjectiveSpec
 from shotloop.daemon.config.parameters import ParameterSpec, build_space
+from shotloop.daemon.config.search import OptimizerSpec, StopSpec
 from shotloop.daemon.config.wiring import Output
 from shotloop.daemon.core.errors import suggest
-from shotloop.daemon.core.formula import parse_formula
-from shotloop.daemon.core.schema import Count, Index, Model, Name, NonNegative, Number, Positive
+from shotloop.daemon.core.schema import Count, Index, Model, Name, NonNegative, Positive
 from shotloop.drivers import Quantity
 from shotloop.drivers.loading import file_of
 from shotloop.optimizer import Space
@@ -45,20 +46,6 @@ class DaemonSpec(Model):
     """A command to run when a run has ended and its log is closed."""
     safe_timeout: NonNegative = 60.0
     """Seconds for which a program that is ending keeps trying to apply the safe values."""
-
-
-class OptimizerSpec(Model):
-    strategy: str = "auto"
-    options: dict[str, Any] = {}
-    """The strategy's own settings."""
-    seed: Index | None = None
-    """By default each run draws one, and logs it."""
-    wait_for_model: bool = False
-    """Wait for a proposal that knows every result, instead of firing a fallback."""
-    threads: Annotated[int, Field(ge=1, le=256)] = 1
-    """How many cores the trainer may use."""
-    warm_start: list[str] = []
-    """Earlier logs to learn from, relative to this file."""
 
 
 class ExchangeSpec(Model):
@@ -128,43 +115,6 @@ class ShotSpec(Model):
         return [self.trigger] if isinstance(self.trigger, str) else self.trigger
 
 
-class ObjectiveSpec(Model):
-    minimize: str | None = None
-    """The reading, or formula of readings and parameters, that is the cost."""
-    maximize: str | None = None
-    """The reading or formula whose negative is the cost."""
-    function: str | None = None
-    """A Python function of the readings that returns the cost, as file.py:name."""
-
-    @property
-    def reading(self) -> str | None:
-        """The text of `minimize` or `maximize`."""
-        return self.minimize or self.maximize
-
-    def needs(self, readings: Container[str]) -> list[str]:
-        """The names that it uses. Text that is exactly one of `readings` means that reading."""
-        if self.reading is None or self.reading in readings:
-            return [self.reading] if self.reading else []
-        try:
-            return parse_formula(self.reading).names
-        except ValueError:
-            return [self.reading]
-
-
-class StopSpec(Model):
-    shots: Count | None = None
-    """The budget, confirmation included."""
-    duration: Positive | None = None
-    """Seconds from the start of the run."""
-    target_cost: Number | None = None
-    """Stop once a shot's cost is at or below this."""
-    shots_without_improvement: Count | None = None
-    confirm: Annotated[int, Field(ge=0, le=1000)] = 5
-    """Repeats of the best setting, and of the start, that end the run."""
-    at_end: Literal["safe", "best"] = "safe"
-    """Where the knobs go when a run finishes or is stopped."""
-
-
 class HealthSpec(Model):
     watch: bool = True
     """Look out for stuck readings, a collapse and drift."""
@@ -197,6 +147,8 @@ class Experiment(Model):
     parameters: dict[Name, ParameterSpec] = {}
     shot: ShotSpec = Field(default_factory=ShotSpec)
     objective: ObjectiveSpec = Field(default_factory=ObjectiveSpec)
+    limits: dict[str, LimitSpec] = {}
+    context: dict[Name, ContextSpec] = {}
     interlocks: dict[Name, InterlockSpec] = {}
     stop: StopSpec = Field(default_factory=StopSpec)
     health: HealthSpec = Field(default_factory=HealthSpec)
@@ -336,6 +288,8 @@ class Experiment(Model):
                 "parameters": True,
                 "constraints": True,
                 "objective": True,
+                "limits": True,
+                "context": True,
                 "shot": {"external", "function", "command", "files", "read"},
             },
             exclude_defaults=True,

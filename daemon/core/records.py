@@ -4,16 +4,14 @@ import math
 import platform
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import NDArray
 
 from shotloop.daemon.core.enums import EndCause, PauseCause, ShotStatus
 from shotloop.daemon.core.results import RunResult
 from shotloop.daemon.core.results import Values as Values
-
-if TYPE_CHECKING:
-    from shotloop.optimizer import Space
+from shotloop.daemon.core.settings import RunSettings as RunSettings
 
 Reading = float | str | NDArray[Any]
 # Each value is a `Reading`; msgspec cannot decode a union that has an array in it.
@@ -165,31 +163,6 @@ class Position:
     fired: Values | None = None
     unsure: bool = False
     """The last attempt gave no result, so the rig is at `sent` or still at `fired`."""
-
-
-@dataclass(frozen=True)
-class RunSettings:
-    """The choices in force within the experiment file's limits. The latest one holds."""
-
-    strategy: str
-    options: dict[str, Any]
-    stop: dict[str, Any]
-    bounds: dict[str, list[Any]] = field(default_factory=dict)
-    frozen: Values = field(default_factory=dict)
-    discarded: list[list[int]] = field(default_factory=list)
-    """Spans of shot numbers, ends included, that the model must not learn from."""
-    warm_start: list[str] = field(default_factory=list)
-    epoch: int = 0
-    """Rises whenever the model must be rebuilt, which voids the proposals that are waiting."""
-
-    @property
-    def holds(self) -> bool:
-        """The run keeps an optimum while data are taken, so no shot may be spent on exploring."""
-        return self.strategy == "hold"
-
-    def narrow(self, space: "Space") -> "Space":
-        """Raises ValueError if the choices go beyond the space's own limits."""
-        return space.narrowed({name: (a, b) for name, (a, b) in self.bounds.items()}, self.frozen)
 
 
 @dataclass(frozen=True)

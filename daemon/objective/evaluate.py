@@ -6,7 +6,7 @@ import reprlib
 from dataclasses import replace
 from typing import Any
 
-from shotloop.daemon.config.experiment import ObjectiveSpec
+from shotloop.daemon.config.objective import ObjectiveSpec
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import suggest
 from shotloop.daemon.core.formula import parse_formula

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from shotloop.daemon.config.experiment import ObjectiveSpec
+from shotloop.daemon.config.objective import ObjectiveSpec
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import BadShot, InputError
 from shotloop.daemon.core.records import Record, Shot, ShotResult

@@ -4,8 +4,9 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from shotloop.daemon.config.experiment import ObjectiveSpec, StopSpec
+from shotloop.daemon.config.objective import ObjectiveSpec
 from shotloop.daemon.config.parameters import space_from
+from shotloop.daemon.config.search import StopSpec
 from shotloop.daemon.core import records as r
 from shotloop.daemon.core.enums import ShotStatus, Source
 from shotloop.daemon.core.observation import is_training_data, known

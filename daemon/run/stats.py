@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from shotloop.daemon.config.experiment import StopSpec
+from shotloop.daemon.config.search import StopSpec
 from shotloop.daemon.core.enums import PAUSE_SOURCES, ShotStatus, Source
 from shotloop.daemon.core.records import Attempt, Shot
 

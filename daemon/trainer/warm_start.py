@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from shotloop.daemon.config.experiment import ObjectiveSpec
+from shotloop.daemon.config.objective import ObjectiveSpec
 from shotloop.daemon.config.parameters import space_from
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError

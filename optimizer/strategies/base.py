@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..data import Estimate, History, Shots
+from ..goal import Goal
 from ..space import Array, Box, UnitCube
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Strategy(ABC):
     resumes = False  # whether it chooses for itself where to go on after earlier shots
     history_type = History
     context: tuple[float, ...] = ()  # the latest readings, which the optimiser sets
+    goal = Goal()  # the optimiser sets its own
 
     def __init__(self, cube: UnitCube, history: History, options: dict[str, Any], seed: int):
         self.cube, self.history, self.options, self.seed = cube, history, options, seed

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from state_machine import Driven
 
 from shotloop.daemon import open_log
-from shotloop.daemon.config.experiment import ObjectiveSpec
 from shotloop.daemon.config.load import ExperimentError, parse_experiment
+from shotloop.daemon.config.objective import ObjectiveSpec
 from shotloop.daemon.core.errors import Refused
 from shotloop.daemon.core.formula import Formula
 from shotloop.daemon.core.records import Header, Shot

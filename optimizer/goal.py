@@ -1,0 +1,185 @@
+"""What a run is after: the objective and the limits, and what they need of a shot's readings."""
+
+from __future__ import annotations
+
+import math
+import reprlib
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .space import Array, Values, is_number, suggestion
+
+Formula = Callable[[Mapping[str, Any]], float]
+Objective = Formula | Mapping[str, str]
+
+MOST_NUMBERS = 256  # of one reading; a larger array is handed to the formula, but not modelled
+MOST_LIMITS = 16
+_SIGNS = {"minimize": 1, "maximize": -1}
+_HUGE = 1e100
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Bounds on a reading, or on each number of a row. `may_cross` binds only the result."""
+
+    name: str
+    min: float | None = None
+    max: float | None = None
+    may_cross: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise ValueError(f"a limit needs the name of a reading, not {self.name!r}")
+        if self.min is None and self.max is None:
+            raise ValueError(f"the limit on {self.name} needs a min, a max or both")
+        for key, end in (("min", self.min), ("max", self.max)):
+            if end is not None and not is_number(end):
+                raise ValueError(f"{key} of the limit on {self.name} must be a number, not {end!r}")
+        if self.min is not None and self.max is not None and self.min >= self.max:
+            raise ValueError(
+                f"the limit on {self.name} has min {self.min}, which must be below max {self.max}"
+            )
+        if not isinstance(self.may_cross, bool):
+            raise ValueError(
+                f"may_cross of the limit on {self.name} must be true or false,"
+                f" not {self.may_cross!r}"
+            )
+
+    def excess(self, reading: Any) -> float:
+        """How far the reading lies beyond the limit; negative within it, and NaN if unread."""
+        numbers = np.asarray(reading, dtype=float)
+        below = -math.inf if self.min is None else self.min - numbers
+        return float(
+            np.max(np.maximum(below, -math.inf if self.max is None else numbers - self.max))
+        )
+
+
+class _Scope(dict[str, Any]):
+    """What a formula is given. It notes the names that are looked up."""
+
+    def __init__(self, known: Mapping[str, Any], used: dict[str, None]) -> None:
+        super().__init__(known)
+        self._used = used
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            raise ValueError(f"the objective needs the reading {name!r}{_among(name, self)}")
+        self._used[name] = None
+        return super().__getitem__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        if name not in self:
+            return default
+        return self[name]
+
+
+class Goal:
+    """Turns a shot's readings into its cost, and into the numbers that models learn from."""
+
+    def __init__(
+        self, objective: Objective | None = None, limits: Iterable[Limit] = (), sign: int = 1
+    ) -> None:
+        self.formula = objective if callable(objective) else None
+        self.senses = {} if objective is None or callable(objective) else _senses(objective, sign)
+        """For objectives given by name: 1 for a reading to minimise, and -1 to maximise."""
+        self.sign = next(iter(self.senses.values()), sign)
+        """The cost is this times the objective, or times the first of a trade-off."""
+        self.limits = tuple(limits) if isinstance(limits, Iterable) else (limits,)
+        if not all(isinstance(limit, Limit) for limit in self.limits):
+            raise ValueError(
+                f"limits must be a list such as [Limit('loss', max=1)], not {reprlib.repr(limits)}"
+            )
+        if len(self.limits) > MOST_LIMITS:
+            raise ValueError(f"a run may have {MOST_LIMITS} limits, not {len(self.limits)}")
+        self.used: dict[str, None] = {}
+        """The readings and parameters that the formula has looked up so far."""
+
+    @property
+    def is_trade_off(self) -> bool:
+        return len(self.senses) > 1
+
+    def numbers(self, readings: object, complete: bool) -> dict[str, Array]:
+        """The readings that can be modelled. If `complete`, none that is needed may be missing."""
+        if not isinstance(readings, Mapping):
+            raise ValueError(f"readings must map names to numbers, not be {reprlib.repr(readings)}")
+        arrays = {name: _as_array(value) for name, value in readings.items()}
+        needs = {limit.name: "a limit" for limit in self.limits}
+        for name, user in (needs | dict.fromkeys(self.senses, "the objective")).items():
+            if name not in arrays:
+                if complete:
+                    raise ValueError(f"{user} needs the reading {name!r}{_among(name, readings)}")
+            elif (array := arrays[name]) is None or (name in self.senses and array.size != 1):
+                rule = "a number" if name in self.senses else "a number or a row of numbers"
+                raise ValueError(
+                    f"the reading {name!r} must be {rule} for {user}, or None if it could not be"
+                    f" read, not {reprlib.repr(readings[name])}"
+                )
+            elif array.size > MOST_NUMBERS:  # only its extremes can cross a limit
+                arrays[name] = np.array([array.min(), array.max()])
+        return {
+            name: np.clip(array, -_HUGE, _HUGE)
+            for name, array in arrays.items()
+            if array is not None and array.size <= MOST_NUMBERS
+        }
+
+    def value(self, values: Values, readings: Mapping[str, Any]) -> float | None:
+        """The objective of one shot. None, a bad shot, if there is no objective or no number."""
+        if self.senses:
+            found = [_as_array(readings.get(name)) for name in self.senses]
+            numbers = [math.nan if each is None else each.item() for each in found]
+            return numbers[0] if np.isfinite(numbers).all() else None
+        if self.formula is None:
+            return None
+        scope = {name: _for_formula(value) for name, value in (values | dict(readings)).items()}
+        with np.errstate(all="ignore"):
+            value: Any = self.formula(_Scope(scope, self.used))
+        value = value.item() if getattr(value, "size", 0) == 1 else value
+        if isinstance(value, bool) or not isinstance(value, Real):
+            raise ValueError(f"the objective must return one number, not {reprlib.repr(value)}")
+        if not is_number(value):
+            read = ", ".join(name for name in self.used if name in readings)
+            warnings.warn(f"the objective of {read} came to {value}: a bad shot", stacklevel=4)
+        return float(value)
+
+
+def _senses(objective: object, sign: int) -> dict[str, int]:
+    if not isinstance(objective, Mapping) or not 1 <= len(objective) <= 4:
+        raise ValueError(
+            "objective must be a function of the readings, or map one to four readings to"
+            f" 'minimize' or 'maximize', not {reprlib.repr(objective)}"
+        )
+    if sign < 0:
+        raise ValueError("the objective says what to maximise, so leave out maximize=True")
+    for name, sense in objective.items():
+        if not isinstance(sense, str) or sense not in _SIGNS:
+            raise ValueError(
+                f"the objective's {name!r} must be 'minimize' or 'maximize', not {sense!r}"
+                + suggestion(sense, _SIGNS)
+            )
+    return {name: _SIGNS[sense] for name, sense in objective.items()}
+
+
+def _as_array(value: object) -> Array | None:
+    """None for text and whatever else is not numbers. A reading of None is NaN."""
+    try:
+        array = np.asarray(math.nan if value is None else value)
+    except ValueError:
+        return None
+    return array.astype(float) if array.dtype.kind in "fiub" and array.size else None
+
+
+def _for_formula(value: Any) -> Any:
+    """Numbers as numpy's, so that a row takes arithmetic and a division by zero does not raise."""
+    return value if (array := _as_array(value)) is None else array[()]
+
+
+def _among(name: str, known: Mapping[str, Any]) -> str:
+    listed = (
+        f"this shot has {reprlib.repr(list(known))}" if known else "tell it with readings={...}"
+    )
+    return f"; {listed}{suggestion(name, [key for key in known if isinstance(key, str)])}"
