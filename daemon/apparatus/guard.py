@@ -48,7 +48,7 @@ class Guard:
         self.was_reset: Callable[[str], bool] = lambda _: False
         self._watching = False
         self._deciding, self._ramping = threading.Lock(), threading.Lock()
-        self._outbox: queue.SimpleQueue[ipc.Message] = queue.SimpleQueue()
+        self._outbox: queue.Queue[ipc.Message] = queue.Queue()
         self._reading_since: dict[str, float] = {}
         self.instruments.on_reconnect = lambda name: self._outbox.put(ipc.Reconnected(name))
 
@@ -102,6 +102,9 @@ class Guard:
             self._note(report)
         finally:
             self._ramping.release()
+        # Word of a trip must go out before this report, or it would halt a run that has resumed.
+        while self._outbox.unfinished_tasks:
+            wait(TICK / 10)
         return report
 
     def outlive_daemon(self) -> None:
@@ -150,6 +153,7 @@ class Guard:
                     self.go_safe(Failure.HALT, f"the interlocks on {instrument} cannot be read")
             while not self._outbox.empty():
                 link.send(self._outbox.get())
+                self._outbox.task_done()
 
     def _close_devices(self, request: ipc.CloseDevices) -> None:
         # An interlock on a closed device cannot be read, which must not pass for a trip.

@@ -130,7 +130,7 @@ def test_a_run_keeps_the_limits_and_never_starts_from_the_safe_value(lab, bench)
     bench.instruments["sensors"].state["heat"] = 400.0
     lab.until(lambda _: is_safe(bench))
     bench.instruments["sensors"].state["heat"] = 300.0
-    lab.until(waiting_for=None)
+    lab.until(lambda status: status["apparatus"]["state"] == "safe", waiting_for=None)
     client.call("go_to_best")
     lab.until(lambda _: bench.instruments["supply"].state["ch1.current"] == held)
 
