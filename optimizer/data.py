@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections import deque
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ import numpy as np
 from .space import Array
 
 _LONGEST_GAP = 300  # shot periods; after it drift has forgotten all, and a clock may have jumped
+_MOST_RUNS = 64  # earlier runs that are kept
 
 
 class Observation(NamedTuple):
@@ -90,15 +92,28 @@ def repeats(x: Array, point: Array) -> Array:
 
 
 class History:
-    """A table that grows by a row a shot, and the points that still await their results."""
+    """This run's table, with a row for each shot, and the points that await their results."""
 
     def __init__(self, dim: int) -> None:
+        self.earlier: deque[History] = deque(maxlen=_MOST_RUNS)  # finished runs, the latest last
+        self._begin(dim)
+
+    def _begin(self, dim: int) -> None:
         self.pending: dict[int, Array] = {}
         self.good_count = 0
         self.readings: list[Mapping[str, Array]] = []  # of each row
+        self._contexts: list[tuple[float, ...]] = []
         self._x, self._numbers = np.empty((64, dim)), np.empty((64, 3))
         self._count, self._time, self._clock = 0, -1.0, math.nan
         self._gaps: deque[float] = deque(maxlen=51)
+
+    def new_run(self) -> None:
+        """The shots so far become an earlier run, and pending points are withdrawn."""
+        if self._count:
+            finished = copy.copy(self)
+            finished.earlier, finished.pending = deque(), {}
+            self.earlier.append(finished)
+        self._begin(self._x.shape[1])
 
     def __len__(self) -> int:
         return self._count
@@ -110,6 +125,7 @@ class History:
         self._x[self._count] = shot.x
         self._numbers[self._count] = shot.cost, shot.deviation, self._time
         self.readings.append(shot.readings)
+        self._contexts.append(shot.context)
         self._count += 1
         self.good_count += not math.isnan(shot.cost)
 
@@ -139,6 +155,11 @@ class History:
             if each is not None and each.size == size:
                 line[:] = each.ravel()
         return table
+
+    def context(self, rows: Array) -> Array:
+        """The context in these rows, with a column for each name. NaN where it was not read."""
+        width = len(self._contexts[0]) if self._contexts else 0
+        return np.reshape([self._contexts[row] for row in rows.tolist()], (len(rows), width))
 
     @property
     def begun(self) -> int:

@@ -54,6 +54,17 @@ class Strategy(ABC):
         return False
 
     @property
+    def settled(self) -> bool:
+        """Whether the model sees nothing left to gain. Only `auto` can tell."""
+        return False
+
+    def new_run(self) -> Strategy:
+        """The strategy that goes on once the history has begun a new run: by default a new one."""
+        successor = type(self)(self.cube, self.history, self.options, self.seed)
+        successor.goal, successor.context = self.goal, self.context
+        return successor
+
+    @property
     def scales(self) -> Array:
         """For each column, the share of its range that is in use; all of it before any model."""
         return np.minimum(self._latest.scales, 1) if self._latest else np.ones(self.cube.dim)

@@ -40,6 +40,19 @@ class LocalSearch(Strategy):
     def model_free(self) -> bool:
         return self.history.begun < FEWEST_FOR_MODEL
 
+    @property
+    def settled(self) -> bool:
+        shots, hit = since_first_hit(self.own_shots())
+        if len(good := shots.good()) < TUNING.fewest_for_uncertainty + self.cube.free.sum():
+            return False
+        from ...acquisition.knowledge_gradient import KnowledgeGradient
+
+        model, rng = self.model(), np.random.default_rng(self.seed)
+        if self.is_flat(model, Replicates(good), hit):
+            return False
+        left = KnowledgeGradient(model, model.optimum, good.x[:0], rng).remaining
+        return left < max(TUNING.settled * model.gain, self.noise() / 2)
+
     def own_shots(self) -> Shots:
         """Those that belong to this search."""
         return self.history.shots
