@@ -2,29 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import islice, product
+import math
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from random import Random
 
 import numpy as np
 
 from ..space import Array, UnitCube, point_key
 from .base import Strategy, Suggestion
+from .registry import GRID_POINTS
 
 _MAX_SKIPPED = (
     100_000  # in a row; a huge grid may begin with more infeasible points than time allows
 )
 
 
-def _points(cube: UnitCube, count: int) -> Iterator[Array]:
-    levels = cube.snap(np.linspace(cube.low, cube.high, count))
-    axes: dict[int, Array] = {
-        int(column): np.unique(levels[:, column])[:, None]
-        for column in np.flatnonzero(cube.numeric)
-    }
-    for span in cube.choices:
-        axes[span.start] = np.eye(span.stop - span.start)[cube.high[span] > 0]
-    for parts in product(*(axes[column] for column in sorted(axes))):
-        yield np.concatenate(parts)
+def _axes(cube: UnitCube, points: int | Mapping[str, int]) -> list[Array]:
+    """The values of each number, knot and choice. One that is frozen has a single value."""
+    axes = []
+    for name, span in cube.space.spans.items():
+        if span in cube.choices:
+            axes.append(np.eye(span.stop - span.start)[cube.high[span] > 0])
+        else:
+            count = points.get(name, GRID_POINTS) if isinstance(points, Mapping) else points
+            levels = cube.snap(np.linspace(cube.low, cube.high, count))[:, span]
+            axes += [np.unique(column)[:, None] for column in levels.T]
+    return axes
+
+
+def _shuffled(count: int, seed: int) -> Iterator[int]:
+    """Fisher and Yates's shuffle, storing only the swaps, as a grid may be too large to list."""
+    rng, swapped = Random(int(seed)), dict[int, int]()
+    for last in range(count - 1, -1, -1):
+        pick = rng.randint(0, last)
+        yield swapped.get(pick, pick)
+        swapped[pick] = swapped.pop(last, last)
+
+
+def _points(cube: UnitCube, points: int | Mapping[str, int], seed: int) -> Iterator[Array]:
+    """Shuffled, so that drift does not pass for a slope. With max_step, to and fro instead."""
+    axes = _axes(cube, points)
+    count = math.prod(map(len, axes))
+    walks = np.isfinite(cube.max_step[cube.free]).any()
+    for index in range(count) if walks else _shuffled(count, seed):
+        parts = []
+        for axis in reversed(axes):
+            index, place = divmod(index, len(axis))
+            parts.append(axis[-1 - place if index % 2 else place])
+        yield np.concatenate(parts[::-1])
 
 
 class GridSearch(Strategy):
@@ -46,7 +72,7 @@ class GridSearch(Strategy):
     def _next(self) -> Array | None:
         if self._laid_on is not self.cube:
             self._laid_on, self._read = self.cube, 0
-            self._ahead = _points(self.cube, self.options["points"])
+            self._ahead = _points(self.cube, self.options["points"], self.seed)
             self._measured: set[bytes] = set()
             self._owed: list[Array] = []  # taken from the grid but not measured, so far
         self._measured.update(map(point_key, self.history.shots.x[self._read :]))

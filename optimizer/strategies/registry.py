@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..space import Space, is_list, is_number, suggestion
+from ..space import Choice, Space, is_list, is_number, suggestion
 from .base import Strategy
 
 ACQUISITIONS = ("ei", "pi", "pi+ei", "ucb", "gp-ucb", "thompson", "active")
+GRID_POINTS = 5
 _MOST_HELD = 100  # columns; a shot takes time as their cube
 
 
@@ -42,6 +43,14 @@ def _trust(default: float) -> Option:
         default,
         f"{share.rule}, or a list of those with one for each column",
         lambda value: all(map(share.accepts, value if is_list(value) else [value])),
+    )
+
+
+def _each(one: Option) -> Option:
+    return Option(
+        one.default,
+        f"{one.rule}, or a table of those by parameter",
+        lambda v: all(map(one.accepts, v.values() if isinstance(v, Mapping) else [v])),
     )
 
 
@@ -85,7 +94,7 @@ OPTIONS: dict[str, dict[str, Option]] = {
     },
     "de": {"trust_region": _trust(1.0), **_EVOLUTION},
     "random": {"trust_region": _trust(1.0)},
-    "grid": {"points": _whole(5, 2, 10_000)},
+    "grid": {"points": _each(_whole(GRID_POINTS, 2, 10_000))},
     "hold": {},
 }
 STRATEGIES = tuple(OPTIONS)
@@ -98,16 +107,24 @@ _CLASSES = {
     "grid": ("grid", "GridSearch"),
     "hold": ("hold.strategy", "Hold"),
 }
+_TRADE_OFFS = {
+    "auto": ("trade_off.strategy", "AutoTradeOff"),
+    "random": ("trade_off.base", "RandomTradeOff"),
+    "grid": ("trade_off.base", "GridTradeOff"),
+}
 
 
-def strategy_class(name: str) -> type[Strategy]:
-    module, attribute = _CLASSES[name]
+def strategy_class(name: str, trade_off: bool = False) -> type[Strategy]:
+    module, attribute = (_TRADE_OFFS if trade_off else _CLASSES)[name]
     found: type[Strategy] = getattr(importlib.import_module(f".{module}", __package__), attribute)
     return found
 
 
 def check_strategy(
-    name: str, options: Mapping[str, Any] | None = None, space: Space | None = None
+    name: str,
+    options: Mapping[str, Any] | None = None,
+    space: Space | None = None,
+    trade_off: bool = False,
 ) -> dict[str, Any]:
     """Return all of a strategy's settings, or raise ValueError saying what is wrong with them.
 
@@ -117,6 +134,11 @@ def check_strategy(
         raise ValueError(
             f"there is no strategy {name!r} (there are {', '.join(STRATEGIES)})"
             + suggestion(name, STRATEGIES)
+        )
+    if trade_off and name not in _TRADE_OFFS:
+        raise ValueError(
+            f"strategy {name} follows one objective; for a trade-off use one of"
+            f" {', '.join(_TRADE_OFFS)}, or keep one objective and put limits on the others"
         )
     known, options, problems = OPTIONS[name], options or {}, []
     for key, value in options.items():
@@ -128,6 +150,14 @@ def check_strategy(
         elif not known[key].accepts(value):
             rule, hint = known[key].rule, suggestion(value, known[key].words)
             problems.append(f"option {key} of strategy {name} must be {rule}, not {value!r}{hint}")
+        elif space is not None and isinstance(value, Mapping):
+            ranged = [item.name for item in space.parameters if not isinstance(item, Choice)]
+            problems += [
+                f"option {key} of strategy {name} names {knob!r}, which is no parameter with a"
+                f" range{suggestion(knob, ranged)}"
+                for knob in value
+                if knob not in ranged
+            ]
         elif space is not None and is_list(value) and len(value) != space.dim:
             problems.append(
                 f"option {key} of strategy {name} has {len(value)} shares for {space.dim} columns;"
