@@ -1,4 +1,4 @@
-"""Times a 63-parameter `mot` shot over sockets: three uploads, a trigger and a trace.
+"""Times a 63-parameter `mot` shot over sockets: three uploads, a trigger, a trace and two numbers.
 
 The simulated instruments run in a process of their own, and their time counts. Only the physics
 is taken off. On a busy machine the processor time of the two is the steadier figure.

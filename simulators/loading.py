@@ -20,6 +20,7 @@ SIMULATORS = {
     "mot": "Compress a magneto-optical trap: three waveforms of 21 knots",
     "evaporation": "Evaporate in a dipole trap without losing the cloud",
     "qubit": "Shape a pi pulse under projection noise",
+    "beamline": "Focus an electron beam on a screen: seven magnets, and a formula of four readings",
     "quadratic": "Descend a random bowl of any dimension",
     "gold": "Drill for the richer of two seams along a line",
 }

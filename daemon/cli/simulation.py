@@ -18,7 +18,8 @@ _KEEP = 100
 SimulatorName = Annotated[
     str,
     typer.Argument(
-        metavar="NAME", help="fibre, mot, evaporation, qubit, quadratic, gold, or FILE.py:Class."
+        metavar="NAME",
+        help="fibre, mot, evaporation, qubit, beamline, quadratic, gold, or FILE.py:Class.",
     ),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="Chooses the simulated apparatus and its noise.")]

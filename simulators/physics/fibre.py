@@ -9,12 +9,14 @@ import numpy as np
 
 from shotloop.simulators.instruments.base import Instrument
 from shotloop.simulators.instruments.meters import ThorlabsPM100D, to_digits
+from shotloop.simulators.instruments.rig import Rig
 from shotloop.simulators.instruments.supplies import KeysightE36313A, RigolDP832, to_resolution
 from shotloop.simulators.simulator import Fire, Knob, Readings, Simulator, Values
 
 WAVELENGTH = 780e-9
 POWER = 5e-3  # W, before the fibre
 TRANSMISSION = 0.85  # of a perfectly matched beam
+PICK_OFF = 0.02  # the share that goes to the monitor
 WAIST = 0.5e-3  # m, of the beam and of the fibre's mode at the collimator
 DISTANCES = (1.2, 0.2)  # m, from each mirror to the collimator
 DEFLECTION = 55e-6  # rad of beam for each volt on a mirror
@@ -77,26 +79,37 @@ class Fibre(Simulator):
         applied = {name: to_resolution(float(volts)) for name, volts in values.items()}
         laser, detector = (self.noise * random.standard_normal(2)).tolist()
         power = -self.true_cost(applied, index) * (1 + 0.01 * laser) + 5e-6 * detector
-        return {"power": to_digits(power)}
+        monitor = POWER * PICK_OFF * (1 + 0.01 * laser + 0.001 * self.noise * random.normal())
+        return {"power": to_digits(power), "monitor": to_digits(monitor)}
+
+    def room(self, index: int) -> float:
+        """The room's temperature in °C, which the first mirror's mount follows."""
+        return round(21 + 0.5 * self.wander(index), 2)
 
     def cost(self, readings: Readings) -> float:
         return -float(readings["power"])
 
     def wire(self, fire: Fire) -> dict[str, Instrument]:
-        meter = ThorlabsPM100D()
+        meter, sensors = ThorlabsPM100D(), Rig()
         instruments: dict[str, Instrument] = {
             "rigol": RigolDP832(load=1e6),
             "keysight": KeysightE36313A(load=1e6),
             "meter": meter,
+            "sensors": sensors,
         }
         # The bench is as someone left it: switched on and roughly aligned.
         for name, (supply, level) in _WIRING.items():
             output = level.replace("voltage", "output")
             instruments[supply].state |= {level: self.start[name], output: True}
 
+        latest = self.readings(self.start, 0)
+
         def power(_: str) -> Any:
             values = {name: instruments[at].output(level) for name, (at, level) in _WIRING.items()}
-            return fire(values)["power"]
+            latest.update(fire(values))
+            return latest["power"]
 
         meter.source = power
+        # The room is read before a shot, and the monitor holds its value from the last one.
+        sensors.source = lambda name: self.room(self.index) if name == "room" else latest[name]
         return instruments

@@ -11,6 +11,7 @@ import numpy as np
 
 from shotloop.simulators.instruments.base import Instrument
 from shotloop.simulators.instruments.generators import Keysight33522B, as_played
+from shotloop.simulators.instruments.rig import Rig
 from shotloop.simulators.instruments.scopes import KeysightInfiniiVision, to_levels
 from shotloop.simulators.physics import rubidium as rb
 from shotloop.simulators.simulator import Array, Fire, Knob, Readings, Simulator, Values
@@ -139,7 +140,12 @@ class Mot(Simulator):
         probe = PROBE_VOLTS * math.exp(0.02 * self.noise * random.standard_normal())
         volts[SHADOWED] += probe * math.exp(-cloud.optical_depth / (1 + 4 * PROBE_LINEWIDTHS**2))
         volts[REFERENCE] += probe
-        return {"probe": to_levels(volts, SCOPE_SCALE, SCOPE_OFFSET)}
+        counted, fitted = (0.02 * self.noise * random.standard_normal(2)).tolist()
+        return {
+            "probe": to_levels(volts, SCOPE_SCALE, SCOPE_OFFSET),
+            "atoms": float(f"{cloud.atoms * math.exp(counted):.3e}"),
+            "temperature": float(f"{cloud.temperature * math.exp(fitted):.3e}"),
+        }
 
     def cost(self, readings: Readings) -> float | None:
         volts: Array = np.asarray(readings["probe"])
@@ -153,6 +159,8 @@ class Mot(Simulator):
 
     def wire(self, fire: Fire) -> dict[str, Instrument]:
         lasers, coil, scope = Keysight33522B(), Keysight33522B(), KeysightInfiniiVision()
+        camera, latest = Rig(), self.readings(self.start, 0)
+        camera.source = latest.__getitem__
 
         def shot() -> None:
             # The first generator's sync output triggers the second, and the probe the scope.
@@ -162,9 +170,10 @@ class Mot(Simulator):
                 "repump": lasers.played(2, _KNOT_TIMES),
                 "field": coil.played(1, _KNOT_TIMES),
             }
-            signals: dict[str, Any] = {"ch1": (PROBE_TIMES, fire(values)["probe"])}
+            latest.update(fire(values))
+            signals: dict[str, Any] = {"ch1": (PROBE_TIMES, latest["probe"])}
             scope.source = lambda channel: signals.get(channel, 0.0)
             scope.external_trigger()
 
         lasers.on_trigger = shot
-        return {"lasers": lasers, "coil": coil, "scope": scope}
+        return {"lasers": lasers, "coil": coil, "scope": scope, "camera": camera}

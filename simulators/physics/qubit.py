@@ -51,19 +51,26 @@ class Qubit(Simulator):
         random = self.fixed_random()
         self._resonance = NOMINAL + float(random.choice([-1, 1]) * random.uniform(2e5, 4e5))
 
-    def true_cost(self, values: Values, index: int = 0) -> float:
+    def chances(self, values: Values, index: int) -> tuple[float, float]:
+        """Of being counted in level 1, and in level 2."""
         i, q = (np.interp(_STEP_TIMES, _KNOT_TIMES, values[x]) for x in ("in_phase", "quadrature"))
         detuning = values["frequency"] - self._resonance - 1e4 * self.wander(index)
-        excited = float(populations(RABI * (i + 1j * q), detuning)[1])
-        return -(FALSE_EXCITED + (1 - FALSE_EXCITED - FALSE_GROUND) * excited)
+        _, excited, leaked = populations(RABI * (i + 1j * q), detuning).tolist()
+        contrast = 1 - FALSE_EXCITED - FALSE_GROUND
+        return FALSE_EXCITED + contrast * excited, contrast * leaked
+
+    def true_cost(self, values: Values, index: int = 0) -> float:
+        return -self.chances(values, index)[0]
 
     def measure(self, values: Values, index: int, random: np.random.Generator) -> Readings:
         played = {name: as_played(values[name]) for name in ("in_phase", "quadrature")}
-        chance = -self.true_cost({**values, **played}, index)
+        excited, leaked = self.chances({**values, **played}, index)
         if self.noise == 0:
-            return {"excited": round(chance, 6)}
+            return {"excited": round(excited, 6), "leaked": round(leaked, 6)}
         repetitions = max(round(REPETITIONS / self.noise**2), 1)
-        return {"excited": int(random.binomial(repetitions, chance)) / repetitions}
+        ones = int(random.binomial(repetitions, excited))
+        twos = int(random.binomial(repetitions - ones, leaked / (1 - excited)))
+        return {"excited": ones / repetitions, "leaked": twos / repetitions}
 
     def cost(self, readings: Readings) -> float:
         return -float(readings["excited"])
@@ -71,7 +78,7 @@ class Qubit(Simulator):
     def wire(self, fire: Fire) -> dict[str, Instrument]:
         mixer, source, counter = Keysight33522B(), SG384(), Rig()
         source.state["frequency"] = NOMINAL
-        latest = {"excited": 0.0}
+        latest = {"excited": 0.0, "leaked": 0.0}
 
         def shot() -> None:
             i, q = (

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from shotloop.simulators import load_simulator
-from shotloop.simulators.physics import evaporation, fibre, mot, qubit
+from shotloop.simulators.physics import beamline, evaporation, fibre, mot, qubit
 from shotloop.simulators.physics import rubidium as rb
 
 
@@ -130,3 +130,50 @@ def test_gold_has_two_seams_and_the_far_one_is_richer():
     peaks = positions[1:-1][(gold[1:-1] > gold[:-2]) & (gold[1:-1] > gold[2:])]
     assert peaks == pytest.approx([1.4, 5])
     assert positions[gold.argmax()] == pytest.approx(simulator.optimum()["position"])
+
+
+def test_a_short_quadrupole_is_a_thin_lens_and_any_keeps_the_emittance():
+    assert beamline.transfer_matrix(1e-6, 2e6) == pytest.approx(
+        np.array([[1, 0], [-2, 1]]), abs=1e-5
+    )
+    assert beamline.transfer_matrix(0.7) == pytest.approx(np.array([[1, 0.7], [0, 1]]))
+    simulator = load_simulator("beamline")
+    for axis in "xy":
+        beam = simulator.track(simulator.start | {"quad1": 12}, axis)["screen"]
+        assert np.linalg.det(beam.covariance) == pytest.approx(beamline.EMITTANCE**2)
+
+
+def test_a_steerer_moves_the_spot_by_its_lever_and_a_quadrupole_steers_too():
+    simulator = load_simulator("beamline")
+    start, steered, focused = (
+        simulator.true_readings(simulator.start | change)
+        for change in ({}, {"steerer2_x": 1}, {"quad3": 5})
+    )
+    assert steered["x"] - start["x"] == pytest.approx(1.5)
+    assert (steered["y"], steered["size_x"]) == (start["y"], start["size_x"])
+    assert focused["size_x"] < start["size_x"] and focused["size_y"] > start["size_y"]
+    assert focused["x"] != pytest.approx(start["x"])
+
+
+def test_an_edge_through_the_beam_s_middle_takes_half_and_a_wide_miss_takes_all():
+    assert beamline.Beam(np.array([2.5, 0]), 0.01 * np.eye(2)).share_within(2.5) == pytest.approx(
+        0.5
+    )
+    simulator = load_simulator("beamline")
+    lost = simulator(simulator.start | {"steerer1_x": 2, "steerer2_x": 2, "quad1": -15})
+    assert lost["loss"] > 0.97
+
+
+def test_deeper_evaporation_trades_atoms_for_temperature():
+    simulator = load_simulator("evaporation", options={"noise": 0})
+    ramps = [np.linspace(5, last, 6).tolist() for last in (4, 3, 2)]
+    shots = [simulator({"main": ramp, "cross": ramp}) for ramp in ramps]
+    for name in ("atoms", "temperature"):
+        assert shots[0][name] > shots[1][name] > shots[2][name] > 0
+
+
+def test_the_fibre_s_monitor_divides_out_the_laser_s_noise():
+    simulator = load_simulator("fibre", options={"drift": 0})
+    shots = [simulator(simulator.optimum()) for _ in range(200)]
+    power, monitor = (np.array([shot[name] for shot in shots]) for name in ("power", "monitor"))
+    assert np.std(np.log(power / monitor)) < np.std(np.log(power)) / 4

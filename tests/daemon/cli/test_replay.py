@@ -73,6 +73,7 @@ READ_BY = {
     "mot": ("scope", "WAV:DATA"),
     "evaporation": ("camera", "READ"),
     "qubit": ("counter", "READ"),
+    "beamline": ("rig", "READ"),
     "quadratic": ("rig", "READ"),
     "gold": ("rig", "READ"),
 }
@@ -234,7 +235,7 @@ def test_a_bad_log_is_named(shotloop, log, spoil, message):
         (["--simulator", "fiber"], "did you mean 'fibre'"),
         (["--option", "noise"], "should be NAME=VALUE"),
         (["--ignore", "Power"], "did you mean 'power'"),
-        (["--ignore", "power", "--ignore", "cost"], "that can be compared"),
+        (["--ignore", "power", "--ignore", "monitor", "--ignore", "cost"], "that can be compared"),
         (["--twin", "--simulator", "fibre"], "--simulator is for a simulator and --twin for"),
         (["--strategy", "nelder"], "there is no strategy 'nelder'"),
         (["--strategy", "de", "--option", "depth=2"], "has no option 'depth'"),
