@@ -39,6 +39,7 @@ class Source(StrEnum):
     MANUAL = auto()
     APPROACH = auto()
     REFERENCE = auto()
+    RETREAT = auto()
     CONFIRM_BEST = "confirm-best"
     CONFIRM_START = "confirm-start"
     KEEP_WARM = "keep-warm"

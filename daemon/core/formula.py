@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shotloop.daemon.core.errors import suggest
 
@@ -61,19 +62,21 @@ class Formula:
             raise ValueError(f"the formula {text!r} {error}") from None
 
     def __call__(self, scope: Scope) -> float:
+        if (value := self.numbers(scope)).size != 1:
+            advice = "reduce them to one, as with rms() or mean()"
+            raise ValueError(f"the formula {self.text!r} gives {value.size} numbers; {advice}")
+        return float(value.item())
+
+    def numbers(self, scope: Scope) -> NDArray[np.float64]:
         for name in self.names:
             if name not in scope:
                 rule = f"{name!r} is no reading or parameter; {suggest(name, scope)}"
                 raise ValueError(f"in the formula {self.text!r}, {rule}")
         try:
             with np.errstate(all="ignore"):
-                value = np.asarray(self._term(scope))
+                return np.asarray(self._term(scope))
         except (ValueError, TypeError, IndexError) as error:
             raise ValueError(f"the formula {self.text!r} cannot be worked out: {error}") from None
-        if value.size != 1:
-            advice = "reduce them to one, as with rms() or mean()"
-            raise ValueError(f"the formula {self.text!r} gives {value.size} numbers; {advice}")
-        return float(value.item())
 
     def _parse(self, node: ast.expr, depth: int) -> _Term:
         if depth > MAX_DEPTH:
@@ -103,9 +106,27 @@ class Formula:
         raise ValueError(f"has {ast.unparse(node)!r}, but may have only arithmetic and functions")
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=64)
 def parse_formula(text: str) -> Formula:
     return Formula(text)
+
+
+def names_in(text: str) -> list[str]:
+    """What a formula uses. Text that is no formula can only be a reading's name."""
+    try:
+        return parse_formula(text).names
+    except ValueError:
+        return [text]
+
+
+def value_of(text: str, scope: Scope, what: str) -> Any:
+    """Text that is exactly a name means that name. `what` begins the message if there is none."""
+    if text in scope:
+        return scope[text]
+    if names_in(text) == [text]:
+        hint = suggest(text, scope)
+        raise ValueError(f"{what} {text!r} is neither a reading nor a formula of them; {hint}")
+    return parse_formula(text).numbers(scope)
 
 
 def _applied(function: Callable[..., Any], terms: list[_Term]) -> _Term:

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from shotloop.daemon.core.enums import PAUSE_SOURCES, ShotStatus
-from shotloop.daemon.core.records import Readings, Shot, Values
+from shotloop.daemon.core.records import Measures, Readings, Shot, Values
 
 Spans = Iterable[Sequence[int]]  # of shot numbers, ends included
 
@@ -24,12 +24,13 @@ class Observation:
     """Unix seconds. An imported shot may have none."""
     run: str
     """The name of its log, without the ending."""
+    measures: Measures = field(default_factory=dict)
 
     @classmethod
     def of(cls, shot: Shot, run: str) -> "Observation":
         figures = map(known, (shot.cost, shot.uncertainty, shot.finished))
         cost, uncertainty, time = figures
-        return cls(shot.values, shot.readings, cost, uncertainty, time, run)
+        return cls(shot.values, shot.readings, cost, uncertainty, time, run, shot.measures)
 
 
 def known(number: float) -> float | None:

@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from shotloop.daemon.core.enums import EndCause, PauseCause, ShotStatus
+from shotloop.daemon.core.results import Measures as Measures
 from shotloop.daemon.core.results import RunResult
 from shotloop.daemon.core.results import Values as Values
 from shotloop.daemon.core.settings import RunSettings as RunSettings
@@ -20,6 +21,8 @@ Readings = dict[str, Any]
 MAX_READINGS = 1000
 MAX_TEXT = 4096
 MAX_TRACE_POINTS = 50_000_000
+# Models learn from a row of so many numbers. A longer one is a trace.
+LONGEST_ROW = 256
 
 
 @cache
@@ -28,6 +31,15 @@ def package_versions() -> dict[str, str]:
 
     packages = ("shotloop", "numpy", "scipy", "torch", "h5py", "pyvisa", "pyvisa-py", "pyzmq")
     return {"python": platform.python_version()} | {name: version(name) for name in packages}
+
+
+@dataclass(frozen=True)
+class Code:
+    """The user's own files, as they were loaded."""
+
+    first_shot: int
+    files: dict[str, str]
+    """Their text, by path."""
 
 
 @dataclass
@@ -43,6 +55,7 @@ class Header:
     """The text of the experiment file."""
     seed: int = 0
     objective: dict[str, str] = field(default_factory=dict)
+    """What gives the cost: `minimize`, `maximize` or `function`."""
     reading_units: dict[str, str] = field(default_factory=dict)
     instruments: dict[str, str] = field(default_factory=dict)
     """Each instrument's identity."""
@@ -50,6 +63,14 @@ class Header:
     origin: str = ""
     """For an imported or replayed log, the file that it came from."""
     versions: dict[str, str] = field(default_factory=package_versions)
+    trade_off: dict[str, str] = field(default_factory=dict)
+    """With several objectives, "maximize" or "minimize" for each. The first gives the cost."""
+    limits: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Each limit's keys, by its reading or formula."""
+    context: list[str] = field(default_factory=list)
+    """The readings that are context."""
+    code: list[Code] = field(default_factory=list)
+    """Each version that took shots, oldest first."""
 
 
 @dataclass
@@ -68,6 +89,8 @@ class Shot:
     """How many results the proposer's model had seen."""
     note: str = ""
     readings: Readings = field(default_factory=dict)
+    measures: Measures = field(default_factory=dict)
+    """What each limit and each objective of a trade-off came to. A log has only the readings."""
 
 
 @dataclass
@@ -105,6 +128,7 @@ class ShotResult:
     readings: Readings = field(default_factory=dict)
     unstored: str = ""
     """What was wrong with the readings that are left out."""
+    measures: Measures = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,20 @@ from typing import Any
 from shotloop.daemon.core.enums import Basis, EndCause, Verdict
 
 Values = dict[str, Any]
+# Numbers and rows of numbers, by the reading's name or the formula's text.
+Measures = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What a cost stands for. A maximised signal is minus the cost."""
+
+    name: str = "cost"
+    units: str = ""
+    maximized: bool = False
+
+    def value(self, cost: float) -> float:
+        return 0.0 - cost if self.maximized else cost
 
 
 @dataclass(frozen=True)
@@ -16,6 +30,15 @@ class Best:
     cost: float | None
     uncertainty: float | None
     basis: Basis
+    readings: Measures = field(default_factory=dict)
+    """As expected or measured there, with the value of each limit's and trade-off's formula."""
+    confidence: float | None = None
+    """The probability that it meets all the limits."""
+    unmet: str = ""
+    """Why it must not be taken to meet the limits."""
+    objective: Objective = Objective()
+    units: dict[str, str] = field(default_factory=dict)
+    """Of the readings that have any."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +50,8 @@ class Repeats:
     uncertainty: float | None
     repeats: int
     bad: int
+    readings: Measures = field(default_factory=dict)
+    """Their means."""
 
 
 @dataclass(frozen=True)
@@ -65,3 +90,7 @@ class RunResult:
     start: Values
     confirmation: Comparison | None
     parked: FinalState | None
+    front: list[Best] = field(default_factory=list)
+    """Of a trade-off: the settings that no other beats in every objective, lowest cost first."""
+    unmet: str = ""
+    """Why the run has no setting that meets its limits."""

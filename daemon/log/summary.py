@@ -1,7 +1,7 @@
 """What a run came to, in brief: kept as JSON beside its log, or read from the log itself."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,6 +37,8 @@ class RunSummary:
     start: Values | None = None
     confirmation: Comparison | None = None
     parked: FinalState | None = None
+    front: list[Best] = field(default_factory=list)
+    unmet: str = ""
 
     @classmethod
     def of(cls, log: Path, header: Header, result: RunResult) -> "RunSummary":

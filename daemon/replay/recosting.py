@@ -25,8 +25,8 @@ _EVENTS_KEPT = ("started", "discarded", "steered", "failed", "clock")
 def write_recosted(log: Log, objective: ObjectiveSpec, out: Path) -> list[ShotResult]:
     """Returns each row's result, without readings. Raises InputError if none gets a cost."""
     function = load_cost(objective.function) if objective.function else None
-    described = objective.model_dump(exclude_none=True)
-    layout = Layout(replace(log.header, objective=described, origin=log.path.name))
+    header = replace(log.header, objective=objective.of_cost, trade_off={}, origin=log.path.name)
+    layout = Layout(header)
     # A failed shot with an attempt of its number was spoilt; any other only lacked its cost.
     spoilt = {attempt.number for attempt in log.attempts}
     results = []
