@@ -11,6 +11,7 @@ from ...data import History, Observation, Shots
 from ...space import Array
 
 _FIRST, _LATEST = 600, 1000  # shots kept of a long log: for the peak's shape, and for its place
+_BETWEEN_RUNS = 300.0  # shot periods
 
 
 class Shot(NamedTuple):
@@ -30,17 +31,22 @@ class Backlog(History):
         super().__init__(dim)
         self._first: list[Shot] = []
         self._latest: deque[Shot] = deque(maxlen=_LATEST)
-        self._skipped = 0
+        self._skipped, self._pause = 0, 0.0
         self.intercept: Callable[[Shot], bool] = lambda shot: False  # true if it took the shot
 
     def append(self, shot: Observation) -> None:
         self._count += 1
         self.good_count += not math.isnan(shot.cost)
-        periods = self._periods_until(shot.clock)
+        periods, self._pause = self._periods_until(shot.clock) + self._pause, 0.0
         timed = Shot(shot.x, shot.cost, shot.deviation, periods, shot.context)
         if not self.intercept(timed):
             self._skipped += len(self._latest) == _LATEST
             (self._first if len(self._first) < _FIRST else self._latest).append(timed)
+
+    def new_run(self) -> None:
+        """Shots that are not yet taken stay, and a long pause follows them."""
+        self._begin(self._x.shape[1])
+        self._pause = _BETWEEN_RUNS
 
     @property
     def shots(self) -> Shots:

@@ -46,6 +46,16 @@ class Hold(Strategy):
     def model_free(self) -> bool:
         return False
 
+    def new_run(self) -> Strategy:
+        """Earlier shots still give the peak's shape, but its height and place may have changed."""
+        survey, self._start_owed = self._survey, False
+        if self._start_cost is None or self._rests_at_start():
+            self._start_cost = -math.inf  # no earlier run found the start to be poor
+        if not survey.done:
+            survey.begin()
+            self._home = None
+        return self
+
     def suggest(self, rng: np.random.Generator) -> Suggestion:
         tracker, pending = self._caught_up(), self.history.waiting
         if not tracker:
@@ -146,6 +156,9 @@ class Hold(Strategy):
         moved = np.count_nonzero(np.abs(points - home) > 1e-9, axis=1)
         return Suggestion(points[moved.argmax()], "survey")
 
+    def _rests_at_start(self) -> bool:
+        return len(calm := self._survey.calm) > 1 and same(calm[0].x, self._start)
+
     def _place_of_rest(self) -> Array:
         """The start, unless earlier shots went on from it to something better."""
         survey, cube = self._survey, self.cube
@@ -158,9 +171,7 @@ class Hold(Strategy):
         ):
             return home
         shots = sorted([*survey.earlier, *survey.calm], key=lambda shot: shot.cost)
-        tried = self._start_cost is not None and not (
-            resting is not None and same(resting, self._start)
-        )
+        tried = self._start_cost is not None and not self._rests_at_start()
         poor = tried and not (self._start_cost or 0.0) <= shots[len(shots) // 4].cost
         if self._start_given and not poor:
             self._home = self._start

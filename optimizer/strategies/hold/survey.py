@@ -29,12 +29,13 @@ class Survey:
         self._spacing = spacing  # of each column's grid; 0 if it has none
         self.earlier: deque[Shot] = deque(maxlen=_KEPT)
         self.shots: deque[Shot] = deque(maxlen=_KEPT)
-        self._aside: list[Shot] = []
-        self._begin()
+        self.begin()
 
-    def _begin(self) -> None:
+    def begin(self) -> None:
+        """Start again, with the shots so far as earlier ones."""
         self.earlier.extend(shot for shot in self.shots if not math.isnan(shot.cost))
         self.shots.clear()
+        self._aside: list[Shot] = []
         self.calm: list[Shot] = []  # the shots at rest, and the first steps that changed nothing
         self.level = self.noise = math.nan
         self._unsteady = False  # whether the level has moved by itself
@@ -74,7 +75,7 @@ class Survey:
             if len(self.calm) > 1 and len(self._aside) < _MOST_ASIDE and not stays:
                 return
             self.shots.extend(self._aside[:-1])
-            self._begin()
+            self.begin()
         self._aside = []
         self.shots.append(shot)
         if not self.rested:
