@@ -67,7 +67,7 @@ def runs(
     if as_json:
         typer.echo(json.dumps(found))
         return
-    rows = [["started", "shots", "end", "best cost", "basis", "log"]]
+    rows = [["started", "shots", "end", "best", "basis", "log"]]
     for run in found:
         started = time.strftime("%Y-%m-%d %H:%M", time.localtime(run["created"]))
         estimate = [formatting.cost(run["best"]), run["best"]["basis"]] if run["best"] else ["", ""]

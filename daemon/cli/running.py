@@ -129,6 +129,7 @@ def run_once(
     parked = ended["parked"] or {}
     if (
         ended["cause"] not in ("finished", "stopped")
+        or ended["unmet"]
         or parked.get("failures")
         or parked.get("missed")
     ):

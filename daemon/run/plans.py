@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from shotloop.daemon.bus.messages import Extend, Plan
 from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.config.objective import goal_fields
 from shotloop.daemon.config.parameters import describe
 from shotloop.daemon.config.units import knob_units, reading_units, with_units
 from shotloop.daemon.core.records import Header, RunSettings, Values
@@ -28,9 +29,10 @@ def first_records(
         for name, keys in describe(experiment.parameters).items()
     }
 
+    goal = goal_fields(experiment.objective, experiment.limits, experiment.context)
     strategy = plan.strategy or optimizer.strategy
     options = plan.options or (optimizer.options if strategy == optimizer.strategy else {})
-    check_strategy(strategy, options, space)
+    check_strategy(strategy, options, space, trade_off=bool(goal["trade_off"]))
     stop = plan.model_dump(include={*Extend.model_fields, "at_end"}, exclude_none=True)
     seeds = (plan.seed, optimizer.seed, secrets.randbelow(2**31))
     header = Header(
@@ -40,9 +42,9 @@ def first_records(
         constraints=experiment.constraints,
         experiment=experiment.text,
         seed=next(seed for seed in seeds if seed is not None),
-        objective=experiment.objective.model_dump(exclude_none=True),
         reading_units=reading_units(experiment),
         simulation=experiment.simulation.model_dump() if experiment.simulation else None,
+        **goal,
     )
     rules = experiment.stop.model_dump()
     settings = RunSettings(strategy, options, rules, plan.bounds, plan.freeze, warm_start=logs)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from shotloop.daemon.config.search import StopSpec
 from shotloop.daemon.core.enums import PAUSE_SOURCES, ShotStatus, Source
+from shotloop.daemon.core.goal import without_traces
 from shotloop.daemon.core.records import Attempt, Shot
 
 # So many of the lowest shots, and of the record lows, are kept to succeed one that is discarded.
@@ -56,7 +57,8 @@ class RunStats:
         few = self._lowest_few
         is_lowest = self.lowest is None or shot.cost < self.lowest.cost
         if is_lowest or len(few) < RUNNERS_UP or shot.cost < few[-1].cost:
-            ranked = Ranked(shot.cost, self.rows - 1, replace(shot, readings={}))
+            light = replace(shot, readings=without_traces(shot.readings))
+            ranked = Ranked(shot.cost, self.rows - 1, light)
             bisect.insort(few, ranked)
             del few[RUNNERS_UP:]
             if is_lowest:

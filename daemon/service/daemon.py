@@ -48,7 +48,7 @@ _LEVELS = {"shot": logging.DEBUG, "unsafe": logging.CRITICAL} | dict.fromkeys(
     [
         *("attempt", "failed", "pausing", "paused", "waiting", "drift", "no_signal", "not_moved"),
         *("trainer", "streamer", "refused", "queue", "unattended", "damaged", "notice"),
-        *("unstored", "disturbed", "interlock"),
+        *("unstored", "disturbed", "interlock", "crossed", "unmet", "code"),
     ],
     logging.WARNING,
 )

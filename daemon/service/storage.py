@@ -185,7 +185,7 @@ class DataFolder:
     def warm_start_log(self, path: Path) -> str:
         from shotloop.daemon.trainer.warm_start import check_warm_start
 
-        objective = self.experiment.objective.model_dump(exclude_none=True)
+        objective = self.experiment.objective.of_cost
         check_warm_start(path, describe(self.experiment.parameters), objective)
         return str(path.resolve())
 
