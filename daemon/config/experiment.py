@@ -19,6 +19,7 @@ from shotloop.daemon.config.instruments import (
 from shotloop.daemon.config.objective import ContextSpec, LimitSpec, ObjectiveSpec
 from shotloop.daemon.config.parameters import ParameterSpec, build_space
 from shotloop.daemon.config.search import OptimizerSpec, StopSpec
+from shotloop.daemon.config.stages import MAX_STAGES, StageSpec
 from shotloop.daemon.config.wiring import Output
 from shotloop.daemon.core.errors import suggest
 from shotloop.daemon.core.schema import Count, Index, Model, Name, NonNegative, Positive
@@ -46,6 +47,8 @@ class DaemonSpec(Model):
     """A command to run when a run has ended and its log is closed."""
     safe_timeout: NonNegative = 60.0
     """Seconds for which a program that is ending keeps trying to apply the safe values."""
+    shots_per_log: Annotated[Count, Field(ge=100)] = 20_000
+    """A hold goes on in a new log after this many shots."""
 
 
 class ExchangeSpec(Model):
@@ -151,6 +154,8 @@ class Experiment(Model):
     context: dict[Name, ContextSpec] = {}
     interlocks: dict[Name, InterlockSpec] = {}
     stop: StopSpec = Field(default_factory=StopSpec)
+    stages: Annotated[list[StageSpec], Field(max_length=MAX_STAGES)] = []
+    """Runs that follow one another, each from the best setting so far."""
     health: HealthSpec = Field(default_factory=HealthSpec)
     simulation: SimulationSpec | None = None
 
@@ -189,6 +194,36 @@ class Experiment(Model):
 
     def path(self, relative: str) -> Path:
         return self.folder / Path(relative).expanduser()
+
+    def stage(self, name: str) -> StageSpec | None:
+        return next((stage for stage in self.stages if stage.label == name), None)
+
+    def at_stage(self, name: str) -> "Experiment":
+        """The file as a run of that stage sees it; the file itself if it has no such stage."""
+        return self.with_stage(stage) if (stage := self.stage(name)) else self
+
+    def with_stage(self, stage: StageSpec) -> "Experiment":
+        # The copy shares what is cached, and these two must be the whole file's.
+        _ = self.tables, self.fingerprint
+        numeric = [name for name, spec in self.parameters.items() if not spec.choices]
+        own = {
+            "objective": stage.objective or self.objective,
+            "limits": self.limits | stage.limits,
+            "shot": self.shot.model_copy(update={"repeats": stage.repeats or self.shot.repeats}),
+            "optimizer": stage.optimizer(self.optimizer, numeric),
+            "stop": stage.stop(self.stop),
+        }
+        return self.model_copy(update=own)
+
+    @cached_property
+    def cost_functions(self) -> dict[str, str]:
+        """Those of the file and of its stages, by their key."""
+        objectives = {f"stages[{i}].": stage.objective for i, stage in enumerate(self.stages)}
+        return {
+            f"{key}objective.function": objective.function
+            for key, objective in ({"": self.objective} | objectives).items()
+            if objective and objective.function
+        }
 
     @cached_property
     def space(self) -> Space:
@@ -290,6 +325,7 @@ class Experiment(Model):
                 "objective": True,
                 "limits": True,
                 "context": True,
+                "stages": {"__all__": {"name", "knobs", "objective", "limits"}},
                 "shot": {"external", "function", "command", "files", "read"},
             },
             exclude_defaults=True,

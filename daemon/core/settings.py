@@ -10,6 +10,16 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Campaign:
+    """What a stage passes on to the next."""
+
+    plan: dict[str, Any]
+    """The choices of `start` that hold for every stage."""
+    logs: dict[str, str] = field(default_factory=dict)
+    """Of the stages that are done, by name."""
+
+
+@dataclass(frozen=True)
 class RunSettings:
     """The choices in force within the experiment file's limits. The latest one holds."""
 
@@ -21,8 +31,14 @@ class RunSettings:
     discarded: list[list[int]] = field(default_factory=list)
     """Spans of shot numbers, ends included, that the model must not learn from."""
     warm_start: list[str] = field(default_factory=list)
+    """Logs that the user named, and those of earlier stages."""
     epoch: int = 0
     """Rises whenever the model must be rebuilt, which voids the proposals that are waiting."""
+    history: list[str] = field(default_factory=list)
+    """Patterns of further logs, or "recent". The trainer picks the latest that suit."""
+    good_enough: float | None = None
+    """The run ends at once if the start's cost is no higher."""
+    campaign: Campaign | None = None
 
     @property
     def holds(self) -> bool:

@@ -113,7 +113,7 @@ class RunManager:
         if plan.from_previous and previous is None:
             raise Refused("no_result", "from_previous needs an earlier run with a best setting")
         try:
-            paths = [experiment.path(name) for name in experiment.optimizer.warm_start]
+            paths = [experiment.path(name) for name in experiment.optimizer.history]
             paths += [storage.inside(name) for name in plan.warm_start]
             paths += [storage.inside(previous.log)] if previous else []
             logs = [storage.warm_start_log(path) for path in dict.fromkeys(paths)]

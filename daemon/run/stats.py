@@ -10,6 +10,7 @@ from shotloop.daemon.config.search import StopSpec
 from shotloop.daemon.core.enums import PAUSE_SOURCES, ShotStatus, Source
 from shotloop.daemon.core.goal import without_traces
 from shotloop.daemon.core.records import Attempt, Shot
+from shotloop.daemon.run.start_check import StartCheck
 
 # So many of the lowest shots, and of the record lows, are kept to succeed one that is discarded.
 RUNNERS_UP = 200
@@ -24,9 +25,10 @@ class Ranked(NamedTuple):
 class RunStats:
     """Counts, pace and the lowest shot."""
 
-    def __init__(self) -> None:
+    def __init__(self, spent: int = 0) -> None:
+        """`spent` is of the run's earlier logs."""
         self.rows = 0
-        self.spent = 0
+        self.spent = spent
         """Shots that count against the budget."""
         self.statuses: Counter[ShotStatus] = Counter()
         self.fallbacks = 0
@@ -35,6 +37,7 @@ class RunStats:
         self.lowest: Ranked | None = None
         self.since_lowest = 0
         self.failed_in_a_row = 0
+        self.start_check = StartCheck()
         self._finishes: deque[float] = deque(maxlen=50)
         self._lowest_few: list[Ranked] = []
         self._record_lows: deque[Ranked] = deque(maxlen=RUNNERS_UP)
@@ -46,6 +49,7 @@ class RunStats:
         self.failed_in_a_row = self.failed_in_a_row + 1 if shot.status is ShotStatus.FAILED else 0
         if shot.source in PAUSE_SOURCES:
             return
+        self.start_check.add(shot, acceptable=trains)
         self.spent += 1
         self.since_lowest += 1
         self.fallbacks += shot.source == Source.FALLBACK
@@ -67,6 +71,7 @@ class RunStats:
 
     def choose_lowest(self, is_eligible: Callable[[Shot], bool]) -> None:
         """Steering has changed which shots may be the answer."""
+        self.start_check.restrict(is_eligible)
         kept = sorted([*self._lowest_few, *self._record_lows], key=lambda ranked: ranked[:2])
         lowest = next((ranked for ranked in kept if is_eligible(ranked.shot)), None)
         if lowest is not self.lowest:

@@ -1,7 +1,7 @@
 """The shots of an earlier log, as this run's parameters and objective describe them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -12,7 +12,7 @@ from shotloop.daemon.config.parameters import space_from
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.observation import Observation
-from shotloop.daemon.core.records import Header, Shot
+from shotloop.daemon.core.records import Header, RunSettings, Shot
 from shotloop.daemon.formats.columns import same_units
 from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.objective.evaluate import evaluate
@@ -20,12 +20,37 @@ from shotloop.daemon.objective.logged import outcome_of
 
 Parameters = Mapping[str, Mapping[str, Any]]
 
+# The other strategies take earlier shots for their own.
+KEEP_RUNS_APART = ("auto", "hold")
+
 
 def check_warm_start(path: Path, parameters: Parameters, objective: dict[str, str]) -> None:
     """Raise InputError if nothing could be learned from the log."""
     with open_log(path) as log:
         _shared_names(log, parameters)
         _needs_new_costs(log, objective)
+
+
+def teach(
+    log: Path,
+    header: Header,
+    settings: RunSettings,
+    learn: Callable[[Observation], None],
+    new_run: Callable[[], None],
+) -> list[str]:
+    """Give the run whose log this is its earlier runs, oldest first. Returns notices."""
+    notices = []
+    for path in map(Path, settings.warm_start):
+        try:
+            observations, account = earlier_observations(path, header)
+        except InputError as error:
+            observations, account = [], f"no warm start: {error}"
+        for observation in observations:
+            learn(observation)
+        if observations and settings.strategy in KEEP_RUNS_APART:
+            new_run()
+        notices.append(account)
+    return notices
 
 
 def earlier_observations(path: Path, header: Header) -> tuple[list[Observation], str]:
