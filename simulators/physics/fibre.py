@@ -102,7 +102,7 @@ class Fibre(Simulator):
             output = level.replace("voltage", "output")
             instruments[supply].state |= {level: self.start[name], output: True}
 
-        latest = self.readings(self.start, 0)
+        latest = {"monitor": 0.0}
 
         def power(_: str) -> Any:
             values = {name: instruments[at].output(level) for name, (at, level) in _WIRING.items()}

@@ -159,7 +159,7 @@ class Mot(Simulator):
 
     def wire(self, fire: Fire) -> dict[str, Instrument]:
         lasers, coil, scope = Keysight33522B(), Keysight33522B(), KeysightInfiniiVision()
-        camera, latest = Rig(), self.readings(self.start, 0)
+        camera, latest = Rig(), Readings(atoms=0.0, temperature=0.0)
         camera.source = latest.__getitem__
 
         def shot() -> None:
