@@ -96,12 +96,28 @@ class Goal:
             )
         if len(self.limits) > MOST_LIMITS:
             raise ValueError(f"a run may have {MOST_LIMITS} limits, not {len(self.limits)}")
+        self.limited = list(dict.fromkeys(limit.name for limit in self.limits))
         self.used: dict[str, None] = {}
         """The readings and parameters that the formula has looked up so far."""
 
     @property
     def is_trade_off(self) -> bool:
         return len(self.senses) > 1
+
+    def crossed(self, readings: Mapping[str, Any]) -> bool:
+        return any(limit.excess(readings.get(limit.name)) > 0 for limit in self.limits)
+
+    def costs(self, rows: Iterable[Mapping[str, Any]]) -> Array:
+        """Of predicted readings. Infinite where the formula gives no number, or refuses them."""
+        assert self.formula is not None
+        costs = []
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            for row in rows:
+                try:
+                    costs.append(self.sign * np.asarray(self.formula(row), dtype=float).item())
+                except (ArithmeticError, LookupError, ValueError):
+                    costs.append(math.inf)
+        return np.where(np.isfinite(costs), costs, math.inf)
 
     def numbers(self, readings: object, complete: bool) -> dict[str, Array]:
         """The readings that can be modelled. If `complete`, none that is needed may be missing."""

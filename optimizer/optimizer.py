@@ -14,10 +14,14 @@ from typing import Any
 import numpy as np
 
 from .context import Context
-from .data import Observation
+from .data import Estimate, Observation
 from .goal import Goal, Limit, Objective
+from .models.limits import LimitedCube, LimitModel
+from .models.readings import ReadingLog
 from .space import AnyParameter, Array, Constraint, Setting, Space, UnitCube, Values, is_number
+from .strategies.auto.strategy import Auto
 from .strategies.base import Suggestion
+from .strategies.limit_keeper import LimitKeeper
 from .strategies.registry import check_strategy, strategy_class
 
 _HUGE = 1e100  # larger costs are clipped, so that their squares stay finite
@@ -73,20 +77,36 @@ class Optimizer:
         self._seed, self._goal = seed, Goal(objective, limits, -1 if maximize else 1)
         self._context = Context(context, strategy)
         self._history = strategy_class(strategy).history_type(self.space.dim)
-        cube = UnitCube(self.space)
+        if self._goal.limits and settings.get("scouting", False) is None:
+            settings["scouting"] = False
+        self._cube_type = LimitedCube if self._goal.limits else UnitCube
+        cube = self._cube_type(self.space)
         self._strategy = strategy_class(strategy)(cube, self._history, settings, seed)
         self._strategy.goal = self._goal
+        self._readings = ReadingLog(self._goal)
+        self._begin_run()
         self._frozen: Values = {}
+        self._told_knobs: set[str] = set()
         self._asked = 0
         # Hyperparameters by proposal number, in order. max_step counts from the last one.
         self._trail: dict[int, Values] = {}
         self._told_of_moves = False
         self._destination: Suggestion | None = None
 
+    def _begin_run(self) -> None:
+        self._keeper = LimitKeeper(self._readings, self.space.dim) if self._goal.limits else None
+        if isinstance(self._strategy, Auto):
+            self._strategy.readings = self._readings
+
     @property
     def model_free(self) -> bool:
         """Whether the next proposal needs none of the pending results."""
-        return self._owes_start() or self._strategy.model_free
+        return self._owes_start() or (self._strategy.model_free and not self._keeper)
+
+    @property
+    def settled(self) -> bool:
+        """Whether the model sees nothing left to gain, so that a re-tune can stop."""
+        return self._strategy.settled
 
     @property
     def exhausted(self) -> bool:
@@ -103,12 +123,17 @@ class Optimizer:
         self._strategy.context = readings = self._context.readings(context)
         cube = self._strategy.cube
         if self._owes_start():
-            suggestion, target = Suggestion(cube.start, "start"), cube.space.start
+            suggestion, target = Suggestion(cube.start, "start", insist=True), cube.space.start
         else:
             # A restarted run has more shots than proposals, so it draws new numbers.
             rng = np.random.default_rng([self._seed, self._history.begun, self._asked])
-            suggestion = self._destination or self._strategy.suggest(rng)
+
+            def lead() -> Suggestion:
+                return self._destination or self._strategy.suggest(rng)
+
+            suggestion = self._keeper.suggest(self._strategy, lead, rng) if self._keeper else lead()
             target = self._trusted(suggestion.x)
+            self._readings.keep()
         position = next(reversed(self._trail.values()), target)
         values = cube.space.toward(position, target)
         walking = suggestion.insist and values not in (target, position)
@@ -139,7 +164,7 @@ class Optimizer:
                 f"proposal {proposal.number} is not pending: it was told or withdrawn already;"
                 " use observe() for a repeat"
             )
-        self._history.append(Observation(self._history.pending.pop(proposal.number), *result))
+        self._learn(Observation(self._history.pending.pop(proposal.number), *result))
         if math.isnan(result[0]) and self._destination and self._destination.source == "scout":
             self._destination = None  # a scout does not walk on into lost shots
         if proposal.number in self._trail:
@@ -160,9 +185,26 @@ class Optimizer:
         cost, numbers = self._read(dict(values), cost, readings, complete=False)
         result = (*self._result(cost, uncertainty), _clock(time))
         self._strategy.context = known = self._context.readings(context, optional=True)
-        self._history.append(Observation(self.space.encode(values), *result, known, numbers))
+        self._learn(Observation(self.space.encode(values), *result, known, numbers))
         if not self._history.pending and not self._told_of_moves:
             self._trail = {0: self.space.values(self.space.vector(values))}
+
+    def _learn(self, shot: Observation) -> None:
+        self._history.append(shot)
+        self._readings.append(shot)
+        if self._keeper:
+            self._keeper.note(shot)
+
+    def new_run(self) -> None:
+        """Mark the shots so far as an earlier run. Pending proposals are withdrawn."""
+        for number in self._history.pending:
+            self._trail.pop(number, None)
+        if not self._asked and not self._told_of_moves:
+            self._trail = {}  # an old log does not say where the apparatus is now
+        self._history.new_run()
+        self._readings.new_run()
+        self._strategy, self._destination = self._strategy.new_run(), None
+        self._begin_run()
 
     def withdraw(self, proposal: Proposal) -> None:
         """Forget a proposal that will never be measured."""
@@ -184,13 +226,27 @@ class Optimizer:
             raise ValueError(f"{name!r} is not frozen")
         self._hold({key: value for key, value in self._frozen.items() if key != name})
 
-    def best(self) -> Best | None:
-        """The model's choice, which need not be a measured setting; None before a good shot."""
+    def best(self, context: Mapping[str, float | None] | None = None) -> Best | None:
+        """The model's choice, which need not be a measured setting; None before a good shot.
+
+        It is for the latest context, unless another is given.
+        """
+        if context is not None:
+            self._strategy.context = self._context.readings(context)
         if not self._history.good_count:
             return None
-        x, cost, uncertainty = self._strategy.best()
-        space = self._strategy.cube.space
-        return Best(space.nearest(space.decode(x)), self._goal.sign * cost, uncertainty)
+        keeper, strategy = self._keeper, self._strategy
+        return self._described(*(keeper.best(strategy) if keeper else (strategy.best(), None)))
+
+    def _described(self, choice: Estimate, limits: LimitModel | None) -> Best:
+        strategy, space, readings = self._strategy, self._strategy.cube.space, {}
+        values = space.nearest(space.decode(choice.x))
+        x = space.encode(values)
+        if self._readings.today:
+            models = self._readings.models(strategy.cube, strategy.context)
+            readings = {n: v for n, v in models.expected(x).items() if n not in self._told_knobs}
+        confidence = float(limits.probability(x[None])[0]) if limits else float(not self._keeper)
+        return Best(values, self._goal.sign * choice.cost, choice.uncertainty, readings, confidence)
 
     def noise(self) -> float | None:
         """One shot's standard deviation near the best setting, as all the shots suggest it."""
@@ -218,7 +274,7 @@ class Optimizer:
         return space.values(region.repair_towards(space.from_unit(x), centre))
 
     def _hold(self, frozen: Values) -> None:
-        self._strategy.cube = UnitCube(self.space.narrowed(frozen=frozen))
+        self._strategy.cube = self._cube_type(self.space.narrowed(frozen=frozen))
         self._frozen, self._destination = frozen, None
 
     def _check(self, values: Setting) -> None:
@@ -239,6 +295,10 @@ class Optimizer:
             # A given cost stands. The formula is called only to see which readings it uses.
             with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):
                 goal.value(values, readings)
+        # Parameters that the formula uses are modelled as readings are, and are soon known exactly.
+        if knobs := {n: values[n] for n in goal.used if n in values and n not in (readings or {})}:
+            self._told_knobs.update(knobs)
+            numbers |= goal.numbers(knobs, complete=False)
         return cost, numbers
 
     def _result(self, cost: float | None, uncertainty: float | None) -> tuple[float, float]:

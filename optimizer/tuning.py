@@ -144,3 +144,48 @@ class Tuning:
 
 
 TUNING = Tuning()
+
+
+@dataclass(frozen=True)
+class ReadingsTuning:
+    """Of the models of readings. docs/reading-models.md puts each in its equation."""
+
+    # The hyperpriors of the quadratic and Matérn terms, 1 / length², the drift and the misfit
+    medians: tuple[float, ...] = (0.03, 0.1, 0.3, 0.003, 0.001)
+    spreads: tuple[float, ...] = (2.5, 2.5, 1.2, 2.0, 2.0)
+    relevance: float = 0.4  # the spread of the logarithms of the columns' scales
+    own_scale: float = 0.6  # how fully a column's scale follows the spread of its shots
+    noise: float = 0.005  # variance, relative to the linear term's
+    noise_spread: float = 2.5
+    dependence: float = 0.4  # m outputs count as m to the power of 1 less this
+
+    # The fit
+    growth: float = 0.08  # of the number of shots, between fits
+    most_fitted: int = 130  # shots
+    most_held: int = 300
+    most_reported: int = 60
+    outlier: float = 4.0  # deviations
+    inflation: float = 1.0  # of a deviation,
+    inflation_shots: float = 4.0  # plus this over the number of shots
+
+    # A formula
+    bottom_share: float = 0.2  # of its slope that must lead to a minimum of its own
+    lead_with_bottom: float = 1.5  # its errors over the cost model's, up to which it leads
+    lead_without: float = 0.5
+    wariness: float = 1.0  # factor on the readings' variance
+    reach: float = 1.0  # of the optimum from the best shot, in typical steps for each column
+    descent_steps: int = 40
+    damping: float = 1.0
+    longest: float = 1.5  # step to a shot, in typical steps
+    level: float = 1.0  # the weight of the readings at the optimum beside their contrasts
+    caution: float = 0.5
+
+    # Limits
+    shot_risk: float = 0.015  # of crossing, that a shot may take
+    result_risk: float = 0.035
+    first_step: float = 0.02  # share of each range
+    step_growth: float = 2.0  # of a step, over the distance explored
+    most_searched: int = 5000  # shots that the search for a way in learns from
+
+
+READINGS = ReadingsTuning()

@@ -16,6 +16,8 @@ from .first_hit import since_first_hit
 from .local_search import FEWEST_FOR_MODEL, LocalSearch
 
 if TYPE_CHECKING:
+    from ...models.composite import CompositeModel
+    from ...models.readings import ReadingLog
     from ...models.structured_gp.model import FittedGP
     from .model_selection import PrequentialSelector
     from .restart import Restart
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 class Auto(LocalSearch):
     """Each basin has a model of its own, as one bowl cannot describe two."""
+
+    readings: ReadingLog | None = None  # the optimiser sets it
 
     def __init__(self, cube: UnitCube, history: History, options: dict[str, Any], seed: int):
         super().__init__(cube, history, options, seed)
@@ -32,9 +36,12 @@ class Auto(LocalSearch):
         self._left_basins: list[FittedGP] = []
         self._restarts = self._away = 0
         self._settled = False
+        self._judged: tuple[object, CompositeModel | None] | None = None
         self._rest = TUNING.first_rest  # settled shots before the next restart
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
+        if shot := self._by_readings(rng):
+            return shot
         if self._may_scout() and (scout := self._scout(rng)):
             self._away += 1
             return scout
@@ -44,6 +51,27 @@ class Auto(LocalSearch):
         if self._settled:  # the less is left to gain here, the sooner it looks elsewhere
             self._rest -= min(TUNING.finished * gain / (self.remaining + 1e-300), 1)
         return suggestion
+
+    def _composite(self) -> CompositeModel | None:
+        """The model of the formula's readings, if it is to lead."""
+        if not (self.goal.formula and self.readings and self.readings.today):
+            return None
+        from .by_readings import leading_composite
+
+        models = self.readings.models(self.cube, self.context)
+        if self._judged is None or self._judged[0] != (models, self.cube, self.context):
+            self._judged = (models, self.cube, self.context), leading_composite(models, self)
+        return self._judged[1]
+
+    def _by_readings(self, rng: np.random.Generator) -> Suggestion | None:
+        if (composite := self._composite()) is None:
+            return None
+        from ...acquisition.composite import CompositeAcquisition
+
+        model = self._kept = self.model()
+        acquisition = CompositeAcquisition(composite, self.history.waiting, rng)
+        self.remaining = acquisition.remaining
+        return Suggestion(acquisition.best_shot(model.gain, model.feasibility.excess), "readings")
 
     def _may_scout(self) -> bool:
         # Shots at home keep up with drift, unless the walk there and back is long.
@@ -77,6 +105,8 @@ class Auto(LocalSearch):
         return shots[np.delete(shots.row, self._elsewhere)] if self._elsewhere else shots
 
     def best(self) -> Estimate:
+        if composite := self._composite():
+            return composite.estimate(composite.optimum[0])
         model, (shots, hit) = self.model(), since_first_hit(self.own_shots())
         good = shots.good()
         if len(good) < FEWEST_FOR_MODEL:

@@ -1,0 +1,180 @@
+"""Where the limits on readings are met, and a unit cube that ends there."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from ..space import Array, Space, UnitCube
+from ..tuning import READINGS
+from .distances import squared_distances
+from .readings import Block, ReadingModels
+
+_NORMAL = NormalDist()
+_SHARES = np.array([1, 0.9, 0.8, 0.65, 0.5, 0.35, 0.2, 0.1, 0.03, 0])  # of the way from safety
+
+
+class _Side(NamedTuple):
+    """One end of a limit: sign * (output - bound) must stay below 0 in all these columns."""
+
+    block: Block
+    columns: Array
+    sign: int
+    bound: float
+    may_cross: bool
+
+
+class LimitModel:
+    """Upper confidence bounds on how far each limit is exceeded."""
+
+    def __init__(self, models: ReadingModels, cube: UnitCube) -> None:
+        self._models, self._cube, limits = models, cube, models.goal.limits
+        self.blocks = models.blocks(models.goal.limited)
+        self._sides: list[_Side] = []
+        for limit in limits:
+            for block in (block for block in self.blocks if limit.name in block.names):
+                every = np.arange(len(block.live))[block.spans[limit.name]]
+                columns = np.flatnonzero(np.isin(np.flatnonzero(block.live), every))
+                ends = ((-1, limit.min), (1, limit.max)) if len(columns) else ()
+                self._sides += [
+                    _Side(block, columns, sign, bound, limit.may_cross)
+                    for sign, bound in ends
+                    if bound is not None
+                ]
+        self.is_complete = len(self._sides) == sum(2 - (m.min, m.max).count(None) for m in limits)
+        """Whether every limit's reading has been read."""
+        self.hard = np.array([not side.may_cross for side in self._sides], dtype=bool)
+        risks = np.where(self.hard, READINGS.shot_risk, READINGS.result_risk) / len(limits)
+        self._deviations = np.array([-_NORMAL.inv_cdf(risk) for risk in risks])
+
+    def _excess(self, x: Array) -> list[tuple[Array, Array]]:
+        """For each side, the mean and deviation of each point's columns, in a unit of its own."""
+        at = self._models.with_context(x)
+        predicted = {block: block.gp.predict(at) for block in self.blocks}
+        return [
+            (
+                side.sign * (predicted[side.block][0][:, side.columns] - side.bound) / unit,
+                np.sqrt(predicted[side.block][1][:, side.columns]) * _inflation(side) / unit,
+            )
+            for side, unit in zip(self._sides, self._units, strict=True)
+        ]
+
+    @cached_property
+    def _units(self) -> list[float]:
+        spans = (s.block.samples.y[:, s.columns] - s.bound for s in self._sides)
+        return [float(np.sqrt(np.mean(span**2))) or 1.0 for span in spans]
+
+    def bounds(self, x: Array, wary: bool = True) -> Array:
+        """A row for each point and a column for each side. At or below 0 it is met."""
+        pairs = zip(self._excess(x), self._deviations * wary, strict=True)
+        return np.transpose([(mean + z * spread).max(axis=1) for (mean, spread), z in pairs])
+
+    def gradients(self, x: Array) -> Array:
+        """Of `bounds`: by side, point and column."""
+        at, found = self._models.with_context(x), []
+        for side, (mean, spread), z, unit in zip(
+            self._sides, self._excess(x), self._deviations, self._units, strict=True
+        ):
+            points, worst = np.arange(len(x)), (mean + z * spread).argmax(axis=1)
+            by_mean, by_variance = np.zeros((2, len(x), len(side.block.gp.level)))
+            by_mean[points, side.columns[worst]] = side.sign / unit
+            steepness = z * (_inflation(side) / unit) ** 2 / (2 * spread[points, worst] + 1e-100)
+            by_variance[points, side.columns[worst]] = steepness
+            found.append(side.block.gp.gradient(at, by_mean, by_variance)[:, : x.shape[1]])
+        return np.array(found)
+
+    def probability(self, x: Array) -> Array:
+        """That all the limits are met, without the readings' noise. 0 while one is unread."""
+        if not self.is_complete:
+            return np.zeros(len(x))
+        scores = np.hstack([mean / (spread + 1e-100) for mean, spread in self._excess(x)])
+        return np.asarray(np.vectorize(_NORMAL.cdf)(-scores).prod(axis=1))
+
+    @cached_property
+    def tried(self) -> Array:
+        """Today's settings that gave readings, as the cube now allows them."""
+        models = self._models
+        rows = self.blocks[0].rows[models.today[self.blocks[0].rows]] if self.blocks else []
+        return self._cube.feasible(models.x[rows]) if len(rows) else models.x[:0]
+
+    @cached_property
+    def safe(self) -> Array:
+        """Those of them that surely meet the limits."""
+        if not (self.is_complete and len(self.tried)):
+            return self.tried[:0]
+        return np.asarray(self.tried[self.bounds(self.tried).max(axis=1) <= 0])
+
+    @cached_property
+    def lengths(self) -> Array:
+        models = self._models
+        return models.scales(self.blocks[0].samples.x)[: self._cube.dim]
+
+    def nearest_safe(self, x: Array) -> Array:
+        distances = squared_distances(x / self.lengths, self.safe / self.lengths)
+        return np.asarray(self.safe[distances.argmin(axis=1)])
+
+    def projected(self, x: Array, sides: Array | slice = slice(None)) -> Array:
+        """The points, moved to where these sides are surely met: by Newton, and then inwards."""
+        cube, x = self._cube, x.copy()
+        rows = np.flatnonzero(self.bounds(x)[:, sides].max(axis=1) > 0)
+        if not len(rows):
+            return x
+        moved = x[rows]
+        for _ in range(3):
+            bounds, points = self.bounds(moved)[:, sides], np.arange(len(rows))
+            gradient = self.gradients(moved)[sides][bounds.argmax(axis=1), points]
+            blocked = np.where(gradient > 0, moved <= cube.low, moved >= cube.high)
+            way = gradient * self.lengths**2 * (cube.continuous & ~blocked)
+            excess = np.maximum(1.05 * bounds.max(axis=1), 0)
+            step = way * (excess / ((way * gradient).sum(axis=1) + 1e-100))[:, None]
+            step /= np.maximum(np.linalg.norm(step / self.lengths, axis=1), 1)[:, None]
+            moved = cube.snap(moved - step)
+        home = self.nearest_safe(moved)
+        ways = cube.snap(home[:, None] + _SHARES[:, None] * (moved - home)[:, None])
+        flat = ways.reshape(-1, cube.dim)
+        met = (self.bounds(flat)[:, sides].max(axis=1) <= 0) & cube.allows(flat)
+        met = met.reshape(len(rows), -1) | (_SHARES == 0)
+        x[rows] = ways[np.arange(len(rows)), met.argmax(axis=1)]
+        return x
+
+
+def _inflation(side: _Side) -> float:
+    """Of a deviation, which knows nothing of the fit's own uncertainty."""
+    return READINGS.inflation + READINGS.inflation_shots / len(side.block.rows)
+
+
+class LimitedCube(UnitCube):
+    """It allows only points that surely meet the limits, so every strategy keeps to them."""
+
+    limits: LimitModel | None = None  # the optimiser sets it, once a safe setting is known
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self.plain, self.constrained = UnitCube(space), True
+
+    def allows(self, points: Array) -> Array:
+        allowed = self.plain.allows(points)
+        if self.limits is None or not points.size:
+            return allowed
+        met = self.limits.bounds(np.atleast_2d(points)).max(axis=1) <= 1e-9
+        return np.asarray(allowed & met.reshape(allowed.shape))
+
+    def repair(self, point: Array) -> Array:
+        return np.asarray(self._limited(self.plain.repair(point)[None])[0])
+
+    def feasible(self, points: Array, at_least: int = 24) -> Array:
+        return self._limited(self.plain.feasible(points, at_least))
+
+    def _limited(self, points: Array) -> Array:
+        return self.limits.projected(points) if self.limits and len(points) else points
+
+    def _slack(self, point: Array) -> Array:
+        learnt = -self.limits.bounds(point[None])[0] - 1e-4 if self.limits else [1.0]
+        return np.append(super()._slack(point), learnt)
+
+    def _slack_gradient(self, point: Array) -> Array:
+        learnt = -self.limits.gradients(point[None])[:, 0] if self.limits else 0 * point
+        return np.vstack([super()._slack_gradient(point), learnt])
