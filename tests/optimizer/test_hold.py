@@ -106,7 +106,7 @@ def test_it_learns_how_the_optimum_follows_the_context():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: Optimizer(knobs(1), context=["room"]), "strategy auto cannot use context"),
+        (lambda: Optimizer(knobs(1), "de", context=["room"]), "strategy de cannot use context"),
         (lambda: Optimizer(knobs(1), "hold", context="room"), "must be a list"),
         (lambda: Optimizer(knobs(1), "hold", context=["a", "a"]), "different names"),
         (lambda: Optimizer(knobs(1)).ask(context={"room": 1}), "there is no context 'room'"),
