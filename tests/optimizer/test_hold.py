@@ -208,6 +208,37 @@ def test_a_tuning_run_teaches_it_the_shape(start):
     assert signals.mean() > 0.96
 
 
+@pytest.mark.parametrize("start", [0.5, None, 0.45])
+@pytest.mark.parametrize("height", [0.6, 1.5])
+def test_it_holds_in_a_new_run_after_a_tuning_and_its_confirmation(start, height):
+    rng, widths = np.random.default_rng(0), np.array([0.2, 0.1, 0.1, 0.05])
+    tuned, today = peak(width=widths), peak(lambda shot: 0.5 + 0.1 * widths, widths)
+    optimizer = Optimizer([Parameter(f"x{i}", 0, 1.4, start=start) for i in range(4)], "hold")
+    for shot in range(90):
+        x = 0.5 + 0.07 * 0.975**shot * rng.standard_normal(4) * (shot < 80)
+        values = {f"x{i}": value if shot else 0.45 for i, value in enumerate(x)}
+        optimizer.observe(values, -tuned(values, 0) * rng.normal(1, 0.01))
+    optimizer.new_run()
+    assert optimizer.best() is None
+    proposals, signals, _ = run(optimizer, today, 100, read=lambda signal, shot: -height * signal)
+    assert proposals[0].source == "start"
+    assert Counter(proposal.source for proposal in proposals)["probe"] <= 3  # 13 without them
+    assert signals[1:].mean() > 0.95
+    assert optimizer.best().cost == pytest.approx(-height, rel=0.03)
+
+
+@pytest.mark.parametrize(("start", "moved"), [(0.5, 0.53), (0.8, 0.8)])
+def test_it_holds_in_a_new_run_after_a_hold_though_the_peak_has_moved(start, moved):
+    proposals, _, costs = run(Optimizer(knobs(2), "hold"), peak(), 100)
+    optimizer = Optimizer(knobs(2, start=start), "hold")
+    for proposal, cost in zip(proposals, costs, strict=True):
+        optimizer.observe(proposal.values, cost)
+    optimizer.new_run()
+    proposals, signals, _ = run(optimizer, peak(lambda shot: moved), 80, read=lambda s, _: -0.7 * s)
+    assert "survey" not in {proposal.source for proposal in proposals}
+    assert signals[30:].mean() > 0.96
+
+
 def test_the_uncertainty_is_infinite_at_first_and_then_honest():
     optimizer, signal, errors = Optimizer(knobs(2), "hold"), peak(creep), []
     run(optimizer, signal, 3, noise=0.03)

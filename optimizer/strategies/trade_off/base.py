@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...data import Estimate, Shots
+from ...space import Array
 from ..base import Strategy
 from ..grid import GridSearch
 from ..random import RandomSearch
@@ -47,11 +48,14 @@ class TradeOffStrategy(Strategy):
         """Each point with its objectives as they are read, from the best in the first one on."""
         if (models := self.models()) is None:
             return []
-        expected = models.costs(models.front) * list(self.goal.senses.values())
-        return [
-            (models.processes[0].estimate(x), dict(zip(self.goal.senses, row, strict=True)))
-            for x, row in zip(models.front, expected.tolist(), strict=True)
-        ]
+        return [(models.processes[0].estimate(x), self.expected(x)) for x in models.front]
+
+    def expected(self, x: Array) -> dict[str, float]:
+        """The objectives at a point, as they are read."""
+        if (models := self.models()) is None:
+            return {}
+        objectives = models.costs(x[None])[0] * list(self.goal.senses.values())
+        return dict(zip(self.goal.senses, objectives.tolist(), strict=True))
 
     def best(self) -> Estimate:
         """The point of the front that dominates most by itself."""
