@@ -252,6 +252,18 @@ class Optimizer:
         """One shot's standard deviation near the best setting, as all the shots suggest it."""
         return self._strategy.noise() if self._history.good_count >= _FEWEST_FOR_NOISE else None
 
+    def reading_noise(self) -> dict[str, float]:
+        """One shot's standard deviation of each limited reading, once the shots can tell it."""
+        if self._readings.today < _FEWEST_FOR_NOISE:
+            return {}
+        models = self._readings.models(self._strategy.cube, self._strategy.context)
+        return {
+            name: float(np.nanmedian(column))
+            for block in models.blocks(self._goal.limited)
+            for name, column in block.columns(block.gp.noise_deviations[None]).items()
+            if np.isfinite(column).any()
+        }
+
     def _owes_start(self) -> bool:
         """After a warm start, a working point that the user gave is still measured first."""
         if not self._history.begun or self._asked:

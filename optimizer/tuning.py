@@ -155,6 +155,7 @@ class ReadingsTuning:
     spreads: tuple[float, ...] = (2.5, 2.5, 1.2, 2.0, 2.0)
     relevance: float = 0.4  # the spread of the logarithms of the columns' scales
     own_scale: float = 0.6  # how fully a column's scale follows the spread of its shots
+    far: float = 3.0  # typical distances, beyond which a shot counts for less in that
     noise: float = 0.005  # variance, relative to the linear term's
     noise_spread: float = 2.5
     dependence: float = 0.4  # m outputs count as m to the power of 1 less this
@@ -185,6 +186,7 @@ class ReadingsTuning:
     result_risk: float = 0.035
     first_step: float = 0.02  # share of each range
     step_growth: float = 2.0  # of a step, over the distance explored
+    approach: float = 0.6  # share of the room left to a limit that a shot may use
     most_searched: int = 5000  # shots that the search for a way in learns from
 
 

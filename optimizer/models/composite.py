@@ -35,7 +35,7 @@ class CompositeModel:
         self.models, self.blocks, self.cube = models, blocks, cube
         self._cuts = np.cumsum([len(block.gp.level) for block in blocks])[:-1]
         self.spreads = np.hstack([block.samples.y.std(axis=0) for block in blocks])
-        self.noises = np.hstack([block.gp.noises * block.gp.variances for block in blocks])
+        self.noises = np.hstack([block.gp.noise_deviations**2 for block in blocks])
         self._draws = np.random.default_rng(0).standard_normal((12, len(self.spreads)))
         self._draws /= np.sqrt(np.mean(self._draws**2, axis=0))
 
@@ -109,6 +109,12 @@ class CompositeModel:
             slopes = self._along_readings(start, changes) / (np.abs(changes) + 1e-100)
             convex = (np.diff(slopes, axis=0) > -0.05 * np.abs(slopes[:-1])).all(axis=0)
         turns = convex & (slopes[-1] > 0) & np.isfinite(slopes).all(axis=0)
+        # Of one number that has stayed on one side of the minimum, the cost says just as much.
+        if np.abs(rise[main := np.abs(rise).argmax()]) > 0.95 * np.abs(rise).sum():
+            seen = np.hstack([np.quantile(b.samples.y, [0, 1], axis=0) for b in self.blocks])
+            ends = np.vstack([seen, seen + [[1], [-1]] * nudge]) - start
+            costs = self._along_readings(start, ends)[:, main]
+            turns &= bool((costs[:2] > costs[2:]).all())
         return bool(np.abs(rise) @ turns >= READINGS.bottom_share * np.abs(rise).sum() > 0)
 
     def loo_costs(self) -> dict[int, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from statistics import NormalDist
 from typing import NamedTuple
@@ -116,16 +117,24 @@ class LimitModel:
         distances = squared_distances(x / self.lengths, self.safe / self.lengths)
         return np.asarray(self.safe[distances.argmin(axis=1)])
 
-    def projected(self, x: Array, sides: Array | slice = slice(None)) -> Array:
-        """The points, moved to where these sides are surely met: by Newton, and then inwards."""
+    def reserves(self) -> Array:
+        """For each side, what a shot must leave of the room that the nearest shot so far left.
+
+        A loss may rise ever more steeply, so a limit is approached in steps. Others are no bar.
+        """
+        room = -self.bounds(self.tried).max(axis=0)
+        return np.where(self.hard, (1 - READINGS.approach) * room.clip(0), -math.inf)
+
+    def projected(self, x: Array, reserves: Array | float = 0.0) -> Array:
+        """The points, moved to where the limits are surely met: by Newton, and then inwards."""
         cube, x = self._cube, x.copy()
-        rows = np.flatnonzero(self.bounds(x)[:, sides].max(axis=1) > 0)
+        rows = np.flatnonzero((self.bounds(x) + reserves).max(axis=1) > 0)
         if not len(rows):
             return x
         moved = x[rows]
         for _ in range(3):
-            bounds, points = self.bounds(moved)[:, sides], np.arange(len(rows))
-            gradient = self.gradients(moved)[sides][bounds.argmax(axis=1), points]
+            bounds, points = self.bounds(moved) + reserves, np.arange(len(rows))
+            gradient = self.gradients(moved)[bounds.argmax(axis=1), points]
             blocked = np.where(gradient > 0, moved <= cube.low, moved >= cube.high)
             way = gradient * self.lengths**2 * (cube.continuous & ~blocked)
             excess = np.maximum(1.05 * bounds.max(axis=1), 0)
@@ -135,7 +144,7 @@ class LimitModel:
         home = self.nearest_safe(moved)
         ways = cube.snap(home[:, None] + _SHARES[:, None] * (moved - home)[:, None])
         flat = ways.reshape(-1, cube.dim)
-        met = (self.bounds(flat)[:, sides].max(axis=1) <= 0) & cube.allows(flat)
+        met = ((self.bounds(flat) + reserves).max(axis=1) <= 0) & cube.allows(flat)
         met = met.reshape(len(rows), -1) | (_SHARES == 0)
         x[rows] = ways[np.arange(len(rows)), met.argmax(axis=1)]
         return x

@@ -7,6 +7,9 @@ from scipy.linalg import lapack
 
 from ..space import Array, Smooth
 
+# glibc maps each block above 128 kB afresh, which is slow, until a larger one has been freed.
+np.empty(30_000_000, np.uint8)
+
 
 def matern(squares: Array) -> tuple[Array, Array]:
     """The Matérn 5/2 correlation at these squared distances, and its slope with respect to them."""

@@ -142,6 +142,10 @@ class MultiOutputGP:
         self.precisions = 1 / (self._eigenvalues[:, None] + self.noises)
         self.weights = self.axes @ (self.precisions * projected)
 
+    @property
+    def noise_deviations(self) -> Array:
+        return np.asarray(np.sqrt(self.noises * self.variances))
+
     def fantasize(self, x: Array) -> MultiOutputGP:
         """A view for planning: as if these points had been measured, and came out as expected."""
         if not len(x):

@@ -167,7 +167,13 @@ class ReadingModels:
     def scales(self, inputs: Array) -> Array:
         """How far shots usually go in each column, scaled so that they lie about 1 apart."""
         cube, dim = self.cube, self.cube.dim
-        spreads = np.sqrt(np.mean((inputs - self.centre) ** 2, axis=0))
+        gaps = inputs - self.centre
+        # The first shots may have been far out on a floor, and then say nothing of the scale.
+        distances = np.linalg.norm(gaps[:, :dim], axis=1)
+        if len(away := distances[distances > _FINEST]):
+            typical = READINGS.far * np.median(away[-max(4, len(away) // 2) :])
+            gaps[:, :dim] *= np.minimum(typical / (distances + 1e-300), 1)[:, None] ** 2
+        spreads = np.sqrt(np.mean(gaps**2, axis=0))
         moved = cube.numeric & (spreads[:dim] > _FINEST)
         logs = np.log(np.maximum(spreads[:dim], np.maximum(cube.spacing, _FINEST)))
         common = np.median(logs[moved]) if moved.any() else math.log(0.05)

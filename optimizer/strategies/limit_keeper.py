@@ -72,7 +72,7 @@ class LimitKeeper:
         if not self._guards:
             return suggestion
         x = self._not_too_far(suggestion.x, strategy, model)
-        return suggestion._replace(x=model.projected(x[None], model.hard)[0])
+        return suggestion._replace(x=model.projected(x[None], model.reserves())[0])
 
     def _find_way_in(self, strategy: Strategy, rng: np.random.Generator) -> Suggestion:
         assert isinstance(strategy.cube, LimitedCube)

@@ -40,8 +40,8 @@ class Auto(LocalSearch):
         self._rest = TUNING.first_rest  # settled shots before the next restart
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
-        if shot := self._by_readings(rng):
-            return shot
+        if composite := self._composite():
+            return self._by_readings(composite, rng)
         if self._may_scout() and (scout := self._scout(rng)):
             self._away += 1
             return scout
@@ -63,11 +63,13 @@ class Auto(LocalSearch):
             self._judged = (models, self.cube, self.context), leading_composite(models, self)
         return self._judged[1]
 
-    def _by_readings(self, rng: np.random.Generator) -> Suggestion | None:
-        if (composite := self._composite()) is None:
-            return None
+    def _by_readings(self, composite: CompositeModel, rng: np.random.Generator) -> Suggestion:
         from ...acquisition.composite import CompositeAcquisition
 
+        if self._kept is None:  # the opening finds the scale on which the readings respond
+            step = super().suggest(rng)
+            if self._kept is None:
+                return step
         model = self._kept = self.model()
         acquisition = CompositeAcquisition(composite, self.history.waiting, rng)
         self.remaining = acquisition.remaining
