@@ -10,6 +10,7 @@ from .space import is_number, suggestion
 
 _MOST = 16
 _HUGE = 1e30
+_STRATEGIES = ("auto", "hold", "grid", "random")  # the last two use it for `best` alone
 
 
 class Context:
@@ -24,9 +25,9 @@ class Context:
                 f"context must be a list of at most {_MOST} different names, such as ['room'],"
                 f" not {reprlib.repr(names)}"
             )
-        if self.names and strategy != "hold":
+        if self.names and strategy not in _STRATEGIES:
             raise ValueError(
-                f"strategy {strategy} cannot use context; leave it out, or use strategy hold"
+                f"strategy {strategy} cannot use context; leave it out, or use auto or hold"
             )
 
     def readings(self, given: object, optional: bool = False) -> tuple[float, ...]:

@@ -6,7 +6,7 @@ import copy
 import math
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import median_low
 from typing import NamedTuple
 
@@ -47,6 +47,11 @@ class Shots:
     time: Array
     row: Array
     denoised: Array  # the cost less the noise that a model sees in it; at first just the cost
+    context: Array = field(default_factory=lambda: np.empty(0))  # a column for each name
+
+    def __post_init__(self) -> None:
+        if self.context.ndim == 1:
+            object.__setattr__(self, "context", np.empty((len(self.cost), 0)))
 
     def __len__(self) -> int:
         return len(self.cost)
@@ -102,8 +107,7 @@ class History:
         self.pending: dict[int, Array] = {}
         self.good_count = 0
         self.readings: list[Mapping[str, Array]] = []  # of each row
-        self._contexts: list[tuple[float, ...]] = []
-        self._x, self._numbers = np.empty((64, dim)), np.empty((64, 3))
+        self._x, self._numbers = np.empty((64, dim)), np.empty((64, 3))  # and then the context
         self._count, self._time, self._clock = 0, -1.0, math.nan
         self._gaps: deque[float] = deque(maxlen=51)
 
@@ -119,19 +123,21 @@ class History:
         return self._count
 
     def append(self, shot: Observation) -> None:
+        if not self._count:
+            self._numbers = np.empty((len(self._x), 3 + len(shot.context)))
         if self._count == len(self._x):
             self._x, self._numbers = (np.vstack([a, a]) for a in (self._x, self._numbers))
         self._time += self._periods_until(shot.clock)
         self._x[self._count] = shot.x
-        self._numbers[self._count] = shot.cost, shot.deviation, self._time
+        self._numbers[self._count] = shot.cost, shot.deviation, self._time, *shot.context
         self.readings.append(shot.readings)
-        self._contexts.append(shot.context)
         self._count += 1
         self.good_count += not math.isnan(shot.cost)
 
     def extend(self, shots: Shots) -> None:
-        for row in zip(shots.x, shots.cost, shots.deviation, strict=True):
-            self.append(Observation(*row))
+        columns = (shots.x, shots.cost, shots.deviation, shots.context)
+        for x, cost, deviation, context in zip(*columns, strict=True):
+            self.append(Observation(x, cost, deviation, context=tuple(context)))
 
     def _periods_until(self, clock: float) -> float:
         """The time since the last shot, in typical gaps. It is 1 if the clock is of no use."""
@@ -143,8 +149,9 @@ class History:
 
     @property
     def shots(self) -> Shots:
-        cost, deviation, time = self._numbers[: self._count].T
-        return Shots(self._x[: self._count], cost, deviation, time, np.arange(self._count), cost)
+        x, numbers = self._x[: self._count], self._numbers[: self._count]
+        cost, deviation, time = numbers.T[:3]
+        return Shots(x, cost, deviation, time, np.arange(self._count), cost, numbers[:, 3:])
 
     def table(self, name: str, rows: Array) -> Array:
         """A reading's numbers in these rows. NaN where it is missing, or not of its latest size."""
@@ -158,8 +165,7 @@ class History:
 
     def context(self, rows: Array) -> Array:
         """The context in these rows, with a column for each name. NaN where it was not read."""
-        width = len(self._contexts[0]) if self._contexts else 0
-        return np.reshape([self._contexts[row] for row in rows.tolist()], (len(rows), width))
+        return np.asarray(self.shots.context[rows])
 
     @property
     def begun(self) -> int:

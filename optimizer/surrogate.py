@@ -62,6 +62,11 @@ class Surrogate:
         mean, deviation = np.hstack(parts)
         return mean, self._model.inflation * deviation
 
+    def mean(self, x: Array, shot: ArrayLike | None = None) -> Array:
+        """The cost that `predict` gives, without the work of its deviation."""
+        time = None if shot is None else np.asarray(shot)
+        return self._model.prior.warp.cost(self._model.posterior.mean(np.atleast_2d(x), time))
+
     @property
     def noise(self) -> float:
         """One shot's standard deviation, at the median of the measured costs."""

@@ -111,10 +111,15 @@ class Strategy(ABC):
 
         latest, shots = self._latest, self.modelled()
         if not (
-            latest and latest.cube is self.cube and np.array_equal(latest.shots.row, shots.row)
+            latest
+            and latest.cube is self.cube
+            and np.array_equal(latest.shots.row, shots.row)
+            and latest.context == self.context
         ):
             earlier = self.earlier_model(shots)
-            self._latest = latest = FittedGP(self.cube, shots, earlier, wary=self.wary)
+            self._latest = latest = FittedGP(
+                self.cube, shots, earlier, wary=self.wary, context=self.context
+            )
         return latest
 
     def earlier_model(self, shots: Shots) -> FittedGP | None:

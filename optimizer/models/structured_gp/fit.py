@@ -16,18 +16,20 @@ from ..replicates import Replicates
 from .prior import GPPrior, rational_quadratic, rough_correlation
 
 _NUDGE = 1e-5
+_NO_CONTEXT = np.empty((0, 1, 1))
 
 
 def fitted(prior: GPPrior, shots: Shots, steps: int) -> GPPrior:
     """The same model with hyperparameters that make these shots more probable."""
     scale = prior.hyperprior.step_sizes
     fading = prior.fading(shots.time[:, None] - shots.time)
+    alike = prior.frame.context.correlations(shots.context, shots.context)
 
     def at(scaled: Array) -> GPPrior:
         return replace(prior, vector=np.clip(scaled * scale, -5, 5))
 
     def loss(scaled: Array) -> tuple[float, Array]:
-        value, gradient = neg_log_posterior(at(scaled), shots, fading)
+        value, gradient = neg_log_posterior(at(scaled), shots, fading, alike)
         return value, gradient * scale
 
     starts = [prior.vector, *prior.hyperprior.with_more_drift(prior.vector)]
@@ -61,9 +63,13 @@ def _noise_as_roughness(prior: GPPrior, shots: Shots) -> Array | None:
 
 
 def neg_log_posterior(
-    prior: GPPrior, shots: Shots, fading: tuple[Array, Array]
+    prior: GPPrior, shots: Shots, in_time: tuple[Array, Array], alike: Array = _NO_CONTEXT
 ) -> tuple[float, Array]:
-    """Of the hyperparameters, up to a constant, and its gradient with respect to their vector."""
+    """Of the hyperparameters, up to a constant, and its gradient with respect to their vector.
+
+    `in_time` and `alike` are the shots' correlations in time and in each reading of the context.
+    """
+    fading = prior.in_context(in_time, alike)
     hyper, var, frame = prior.hyper, prior.variances, prior.frame
     u = prior.place(shots.x)
     inner, tilted, squares = u @ u.T, u @ hyper.tilts, squared_distances(u, u)
@@ -106,6 +112,12 @@ def neg_log_posterior(
     by["curvature"] = by["offset"] + by["skew"] - weights @ mean
     by["size"] = var.smooth * np.vdot(smooth, by_covariance) + prior.jitter * by_noise.sum()
     by["size"] += by["curvature"] + by["roughness"] + by["gradient_drift"] + by["level_drift"]
+    by_context = np.zeros_like(hyper.context)
+    for column, each in enumerate(alike):
+        weighted = by_covariance * each
+        by_context[column] = hyper.context[column] * (np.vdot(weighted, inner), weighted.sum())
+    by["gradient_drift"] -= by_context[:, 0].sum()
+    by["level_drift"] -= by_context[:, 1].sum()
     warp = prior.warp
     for name, unit, nudged in (
         ("bend", 1, replace(warp, bend=warp.bend + _NUDGE)),
@@ -115,5 +127,7 @@ def neg_log_posterior(
         change = weights @ (moved - level) + by_noise @ (noisier - noise) / 2
         by[name] = unit * (change - np.log(steeper / slope).sum()) / _NUDGE
     by_offsets = hyper.metric @ by_tilts
-    by_vector += prior.hyperprior.gradient(prior.vector, hyper, by, by_metric, by_offsets)
+    by_vector += prior.hyperprior.gradient(
+        prior.vector, hyper, by, by_metric, by_offsets, by_context
+    )
     return value + penalty - np.log(slope).sum(), by_vector

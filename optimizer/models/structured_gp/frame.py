@@ -10,6 +10,7 @@ import numpy as np
 from ...data import Shots
 from ...space import Array, UnitCube, Waveform
 from ...tuning import TUNING
+from .context import ContextKernel
 
 _FINEST = 1e-7  # share of a range
 
@@ -60,6 +61,7 @@ class Frame:
     inward: Array  # the way from the first shot to the middle of the box
     path: Array  # the way from the first shot to the centre, in the scales in use
     memory: float  # the drift's time scale, in shot periods
+    context: ContextKernel
 
     @classmethod
     def of(cls, cube: UnitCube, shots: Shots, metric: Array, count: int) -> Frame:
@@ -82,6 +84,7 @@ class Frame:
             inward,
             -back * np.exp(zoom) / max(far, 1),
             float(np.clip(count, 60, 400)),
+            ContextKernel.of(shots.context),
         )
 
 

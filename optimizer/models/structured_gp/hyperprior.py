@@ -15,6 +15,7 @@ import numpy as np
 from ...space import Array, Space
 from ...tuning import TUNING
 from ..waveform_modes import WaveformModes
+from .context import CONTEXT
 from .frame import Frame
 
 _MOST_COUPLED = 128  # columns; coupling costs their number cubed
@@ -77,12 +78,13 @@ class Hyperparameters:
     metric: Array  # axes @ mixing: points @ metric are in lengths of the smooth kernel
     offsets: Array  # the bottom's unknown offset is offsets @ (standard normal numbers)
     tilts: Array  # metric.T @ offsets: u @ tilts are the features of the linear kernel
+    context: Array  # for each reading, the variances of the gradient and level that go with it
 
 
 class Hyperprior:
     """Narrow, as the most probable of so many numbers overfits few shots, but with heavy tails."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, contexts: int = 0) -> None:
         self.dim = dim = space.dim
         table = _table(dim)
         rows = np.array([table[name] for name in Scalars._fields]).T
@@ -92,9 +94,12 @@ class Hyperprior:
         self._relevance = TUNING.relevance * np.linalg.cholesky(self.modes.kinship)
         self._scales = np.where([column.choice for column in space.columns], _CHOICE_SCALE, 1)
         self._coupling = TUNING.coupling / math.sqrt(dim) * (dim <= _MOST_COUPLED)
-        self.size = len(self._tails) + dim * dim * bool(self._coupling)
+        self._mixing = slice(len(self._tails), len(self._tails) + dim * dim * bool(self._coupling))
+        self._context = slice(self._mixing.stop, None)
+        self.size = self._mixing.stop + 2 * contexts
         self.step_sizes = np.ones(self.size)
         self.step_sizes[: len(table)] = 1 / np.maximum(self._spread * sharpness, 1)
+        self.step_sizes[self._context] = 1 / CONTEXT.spread
 
     def decode(self, vector: Array, frame: Frame) -> Hyperparameters:
         count, dim, head = len(self._median), self.dim, vector[: len(self._tails)]
@@ -105,7 +110,7 @@ class Hyperprior:
         axes = scales[:, None] * self.modes.smoothing(logs.smoothness)
         mixing = np.eye(dim)
         if self._coupling:
-            mixing += vector[len(head) :].reshape(dim, dim) * self._coupling
+            mixing += vector[self._mixing].reshape(dim, dim) * self._coupling
         metric = axes @ mixing
         # A knob with a shorter length is also nearer to its optimum.
         shorter = relevance + logs.inverse_length - self._median[1]
@@ -118,14 +123,16 @@ class Hyperprior:
             TUNING.path * frame.path,
         ]
         spread = np.column_stack(offsets) * (sizes / self._scales)[:, None]
-        return Hyperparameters(logs, axes, mixing, metric, spread, metric.T @ spread)
+        effects = np.exp(logs.size + CONTEXT.spread * vector[self._context]).reshape(-1, 2)
+        context = (effects * [CONTEXT.gradient, CONTEXT.level]) ** 2
+        return Hyperparameters(logs, axes, mixing, metric, spread, metric.T @ spread, context)
 
     def with_more_drift(self, vector: Array) -> list[Array]:
         """Starts to try: slight drift has no gradient, so a fit would never find large drift."""
         rows = [Scalars._fields.index(name) for name in ("gradient_drift", "level_drift")]
         return [
             np.where(np.arange(self.size) == row, np.maximum(vector, 0) + 1.5, vector)
-            for row in rows
+            for row in (*rows, *range(self.size)[self._context])
             if vector[row] < 0.8
         ]
 
@@ -141,13 +148,14 @@ class Hyperprior:
         """Minus the log prior, and its gradient."""
         first = len(self._tails)
         value, gradient = vector[:first] @ vector[:first] / 2, vector.copy()
+        value += vector[self._context] @ vector[self._context] / 2
         if self._coupling:
             # A matrix t distribution: a few strong couplings cost less than many weak ones.
-            mixing = vector[first:].reshape(self.dim, self.dim)
+            mixing = vector[self._mixing].reshape(self.dim, self.dim)
             freedom = TUNING.coupling_freedom * self.dim
             spread = np.eye(self.dim) + mixing @ mixing.T / freedom
             value += freedom / 2 * np.linalg.slogdet(spread)[1]
-            gradient[first:] = np.linalg.solve(spread, mixing).ravel()
+            gradient[self._mixing] = np.linalg.solve(spread, mixing).ravel()
         return float(value), gradient
 
     def gradient(
@@ -157,6 +165,7 @@ class Hyperprior:
         by_scalar: dict[str, float],
         by_metric: Array,
         by_offsets: Array,
+        by_context: Array,
     ) -> Array:
         """Carry slopes with respect to the hyperparameters back to the vector."""
         by_axes, by_offsets = (by_metric @ at.mixing.T) * at.axes, by_offsets * at.offsets
@@ -170,6 +179,5 @@ class Hyperprior:
         by_logs = self._spread * [by_scalar[name] for name in Scalars._fields]
         head = np.concatenate([by_logs, by_column @ self._relevance])
         head *= 1 + 3 * self._tails * vector[: len(head)] ** 2
-        if not self._coupling:
-            return head
-        return np.concatenate([head, (at.axes.T @ by_metric).ravel() * self._coupling])
+        by_mixing = (at.axes.T @ by_metric).ravel() * self._coupling if self._coupling else head[:0]
+        return np.concatenate([head, by_mixing, CONTEXT.spread * by_context.ravel()])

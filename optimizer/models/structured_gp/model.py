@@ -32,7 +32,9 @@ class FittedGP:
         refit: bool = False,
         wary: bool = False,
         local: bool = True,
+        context: tuple[float, ...] = (),
     ) -> None:
+        self.context = context  # the present one; by default that of the latest shot
         self.cube, self.shots, self._now = cube, shots, float(shots.time[-1]) + 1
         self._hint, self._local = earlier.optimum if earlier else None, local
         good, self.unconfirmed = screened(shots.good(), wary)
@@ -54,9 +56,9 @@ class FittedGP:
         if earlier and earlier.prior is self.prior:
             new = near[near.row > earlier.shots.row[-1]]
             if earlier._count + len(new) == len(near):
-                posterior = earlier.posterior.extended(new, self._now)
+                posterior = earlier.posterior.extended(new, self._now, context)
         self.posterior: Posterior = posterior or Posterior(
-            self.prior, near.thinned(TUNING.most_held), self._now
+            self.prior, near.thinned(TUNING.most_held), self._now, context
         )
 
     def _is_stale(self, count: int, good: Shots) -> bool:
@@ -93,7 +95,9 @@ class FittedGP:
 
     def _fit(self, good: Shots, focus: Array, earlier: GPPrior | None, steps: int) -> None:
         """Sets the prior, and the rows that lie outside its window."""
-        hyperprior = earlier.hyperprior if earlier else Hyperprior(self.cube.space)
+        hyperprior = (
+            earlier.hyperprior if earlier else Hyperprior(self.cube.space, good.context.shape[1])
+        )
         metric = earlier.hyper.metric if earlier else first_metric(good, focus)
         noise = earlier.noise_in_cost(0.2) if earlier else math.inf
         near = local_shots(good, focus, metric, noise) if self._local else good

@@ -12,7 +12,8 @@ from ...data import Shots
 from ...space import Array
 from ...tuning import TUNING
 from ..linalg import inverse_cholesky
-from .prior import GPPrior, rational_quadratic
+from .context import present_context
+from .prior import Conditions, GPPrior, rational_quadratic
 
 _MOST_NEW = 200  # shots that are denoised by prediction
 _MOST_OUTLIERS = 0.15  # share of the shots
@@ -28,19 +29,23 @@ class Prediction(NamedTuple):
 
 
 class Posterior:
-    """Of the level, at the time `now` unless another is asked for."""
+    """Of the level, at the time `now` and in the present context, unless others are asked for."""
 
-    def __init__(self, prior: GPPrior, shots: Shots, now: float) -> None:
+    def __init__(
+        self, prior: GPPrior, shots: Shots, now: float, context: tuple[float, ...] = ()
+    ) -> None:
         self.prior = prior
         u, level, noise = self._prepared(shots)
-        covariance = prior.covariance(u, u, prior.fading(shots.time[:, None] - shots.time))
+        covariance = prior.covariance(
+            u, u, prior.between(Conditions.of(shots), Conditions.of(shots))
+        )
         covariance.flat[:: len(u) + 1] += noise
         self._inverse = inverse_cholesky(covariance)
         kept = _inliers(self._inverse, level - prior.mean(u)[0], noise)
         if not kept.all():
             self._inverse = inverse_cholesky(covariance[np.ix_(kept, kept)])
         self.outliers = shots.row[~kept]
-        self._condition(shots[kept], u[kept], level[kept], now)
+        self._condition(shots[kept], u[kept], level[kept], now, context)
 
     def _prepared(self, shots: Shots) -> tuple[Array, Array, Array]:
         level, noise, *_ = self.prior.linearised(shots, self.prior.warp)
@@ -54,26 +59,34 @@ class Posterior:
         denoised[there] = prior.warp.cost(level - (noise - terms[2]) * self._weights)[here]
         denoised[there] = (denoised[there] + self.shots.denoised[here]) / 2  # damped
         if len(new := shots[later := shots.row > self.shots.row[-1]][-_MOST_NEW:]):
-            at, (level, noise, terms, _) = self.predict(new.x), prior.linearised(new, prior.warp)
+            at = self.predict(new.x, context=new.context)
+            level, noise, terms, _ = prior.linearised(new, prior.warp)
             level = level - (noise - terms[2]) / (at.variance + noise) * (level - at.mean)
             denoised[np.flatnonzero(later)[-_MOST_NEW:]] = prior.warp.cost(level)
         return replace(shots, denoised=np.clip(denoised, shots.cost.min(), shots.cost.max()))
 
-    def _condition(self, shots: Shots, u: Array, levels: Array, now: float) -> None:
+    def _condition(
+        self, shots: Shots, u: Array, levels: Array, now: float, context: tuple[float, ...]
+    ) -> None:
         self.shots, self._u, self.levels, self.now = shots, u, levels, now
         self._weights = self._inverse.T @ (self._inverse @ (levels - self.prior.mean(u)[0]))
-        self._fading = self.prior.fading(now - shots.time)
+        self.present = Conditions(np.array([now]), present_context(context, shots.context)[None])
+        gradient, level = self.prior.between(self.present, Conditions.of(shots))
+        self._fading = gradient[0], level[0]
 
-    def extended(self, new: Shots, now: float) -> Posterior | None:
+    def extended(self, new: Shots, now: float, context: tuple[float, ...] = ()) -> Posterior | None:
         """With later shots, in quadratic time. None if one of them may be an outlier."""
         after, (u, level, noise) = copy.copy(self), self._prepared(new)
         if len(new):
-            at = self.predict(new.x, new.time)
+            at = self.predict(new.x, new.time, new.context)
             if (np.abs(level - at.mean) > TUNING.outlier * np.sqrt(at.variance + noise)).any():
                 return None
-            before = self.prior.covariance(u, u, self.prior.fading(new.time[:, None] - new.time))
+            before = self.prior.covariance(
+                u, u, self.prior.between(Conditions.of(new), Conditions.of(new))
+            )
             after._inverse = self._bordered(at, before + np.diag(noise))
-        after._condition(self.shots + new, np.vstack([self._u, u]), np.r_[self.levels, level], now)
+        u, level = np.vstack([self._u, u]), np.r_[self.levels, level]
+        after._condition(self.shots + new, u, level, now, context)
         return after
 
     def fantasize(self, x: Array) -> Posterior:
@@ -85,7 +98,10 @@ class Posterior:
         after._inverse = self._bordered(new, before)
         after._u = np.vstack([self._u, new.u])
         after._weights = np.concatenate([self._weights, np.zeros(len(x))])
-        after._fading = self.prior.fading(np.r_[self.now - self.shots.time, np.zeros(len(x))])
+        after._fading = (
+            np.r_[self._fading[0], np.ones(len(x))],
+            np.r_[self._fading[1], np.ones(len(x))],
+        )
         return after
 
     def _bordered(self, new: Prediction, covariance: Array) -> Array:
@@ -97,19 +113,26 @@ class Posterior:
         inverse[old:, :old] = -corner @ new.explained @ self._inverse
         return inverse
 
-    def _cross(self, u: Array, time: Array | float | None) -> Array:
-        if time is None:
+    def _cross(self, u: Array, time: Array | float | None, context: Array | None = None) -> Array:
+        if time is None and context is None:
             return self.prior.covariance(u, self._u, self._fading)
-        lag = np.asarray(time)[..., None] - self.shots.time
-        return self.prior.covariance(u, self._u, self.prior.fading(lag))
+        then = Conditions(
+            np.atleast_1d(self.now if time is None else time),
+            self.present.context if context is None else context,
+        )
+        return self.prior.covariance(
+            u, self._u, self.prior.between(then, Conditions.of(self.shots))
+        )
 
     def mean(self, x: Array, time: Array | float | None = None) -> Array:
         u = self.prior.place(x)
         return np.asarray(self.prior.mean(u)[0] + self._cross(u, time) @ self._weights)
 
-    def predict(self, x: Array, time: Array | float | None = None) -> Prediction:
+    def predict(
+        self, x: Array, time: Array | float | None = None, context: Array | None = None
+    ) -> Prediction:
         u = self.prior.place(x)
-        cross = self._cross(u, time)
+        cross = self._cross(u, time, context)
         explained = cross @ self._inverse.T
         variance = np.maximum(self.prior.variance(u) - (explained**2).sum(axis=1), 1e-14)
         return Prediction(self.prior.mean(u)[0] + cross @ self._weights, variance, u, explained)

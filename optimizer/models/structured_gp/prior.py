@@ -4,7 +4,7 @@ With u = (x - centre) @ metric, the level of a shot (its warped cost) is the sum
 - a bowl, |u - anchor|² / 2, flattening far away;
 - a linear and a quadratic term, for the errors in the bowl's position and shape;
 - a smooth and a rough rational quadratic kernel, for all that a bowl cannot say;
-- a gradient and a level that drift in time; and noise.
+- a gradient and a level that drift in time, and vary with the context; and noise.
 """
 
 from __future__ import annotations
@@ -28,13 +28,24 @@ _JITTER = 1e-9
 
 
 class Variances(NamedTuple):
-    """Of the kernel's terms."""
+    """Of the kernel's terms. The last two include what goes with the context."""
 
     smooth: float
     rough: float
     quadratic: float
     gradient_drift: float
     level_drift: float
+
+
+class Conditions(NamedTuple):
+    """The times of some shots, and their rows of context. One of either may stand for all."""
+
+    time: Array
+    context: Array
+
+    @classmethod
+    def of(cls, shots: Shots) -> Conditions:
+        return cls(shots.time, shots.context)
 
 
 class Linearised(NamedTuple):
@@ -84,7 +95,13 @@ class GPPrior:
         logs = self.hyper.logs
         skew = logs.curvature + logs.skew
         relative = (0, logs.roughness, skew, logs.gradient_drift, logs.level_drift)
-        return Variances(*(math.exp(2 * (logs.size + each)) for each in relative))
+        *others, gradient, level = (math.exp(2 * (logs.size + each)) for each in relative)
+        return Variances(*others, *np.add(self.hyper.context.sum(axis=0), (gradient, level)))
+
+    @cached_property
+    def context_shares(self) -> Array:
+        """Each reading's share in the variance of the gradient (first row) and of the level."""
+        return np.asarray((self.hyper.context / self.variances[3:]).T)
 
     @property
     def rough_length(self) -> float:
@@ -110,6 +127,23 @@ class GPPrior:
         lag = np.abs(lag) / self.frame.memory
         decay = np.exp(-lag)
         return (1 + lag) * decay, decay
+
+    def in_context(self, fading: tuple[Array, Array], correlations: Array) -> tuple[Array, Array]:
+        """The correlations in time, mixed with those in each reading of the context."""
+        if not len(correlations):
+            return fading
+        gradient, level = (
+            (1 - shares.sum()) * in_time + np.tensordot(shares, correlations, 1)
+            for shares, in_time in zip(self.context_shares, fading, strict=True)
+        )
+        return gradient, level
+
+    def between(self, a: Conditions, b: Conditions) -> tuple[Array, Array]:
+        """The correlations of the gradient and of the level, with a row for each of a."""
+        fading = self.fading(a.time[:, None] - b.time)
+        if not a.context.size:
+            return fading
+        return self.in_context(fading, self.frame.context.correlations(a.context, b.context))
 
     def stationary(self, squares: Array) -> tuple[Array, Array]:
         """The smooth and the rough kernel together, and minus twice their slope in the squares."""
