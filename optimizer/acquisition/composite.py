@@ -64,7 +64,9 @@ class CompositeAcquisition:
         steps = lengths[:, None] * rng.choice(self._steps, count)
         sizes = np.linalg.norm(steps / model.lengths, axis=1) / READINGS.longest
         tries = np.vstack([optimum, optimum + steps / np.maximum(sizes, 1)[:, None]])
-        tries = model.cube.feasible(np.vstack([tries, model.cube.neighbours(optimum)[:64]]))
+        tries = model.cube.for_shots.feasible(
+            np.vstack([tries, model.cube.neighbours(optimum)[:64]])
+        )
         others = np.vstack(
             [model.cube.snap(optimum + self._steps), model.cube.neighbours(optimum)[:16]]
         )

@@ -103,10 +103,10 @@ class KnowledgeGradient:
 
     def best_shot(self) -> Array:
         """Try steps of many lengths towards and away from the challengers, then refine the best."""
-        cube, rng, count = self._model.cube, self._rng, TUNING.tries
+        cube, rng, count = self._model.cube.for_shots, self._rng, TUNING.tries
         lengths = rng.choice([-1, 1, 1], count) * np.exp(rng.uniform(-1.5, 1.3, count))
         tries = self._optimum + lengths[:, None] * rng.choice(self._steps, count)
-        tries = np.vstack([self._points, cube.feasible(tries, 8)])
+        tries = np.vstack([cube.feasible(self._points), cube.feasible(tries, 8)])
         point = tries[self.value(tries).argmax()]
         reach = 2 * np.abs(np.vstack([self._steps, point - self._optimum])).max(axis=0)
         box, steps = cube.box(self._optimum, reach), TUNING.refine_steps

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from functools import cached_property
 from statistics import NormalDist
@@ -48,8 +49,26 @@ class LimitModel:
         self.is_complete = len(self._sides) == sum(2 - (m.min, m.max).count(None) for m in limits)
         """Whether every limit's reading has been read."""
         self.hard = np.array([not side.may_cross for side in self._sides], dtype=bool)
-        risks = np.where(self.hard, READINGS.shot_risk, READINGS.result_risk) / len(limits)
-        self._deviations = np.array([-_NORMAL.inv_cdf(risk) for risk in risks])
+        self._deviations = -_NORMAL.inv_cdf(READINGS.result_risk / len(limits))
+        self._reserves = np.zeros(len(self._sides))
+        self.tried = models.x[:0]
+        """Today's settings that gave readings, as the cube now allows them."""
+        self.safe = self.tried
+        """Those of them that surely meet the limits."""
+        if self.is_complete and len(rows := self.blocks[0].rows[models.today[self.blocks[0].rows]]):
+            self.tried = cube.feasible(models.x[rows])
+            bounds = self.bounds(self.tried)
+            self.safe, self._reserves = self.tried[bounds.max(axis=1) <= 0], _reserves(bounds)
+
+    def for_shots(self) -> LimitModel:
+        """A shot takes less risk than a result, and none of a limit that it may cross."""
+        strict = copy.copy(self)
+        strict._deviations = -_NORMAL.inv_cdf(READINGS.shot_risk / len(self._models.goal.limits))
+        strict._reserves = np.where(self.hard, self._reserves, -math.inf)
+        # If no setting is as sure as that, the surest must do.
+        worst = strict.bounds(self.safe).max(axis=1)
+        strict.safe = self.safe[worst <= max(worst.min(), 0)]
+        return strict
 
     def _excess(self, x: Array) -> list[tuple[Array, Array]]:
         """For each side, the mean and deviation of each point's columns, in a unit of its own."""
@@ -70,14 +89,15 @@ class LimitModel:
 
     def bounds(self, x: Array, wary: bool = True) -> Array:
         """A row for each point and a column for each side. At or below 0 it is met."""
-        pairs = zip(self._excess(x), self._deviations * wary, strict=True)
-        return np.transpose([(mean + z * spread).max(axis=1) for (mean, spread), z in pairs])
+        z = self._deviations * wary
+        worst = [(mean + z * spread).max(axis=1) for mean, spread in self._excess(x)]
+        return np.asarray(np.transpose(worst) + (self._reserves if wary else 0))
 
     def gradients(self, x: Array) -> Array:
         """Of `bounds`: by side, point and column."""
-        at, found = self._models.with_context(x), []
-        for side, (mean, spread), z, unit in zip(
-            self._sides, self._excess(x), self._deviations, self._units, strict=True
+        at, z, found = self._models.with_context(x), self._deviations, []
+        for side, (mean, spread), unit in zip(
+            self._sides, self._excess(x), self._units, strict=True
         ):
             points, worst = np.arange(len(x)), (mean + z * spread).argmax(axis=1)
             by_mean, by_variance = np.zeros((2, len(x), len(side.block.gp.level)))
@@ -95,20 +115,6 @@ class LimitModel:
         return np.asarray(np.vectorize(_NORMAL.cdf)(-scores).prod(axis=1))
 
     @cached_property
-    def tried(self) -> Array:
-        """Today's settings that gave readings, as the cube now allows them."""
-        models = self._models
-        rows = self.blocks[0].rows[models.today[self.blocks[0].rows]] if self.blocks else []
-        return self._cube.feasible(models.x[rows]) if len(rows) else models.x[:0]
-
-    @cached_property
-    def safe(self) -> Array:
-        """Those of them that surely meet the limits."""
-        if not (self.is_complete and len(self.tried)):
-            return self.tried[:0]
-        return np.asarray(self.tried[self.bounds(self.tried).max(axis=1) <= 0])
-
-    @cached_property
     def lengths(self) -> Array:
         models = self._models
         return models.scales(self.blocks[0].samples.x)[: self._cube.dim]
@@ -117,23 +123,15 @@ class LimitModel:
         distances = squared_distances(x / self.lengths, self.safe / self.lengths)
         return np.asarray(self.safe[distances.argmin(axis=1)])
 
-    def reserves(self) -> Array:
-        """For each side, what a shot must leave of the room that the nearest shot so far left.
-
-        A loss may rise ever more steeply, so a limit is approached in steps. Others are no bar.
-        """
-        room = -self.bounds(self.tried).max(axis=0)
-        return np.where(self.hard, (1 - READINGS.approach) * room.clip(0), -math.inf)
-
-    def projected(self, x: Array, reserves: Array | float = 0.0) -> Array:
+    def projected(self, x: Array) -> Array:
         """The points, moved to where the limits are surely met: by Newton, and then inwards."""
         cube, x = self._cube, x.copy()
-        rows = np.flatnonzero((self.bounds(x) + reserves).max(axis=1) > 0)
+        rows = np.flatnonzero(self.bounds(x).max(axis=1) > 0)
         if not len(rows):
             return x
         moved = x[rows]
         for _ in range(3):
-            bounds, points = self.bounds(moved) + reserves, np.arange(len(rows))
+            bounds, points = self.bounds(moved), np.arange(len(rows))
             gradient = self.gradients(moved)[bounds.argmax(axis=1), points]
             blocked = np.where(gradient > 0, moved <= cube.low, moved >= cube.high)
             way = gradient * self.lengths**2 * (cube.continuous & ~blocked)
@@ -144,10 +142,20 @@ class LimitModel:
         home = self.nearest_safe(moved)
         ways = cube.snap(home[:, None] + _SHARES[:, None] * (moved - home)[:, None])
         flat = ways.reshape(-1, cube.dim)
-        met = ((self.bounds(flat) + reserves).max(axis=1) <= 0) & cube.allows(flat)
+        met = (self.bounds(flat).max(axis=1) <= 0) & cube.allows(flat)
         met = met.reshape(len(rows), -1) | (_SHARES == 0)
         x[rows] = ways[np.arange(len(rows)), met.argmax(axis=1)]
         return x
+
+
+def _reserves(bounds: Array) -> Array:
+    """For each side, how much of the room that the shots have left must stay unused for now.
+
+    A loss may rise ever more steeply, so a limit is approached in steps like those seen so far.
+    """
+    room, seen = (-bounds.max(axis=0)).clip(0), np.ptp(bounds, axis=0)
+    least, most = READINGS.least_approach * room, READINGS.approach * room
+    return np.asarray(room - np.clip(seen, least, most))
 
 
 def _inflation(side: _Side) -> float:
@@ -163,6 +171,14 @@ class LimitedCube(UnitCube):
     def __init__(self, space: Space) -> None:
         super().__init__(space)
         self.plain, self.constrained = UnitCube(space), True
+
+    @property
+    def for_shots(self) -> UnitCube:
+        if self.limits is None or not self.limits.hard.any():
+            return self.plain
+        cube = copy.copy(self)
+        cube.limits = self.limits.for_shots()
+        return cube
 
     def allows(self, points: Array) -> Array:
         allowed = self.plain.allows(points)

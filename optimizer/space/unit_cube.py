@@ -43,6 +43,11 @@ class UnitCube:
         here = self.space.from_unit(self.start)
         return np.asarray(self.space.to_unit(here + self.space.max_step) - self.start)
 
+    @property
+    def for_shots(self) -> UnitCube:
+        """Where shots may go. Limits on readings make that differ from where a result may lie."""
+        return self
+
     def box(self, centre: Array, radius: float | Array) -> Box:
         """The bounds within a radius of a point. It always reaches neighbouring discrete values."""
         centre = np.clip(centre, self.low, self.high)

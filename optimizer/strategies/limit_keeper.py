@@ -72,7 +72,7 @@ class LimitKeeper:
         if not self._guards:
             return suggestion
         x = self._not_too_far(suggestion.x, strategy, model)
-        return suggestion._replace(x=model.projected(x[None], model.reserves())[0])
+        return suggestion._replace(x=strategy.cube.for_shots.repair(x))
 
     def _find_way_in(self, strategy: Strategy, rng: np.random.Generator) -> Suggestion:
         assert isinstance(strategy.cube, LimitedCube)
@@ -99,7 +99,7 @@ class LimitKeeper:
     def best(self, strategy: Strategy) -> tuple[Estimate, LimitModel | None]:
         """The strategy's choice if it surely meets the limits, or else the nearest that may."""
         model, choice = self._model(strategy), strategy.best()
-        if model is None or not model.is_complete or not len(model.tried):
+        if model is None or not len(model.tried):
             return choice, model
         if not len(model.safe):
             x = model.tried[model.bounds(model.tried).max(axis=1).argmin()]

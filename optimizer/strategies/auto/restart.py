@@ -83,7 +83,8 @@ class Restart:
         self._search = search = self._search or self._set_out()
         if search is None or self.length > TUNING.restart_shots * (self._columns + 1):
             return None
-        search.cube, pending = self._home.cube, self._home.history.pending.items()
+        search.cube, search.context = self._home.cube, self._home.context
+        pending = self._home.history.pending.items()
         search.history.pending = {n: x for n, x in pending if len(repeats(self._awaited, x))}
         x, source, _ = search.suggest(rng)
         if source == "gp" and self._has_ended(search):
