@@ -222,6 +222,24 @@ class InstrumentSet:
             readings |= _reduced(name, reading, value)
         return overloads
 
+    @property
+    def context_sources(self) -> list[str]:
+        specs = self.experiment.context.values()
+        return [split_reference(spec.read)[0] for spec in specs if spec.read]
+
+    def read_context(self) -> dict[str, float]:
+        """One that is out of range, or no number, is NaN."""
+        context = {}
+        for name, spec in self.experiment.context.items():
+            try:
+                if spec.read:
+                    context[name] = float(self.get(spec.read))
+            except (TypeError, ValueError, InstrumentFault) as error:
+                if isinstance(error, InstrumentFault) and not isinstance(error.__cause__, Overload):
+                    raise
+                context[name] = math.nan
+        return context
+
     def synchronise(self, names: Iterable[str]) -> None:
         """Prove that these instruments' replies so far belonged to their queries."""
         for name in names:

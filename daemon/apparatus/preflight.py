@@ -67,6 +67,11 @@ def preflight(experiment: Experiment, *, offline: bool = False) -> Iterator[Chec
                 for name, spec in experiment.shot.readings.items()
             ),
             *(
+                (f"context.{name}", source.read, partial(_reading, instruments, source.read))
+                for name, source in experiment.context.items()
+                if source.read
+            ),
+            *(
                 (f"interlocks.{name}", spec.read, partial(_interlock, instruments, spec))
                 for name, spec in experiment.interlocks.items()
             ),

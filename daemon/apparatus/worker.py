@@ -5,7 +5,9 @@ import os
 import time
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +31,18 @@ from shotloop.daemon.core import ipc
 from shotloop.daemon.core.current_shot import CurrentShot, taking
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import BadShot, NotReady
+from shotloop.daemon.core.formula import names_in
+from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.ipc import Failure
 from shotloop.daemon.core.records import ShotResult, Values
-from shotloop.daemon.objective.evaluate import evaluate, result_of
+from shotloop.daemon.objective.evaluate import evaluate_for, keeping_cost, result_of
 from shotloop.daemon.objective.outcome import Acquire, Outcome, ShotFault, storable
-from shotloop.daemon.objective.user_functions import describe, load_function
+from shotloop.daemon.objective.user_functions import (
+    describe,
+    forget_edited,
+    load_function,
+    loaded_code,
+)
 
 # Seconds for which the look at `setup` after one shot also serves before the next.
 STILL_VERIFIED_FOR = 0.02
@@ -53,7 +62,7 @@ class Apparatus:
         self.instruments.after_exchange = context.renew
         self._acquire: Acquire | None = None
         self._cost: Callable[..., Any] | None = None
-        self._outcome = Outcome()
+        self._goal, self._outcome = RunGoal(), Outcome()
         self._read_from: set[str] = set()
         self._verified = -math.inf
         self._moved = False
@@ -114,6 +123,7 @@ class Apparatus:
         return ipc.JobFailed(failure, stage, message, instrument, readings, self._moved, fatal)
 
     def _connect(self, job: ipc.Connect) -> ipc.Identified:
+        self._goal = job.goal
         self._load()
         instruments, actuators = self.instruments, self.actuators
         with self.context.allowing("connect", self.experiment.io_allowance):
@@ -124,8 +134,10 @@ class Apparatus:
                 raise ExperimentError("the experiment file", mistakes)
             instruments.for_each(partial(check_ranges, instruments))
             starts, at_safe = read_starts(actuators)
+            context = instruments.read_context()
         units = knob_units(self.experiment), reading_units(self.experiment)
-        return ipc.Identified(dict(instruments.identities), starts, at_safe, *units)
+        code = loaded_code(self.experiment.folder)
+        return ipc.Identified(dict(instruments.identities), starts, at_safe, *units, context, code)
 
     def _move(self, job: ipc.Move) -> ipc.Arrived:
         actuators = self.actuators
@@ -147,17 +159,24 @@ class Apparatus:
         self._prepare(job.values, experiment.halting_interlocks if job.despite_wait else interlocks)
         self._set_knobs(job.values, experiment.shot.settle)
         overloads = self._take(job, outcome)
+        context = self.instruments.read_context()
         # A laser that lost its lock during the shot has spoilt it.
         self._check_interlocks(interlocks)
         self._verify(outcome)
         outcome.note = "; ".join(filter(None, [outcome.note, *map(str, overloads)]))
         result = self._analyse(outcome, job.values)
-        if overloads and result.status is not ShotStatus.OK and not outcome.retake:
+        # A reading that has a limit and is off its scale must not be fired for again.
+        is_limited = overloads and self._limit_is_unread(outcome)
+        if overloads and result.status is not ShotStatus.OK and not (outcome.retake or is_limited):
             self.context.stage = "read"
             raise overloads[0]
         if outcome.retake:
             raise NotReady(outcome.note or "the apparatus was not ready")
-        return ipc.Measured(result, started, time.time())
+        return ipc.Measured(result, started, time.time(), context)
+
+    def _limit_is_unread(self, outcome: Outcome) -> bool:
+        names = (name for text in self._goal.limits for name in (text, *names_in(text)))
+        return any(outcome.readings.get(name) is math.nan for name in names)
 
     def _prepare(self, values: Values, interlocks: list[str]) -> None:
         """Set up whatever needs it, see that the rest is as it was, and read the interlocks."""
@@ -184,7 +203,9 @@ class Apparatus:
 
     def _take(self, job: ipc.Fire, outcome: Outcome) -> list[InstrumentFault]:
         context, instruments, shot = self.context, self.instruments, self.experiment.shot
-        self._read_from = set(shot.quantities_read)
+        self._read_from = {*shot.quantities_read, *instruments.context_sources}
+        context.stage = "read"
+        outcome.readings |= instruments.read_context()
         context.stage = "arm"
         instruments.arm_for_readings()
         context.stage = "trigger"
@@ -217,12 +238,14 @@ class Apparatus:
                 self.context.send(ipc.ReadingsTaken(storable(outcome.readings)[0]))
                 sent = dict(outcome.readings)
                 self._call(outcome, "cost function", self._cost, dict(sent))
-            result = evaluate(outcome, self.experiment.objective, values)
+            result = evaluate_for(self._goal, outcome, values)
         except (ShotFault, ValueError) as error:
             if _is_out_of_memory(error):
                 raise
             outcome.note = str(error)
-            result = result_of(outcome, ShotStatus.FAILED)
+            kept = keeping_cost(outcome) if isinstance(outcome.cost, Real) else outcome
+            result = result_of(kept, ShotStatus.FAILED)
+            result = replace(result, measures=self._goal.measures(values, result.readings))
         # The daemon has these as they were taken, before the cost function could change them.
         for name in [name for name in sent if outcome.readings[name] is sent[name]]:
             result.readings.pop(name, None)
@@ -252,8 +275,9 @@ class Apparatus:
                 check_interlocks(self.instruments, names)
 
     def _load(self) -> None:
-        experiment, function = self.experiment, self.experiment.objective.function
+        experiment, function = self.experiment, self._goal.objective.get("function")
         with self.context.allowing("load", LOADING_ALLOWANCE):
+            forget_edited()
             self._acquire = load_acquire(
                 experiment, lambda values: Instruments(self.bring_up, values, self._read_from)
             )

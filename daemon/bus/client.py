@@ -13,7 +13,6 @@ import json
 import math
 import time
 import uuid
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -95,13 +94,16 @@ class Client:
     def best(self) -> Any:
         return self.call("best")
 
+    def front(self) -> Any:
+        return self.call("front")
+
     def shots(self, first: int = 0, limit: int | None = None) -> Any:
         return self.call("shots", first=first, limit=limit)
 
-    def ask(self) -> Any:
+    def ask(self, context: dict[str, Any] | None = None, *, ahead: bool = False) -> Any:
         """After a time-out, asking again gets the shot whose reply was lost, and no second one."""
         self._ask_id = self._ask_id or uuid.uuid4().hex
-        answer = self.call("ask", id=self._ask_id)
+        answer = self.call("ask", id=self._ask_id, context=context, ahead=ahead or None)
         self._ask_id = None
         if answer["shot"] is not None:
             self._untold.append(answer["shot"])
@@ -137,28 +139,34 @@ class Client:
         return answer
 
     def settings(
-        self, poll: float = 0.02, *, while_waiting: Callable[[], object] | None = None
+        self,
+        poll: float = 0.02,
+        *,
+        while_waiting: Callable[[], object] | None = None,
+        context: Callable[[], dict[str, Any]] | None = None,
     ) -> Iterator[tuple[int, dict[str, Any]]]:
         """Yield (shot, values) until the daemon is idle, waiting through pauses.
 
         If your results come some shots late, it ends once the run lacks only those: tell them
-        after the loop. `while_waiting` is called at each poll that gave no shot.
+        after the loop. `while_waiting` is called at each poll that gave no shot, and
+        `context` before each `ask`.
         """
-        pending, since = 0, 0.0
+        pending, since, ahead = 0, 0.0, False
+        results_due = time.monotonic() + self.timeout
         while True:
-            answer = self.ask()
+            ahead = ahead or (self._tells_late and bool(self._untold))
+            answer = self.ask(context() if context else None, ahead=ahead)
             if answer["shot"] is not None:
-                pending = 0
+                pending, ahead, given = 0, False, time.monotonic()
                 yield answer["shot"], answer["values"]
+                now = time.monotonic()
+                results_due = now + max(self.timeout, 2 * (now - given))
                 continue
             if answer["state"] == "idle":
                 return
-            if answer["reason"] == _AWAITS_MODEL and self._untold:
-                warnings.warn(
-                    "with wait_for_model, no shot is given until the last one is told; "
-                    "switch it off if your results come only with further shots",
-                    stacklevel=2,
-                )
+            if answer["reason"] == _AWAITS_MODEL and self._untold and not ahead:
+                # The model awaits a result, which may come only with further shots.
+                ahead = time.monotonic() > results_due
             if answer["reason"] != _AWAITS_RESULTS or not self._untold:
                 pending = 0
             elif self._tells_late:

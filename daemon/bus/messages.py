@@ -54,6 +54,11 @@ class Stop(Model):
 class Ask(Model):
     """Get the next setting, for an external rig."""
 
+    context: dict[str, Number | None] = {}
+    """The present value of the experiment file's context; null for one that cannot be read."""
+    ahead: bool = False
+    """With `wait_for_model`, do not wait for the results of pending shots."""
+
 
 class Tell(Model):
     """Give the result of a shot."""
@@ -73,6 +78,10 @@ class Tell(Model):
 
 class Best(Model):
     """The best setting so far."""
+
+
+class Front(Model):
+    """The best settings of a trade-off."""
 
 
 class Shots(Model):
@@ -122,6 +131,9 @@ class Shoot(Model):
 class GoToBest(Model):
     """Pause, and move the knobs to the best setting."""
 
+    point: Index | None = None
+    """Go to this point of the front instead, counted from 0."""
+
 
 class Freeze(Model):
     """Hold a parameter, by default at its best value."""
@@ -168,6 +180,7 @@ COMMANDS: dict[str, type[Model]] = {
     "ask": Ask,
     "tell": Tell,
     "best": Best,
+    "front": Front,
     "shots": Shots,
     "shoot": Shoot,
     "go_to_best": GoToBest,

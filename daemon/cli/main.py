@@ -7,6 +7,7 @@ import typer
 
 from shotloop.daemon.bus.client import BusError
 from shotloop.daemon.cli import (
+    front,
     hardware,
     interchange,
     labscript,
@@ -51,6 +52,7 @@ for command in (
     interchange.import_,
     interchange.export,
     results.best,
+    front.front,
     results.runs,
     *verbs.COMMANDS,
     *steering.COMMANDS,

@@ -75,7 +75,7 @@ def progress_bar() -> Iterator[Callable[[Mapping[str, Any]], None]]:
                     f"{status['name']}: {status['phase'] if running else state}"
                 ),
                 shots=f"{status['spent']}{f'/{budget}' if budget else ''} shots",
-                best=f"best cost {formatting.cost(status['best'])}" if status["best"] else "",
+                best=" ".join(formatting.best_so_far(status["best"])) if status["best"] else "",
                 left=f"{formatting.duration(left)} left" if running and left is not None else "",
             )
 

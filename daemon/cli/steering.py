@@ -9,7 +9,7 @@ import typer
 
 from shotloop.daemon.bus.client import DEFAULT_BUS, Client
 from shotloop.daemon.cli.options import AsJson, BusAddress, KeyFile, assignments, value_of
-from shotloop.daemon.cli.verbs import Duration, Options, Shots, send
+from shotloop.daemon.cli.verbs import Duration, Options, Point, Shots, send
 from shotloop.daemon.core import formatting
 
 Name = Annotated[str, typer.Argument(help="A parameter.")]
@@ -31,10 +31,12 @@ def shoot(
     send(bus, key, as_json, "shoot", _setting, values=assignments(values))
 
 
-def go_to_best(bus: BusAddress = DEFAULT_BUS, key: KeyFile = None, as_json: AsJson = False) -> None:
+def go_to_best(
+    point: Point = None, bus: BusAddress = DEFAULT_BUS, key: KeyFile = None, as_json: AsJson = False
+) -> None:
     """Pause, move the knobs to the best setting, and wait until they are there."""
     with Client(bus, key=key) as client:
-        answer = client.call("go_to_best")
+        answer = client.call("go_to_best", point=point)
         while (now := client.status())["waiting_for"] == formatting.KNOBS_ON_THEIR_WAY:
             time.sleep(0.05)
     parked = now["parked"]

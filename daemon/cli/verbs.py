@@ -16,6 +16,7 @@ from shotloop.daemon.core import formatting
 Shots = Annotated[int | None, typer.Option(help="The budget, in all.")]
 Duration = Annotated[float | None, typer.Option(help="Seconds from the run's start.")]
 Options = Annotated[list[str] | None, typer.Option("--option", help="A strategy's NAME=VALUE.")]
+Point = Annotated[int | None, typer.Option(help="A point that `front` lists.")]
 
 
 def send(
@@ -113,7 +114,12 @@ def abort(bus: BusAddress = DEFAULT_BUS, key: KeyFile = None, as_json: AsJson = 
     send(bus, key, as_json, "abort")
 
 
-def ask(bus: BusAddress = DEFAULT_BUS, key: KeyFile = None, as_json: AsJson = False) -> None:
+def ask(
+    context: Annotated[list[str] | None, typer.Option(help="NAME=VALUE, as it is now.")] = None,
+    bus: BusAddress = DEFAULT_BUS,
+    key: KeyFile = None,
+    as_json: AsJson = False,
+) -> None:
     """Get the next setting, for an external rig."""
 
     def describe(answer: Any) -> str:
@@ -122,7 +128,7 @@ def ask(bus: BusAddress = DEFAULT_BUS, key: KeyFile = None, as_json: AsJson = Fa
         rows = [[name, json.dumps(value)] for name, value in answer["values"].items()]
         return formatting.table([["shot", str(answer["shot"])], *rows])
 
-    send(bus, key, as_json, "ask", describe)
+    send(bus, key, as_json, "ask", describe, context=assignments(context) or None)
 
 
 def tell(
@@ -158,16 +164,12 @@ def shots(
     """Print shots of the present run."""
 
     def describe(answer: Any) -> str:
-        fields = ["number", "status", "source", "cost", "note"]
-        rows = [
-            [formatting.value(shot[f] if shot[f] is not None else "") for f in fields]
-            for shot in answer["shots"]
-        ]
-        return formatting.table([fields, *rows])
+        return formatting.shots(answer["shots"], now["best"] or {})
 
+    with Client(bus, key=key) as client:
+        now = client.status()
     if first is None:
-        with Client(bus, key=key) as client:
-            first = max(0, client.status()["shots"] - limit)
+        first = max(0, now["shots"] - limit)
     send(bus, key, as_json, "shots", describe, first=first, limit=limit)
 
 

@@ -8,8 +8,6 @@ from pydantic import Field
 from shotloop.daemon.core.formula import names_in
 from shotloop.daemon.core.schema import Model, Number
 
-MOST_OBJECTIVES = 4
-
 Texts = str | Annotated[list[str], Field(min_length=1)]
 
 

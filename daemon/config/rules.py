@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from shotloop.daemon.bus.access import check_access
 from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.config.goal_rules import check_formula, goal_mistakes
 from shotloop.daemon.config.instruments import ReadingSpec, split_reference
 from shotloop.daemon.config.knob_rules import (
     approach_mistakes,
@@ -14,11 +15,11 @@ from shotloop.daemon.config.knob_rules import (
 from shotloop.daemon.config.parameters import MAX_DIMENSIONS, WIRING_KEYS, ParameterSpec
 from shotloop.daemon.config.wiring import Output
 from shotloop.daemon.core.errors import suggest
-from shotloop.daemon.core.formula import parse_formula
-from shotloop.daemon.core.schema import MAX_NAME
 from shotloop.drivers import REDUCTIONS, Driver, Quantity
 from shotloop.drivers.loading import check_name, file_of
 from shotloop.optimizer import Constraint, check_strategy
+
+_NO_NUMBER = ("trace", "text", "array", "waveform")
 
 
 class _AlreadyReported(Exception):
@@ -40,6 +41,7 @@ class Rules:
         self.check_settings()
         self.check_shot()
         self.check_objective()
+        self.check_context()
         self.check_interlocks()
         self.check_services()
         return self.mistakes
@@ -50,6 +52,7 @@ class Rules:
             self.check_knob(name, spec)
         self.check_settings()
         self.check_shot()
+        self.check_context()
         self.check_interlocks()
         return self.mistakes
 
@@ -217,8 +220,10 @@ class Rules:
         if reading.reduce is None:
             if reading.window:
                 raise ValueError("a window needs reduce")
-            if kind in ("trace", "text", "array") and name == self.experiment.objective.reading:
+            if kind in _NO_NUMBER and name in dict(self.experiment.objective.senses):
                 raise ValueError(f"the objective must be one number, but this is a {kind}")
+            if kind == "text" and name in self.experiment.limits:
+                raise ValueError("a limit needs numbers, but this is a text")
         elif kind not in ("trace", "array", "any"):
             raise ValueError(f"only a trace can be reduced, and {reading.read} is a {kind}")
         elif reading.reduce not in REDUCTIONS:
@@ -232,28 +237,34 @@ class Rules:
             raise ValueError(f"the window must begin before it ends, not {reading.window}")
 
     def check_objective(self) -> None:
-        objective, shot = self.experiment.objective, self.experiment.shot
-        chosen = list(objective.model_dump(exclude_none=True))
-        self.require(len(chosen) < 2, "objective", f"choose one of {' and '.join(chosen)}")
+        experiment, objective, shot = (
+            self.experiment,
+            self.experiment.objective,
+            self.experiment.shot,
+        )
         self.check_function("objective.function", objective.function)
         if shot.kind == "instruments" and shot.read and self.intact("objective"):
-            self.require(chosen, "objective", "give minimize, maximize or function")
-        if (text := objective.reading) and text not in shot.read and self.intact("shot"):
-            with self.at(f"objective.{chosen[0]}"):
-                self.check_formula(text)
+            self.require(objective.of_cost, "objective", "give minimize, maximize or function")
+        for key, rule in goal_mistakes(experiment):
+            if self.intact(key.partition(".")[0]) and self.intact("shot"):
+                self.mistakes.append((key, rule))
+        texts = [(f"objective.{key}", text) for text, key in objective.senses]
+        for key, text in [*texts, *((f"limits.{text}", text) for text in experiment.limits)]:
+            if all(map(self.intact, ("shot", "parameters", "context"))):
+                with self.at(key):
+                    check_formula(text, experiment)
 
-    def check_formula(self, text: str) -> None:
-        """Only instruments' readings are known beforehand. Any name may be one of the others'."""
-        experiment, shot = self.experiment, self.experiment.shot
-        if shot.kind != "instruments":
-            if "/" in text or len(text) > MAX_NAME:
-                parse_formula(text)
-            return
-        known = [*shot.read, *experiment.parameters]
-        for name in parse_formula(text).names if shot.read and self.intact("parameters") else ():
-            # A trace comes with readings such as NAME.clipped.
-            if name not in known and name.rpartition(".")[0] not in known:
-                raise ValueError(f"{name!r} is not in shot.read; {suggest(name, known)}")
+    def check_context(self) -> None:
+        for name, spec in self.experiment.context.items():
+            with self.at(f"context.{name}.read"):
+                if spec.read and self.experiment.shot.external:
+                    raise ValueError("an external rig gives its context with `ask`; leave this out")
+                if spec.read and (quantity := self.readable(spec.read)).kind in _NO_NUMBER:
+                    raise ValueError(f"context is one number, but this is a {quantity.kind}")
+                if spec.read and quantity.armed:
+                    raise ValueError(
+                        f"{spec.read} needs a trigger, so cannot be read before a shot"
+                    )
 
     def check_function(self, key: str, reference: str | None) -> None:
         if reference is not None:
@@ -286,4 +297,5 @@ class Rules:
                 key.startswith(("parameters", "constraints")) for key, _ in self.mistakes
             )
             space = experiment.space if has_space else None
-            check_strategy(experiment.optimizer.strategy, experiment.optimizer.options, space)
+            optimizer, is_trade_off = experiment.optimizer, len(experiment.objective.senses) > 1
+            check_strategy(optimizer.strategy, optimizer.options, space, is_trade_off)

@@ -9,13 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from shotloop.daemon.core.enums import Basis
 from shotloop.daemon.core.formula import names_in, value_of
 from shotloop.daemon.core.records import LONGEST_ROW, Header, Measures, Readings, Values
-from shotloop.daemon.core.results import Objective
+from shotloop.daemon.core.results import Best, Objective
 from shotloop.optimizer import Limit
 
 # Of the numbers that are given with a best setting, which every status and pause repeats.
 MOST_QUOTED = 300
+# The model aims at 0.95. A setting of which it is less sure than this does not count as within.
+LEAST_CONFIDENCE = 0.9
 
 
 @dataclass(frozen=True)
@@ -66,13 +69,12 @@ class RunGoal:
     def measure(self, text: str, scope: Mapping[str, Any]) -> float | list[float]:
         """One of `measured`, from a shot's parameters and readings. Raises ValueError."""
         what = "the objective" if text in self.trade_off else "the limit on"
-        value = value_of(text, scope, what)
-        if np.asarray(value).dtype.kind == "U" or not np.size(value):
+        value, numbers = value_of(text, scope, what), np.empty(0)
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            if not isinstance(value, str) and not np.iscomplexobj(value):
+                numbers = np.asarray(value, dtype=float).ravel()
+        if not numbers.size:
             raise ValueError(f"{what} {text!r} needs numbers, not {reprlib.repr(value)}")
-        try:
-            numbers = np.asarray(value, dtype=float).ravel()
-        except (TypeError, ValueError):
-            raise ValueError(f"{what} {text!r} needs numbers, not {reprlib.repr(value)}") from None
         if numbers.size == 1:
             return float(numbers[0])
         if text in self.trade_off:
@@ -105,6 +107,25 @@ class RunGoal:
                 quoted[name], room = value.tolist(), room - value.size
         return quoted
 
+    def best(
+        self,
+        values: Values,
+        cost: float | None,
+        uncertainty: float | None,
+        basis: Basis,
+        readings: Readings,
+        confidence: float | None = None,
+    ) -> Best:
+        """A best setting, with what people need to read it."""
+        quoted, confidence = self.quoted(readings), confidence if self.limits else None
+        unmet = self.breaches(self.all_limits, quoted)
+        if not unmet and confidence is not None and confidence < LEAST_CONFIDENCE:
+            unmet = f"it is only {confidence:.0%} sure to meet those on {', '.join(self.limits)}"
+        unmet = unmet and outside(unmet)
+        units = {name: units for name in quoted if (units := self.reading_units.get(name))}
+        objective = self.objectives[0]
+        return Best(values, cost, uncertainty, basis, quoted, confidence, unmet, objective, units)
+
     def breaches(self, limits: Iterable[Limit], measures: Measures) -> str:
         """In words, those of the limits that the measures lie beyond."""
         found = []
@@ -117,6 +138,10 @@ class RunGoal:
             amount, bound = (f"{number:.5g} {units}".rstrip() for number in (worst, end))
             found.append(f"{limit.name} is {amount}, {side} its limit of {bound}")
         return "; ".join(found)
+
+
+def outside(why: str) -> str:
+    return f"the best setting is not within the limits: {why}"
 
 
 def crossed(limits: Iterable[Limit], measures: Measures) -> list[Limit]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.records import Readings, ShotRequest, ShotResult, Values
 from shotloop.daemon.core.results import Best
 
@@ -42,6 +43,7 @@ class Connect(JobMessage):
 
     identities: dict[str, str]
     """What the instruments must answer as, where that is known."""
+    goal: RunGoal
 
 
 class Fire(JobMessage):
@@ -83,12 +85,17 @@ class Identified(JobMessage):
     at_safe: list[str]
     knob_units: dict[str, str] = {}
     reading_units: dict[str, str] = {}
+    context: dict[str, float] = {}
+    code: dict[str, str] = {}
+    """The text of the user's files, by path."""
 
 
 class Measured(JobMessage):
     result: ShotResult
     started: float
     finished: float
+    context: dict[str, float] = {}
+    """As it was read after the shot, for the next one."""
 
 
 class Arrived(JobMessage):
@@ -199,6 +206,15 @@ class Withdraw(Message):
     proposal: str
 
 
+class Wanted(Message):
+    """With `wait_for_model`, an external lab is asking for a shot."""
+
+    after: int | None
+    """The latest shot that was given out."""
+    ahead: bool
+    """It cannot tell of its pending shots before it has taken this one."""
+
+
 class Stop(Message):
     pass
 
@@ -212,6 +228,10 @@ class Proposed(TrainerMessage):
     request: ShotRequest
     more_soon: bool
     """The next proposal needs no fit, and so is worth waiting for."""
+    rows: int = 0
+    """The rows of the log that the trainer had read."""
+    supersedes: bool = False
+    """Those before it were made for another context."""
 
 
 class Estimate(TrainerMessage):
@@ -222,6 +242,9 @@ class Estimate(TrainerMessage):
     noise: float | None = None
     scales: list[float] | None = None
     """For each column, the share of its range that is in use."""
+    front: list[Best] = []
+    reading_noise: dict[str, float] = {}
+    """One shot's standard deviation, for each limit."""
 
 
 class Notice(TrainerMessage):
@@ -232,7 +255,7 @@ class Idle(TrainerMessage):
     exhausted: bool
 
 
-ToTrainer = Train | Update | Withdraw | Stop
+ToTrainer = Train | Update | Withdraw | Wanted | Stop
 FromTrainer = Proposed | Estimate | Notice | Idle | Crashed
 
 # The streamer

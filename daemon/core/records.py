@@ -91,6 +91,8 @@ class Shot:
     readings: Readings = field(default_factory=dict)
     measures: Measures = field(default_factory=dict)
     """What each limit and each objective of a trade-off came to. A log has only the readings."""
+    crossed: str = ""
+    """In words, the limits on every shot that it is beyond, by more than noise."""
 
 
 @dataclass
@@ -154,6 +156,17 @@ class ShotIssued:
     started: float
     ask_id: Any = None
     """The `id` of the `ask` that it answered."""
+    context: dict[str, float] = field(default_factory=dict)
+    """What that `ask` gave."""
+
+
+@dataclass(frozen=True)
+class ContextRead:
+    """The present value of some of the context. Proposals are for the latest."""
+
+    values: dict[str, float]
+    asked: bool = False
+    """It came with an `ask`."""
 
 
 @dataclass(frozen=True)
@@ -220,6 +233,10 @@ class ConfirmationBegun:
     repeats: int
     noise: float | None = None
     """One shot's standard deviation, by the model."""
+    expected: Measures = field(default_factory=dict)
+    """What the model expects of each limit at the best setting, with this confidence in all."""
+    confidence: float | None = None
+    reading_noise: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -246,6 +263,7 @@ Record = (
     | Attempt
     | Event
     | ShotIssued
+    | ContextRead
     | Queued
     | Cancelled
     | ReadingsKept

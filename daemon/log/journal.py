@@ -13,6 +13,7 @@ import numpy as np
 
 from shotloop.daemon.core import records as r
 from shotloop.daemon.core.codec import pack, unpack
+from shotloop.daemon.core.goal import is_trace
 from shotloop.daemon.core.records import Record, Shot
 from shotloop.daemon.core.results import RunResult
 
@@ -26,6 +27,7 @@ TAGS: dict[type[Any], str] = {
     r.Attempt: "attempt",
     r.Event: "event",
     r.ShotIssued: "issued",
+    r.ContextRead: "context",
     r.Queued: "queued",
     r.Cancelled: "cancelled",
     r.ReadingsKept: "readings",
@@ -154,7 +156,7 @@ class Journal:
         return _record(*rows[0]) if rows else None  # type: ignore[return-value]
 
     def shots(self, first: int, limit: int) -> list[Shot]:
-        """Rows of the log, without their traces."""
+        """Rows of the log, without their arrays."""
         shots = f"FROM entries WHERE id > ? AND kind = '{TAGS[Shot]}' LIMIT ? OFFSET ?"
         mark, offset = divmod(first, _MARK_EVERY)
         while len(self._marks) <= mark:
@@ -163,7 +165,7 @@ class Journal:
                 return []
             self._marks.append(found[0][0])
         rows = self.db.execute(f"SELECT body {shots}", (self._marks[mark], limit, offset))
-        return [unpack(_checked(body), Shot) for (body,) in rows]
+        return [without_arrays(unpack(_checked(body), Shot)) for (body,) in rows]
 
     def checkpoint(self) -> None:
         # The WAL starts over only if a checkpoint has caught up, so chase a busy writer a little.
@@ -193,9 +195,14 @@ def files_of(journal: Path) -> Sequence[Path]:
     return [Path(f"{journal}{ending}") for ending in ("", "-wal", "-shm")]
 
 
+def without_arrays(shot: Shot) -> Shot:
+    readings = {k: v for k, v in shot.readings.items() if not isinstance(v, np.ndarray)}
+    return replace(shot, readings=readings)
+
+
 def _row(record: Record) -> tuple[str, bytes, bytes | None]:
     readings = getattr(record, "readings", {})
-    traces = {name: value for name, value in readings.items() if isinstance(value, np.ndarray)}
+    traces = {name: value for name, value in readings.items() if is_trace(value)}
     if traces:
         rest = {name: value for name, value in readings.items() if name not in traces}
         record = replace(record, readings=rest)  # type: ignore[arg-type]

@@ -140,12 +140,12 @@ class Layout:
                 for name, keys in header.parameters.items():
                     columns[f"{table.root}parameters/{name}"] = _parameter_column(keys)
             self.columns[table.name] = columns
-        # The last event holds five settings. Without room for it, every log would be written twice.
+        # The last event holds five settings and some readings. With no room, a log is rewritten.
         numbers = sum(
             max(_parameter_column(keys).size, default=1) for keys in header.parameters.values()
         )
         setting = len(json.dumps(list(header.parameters))) + 26 * numbers
-        self.columns["events"]["events/data"] = Column("text", (1024 + 5 * setting,))
+        self.columns["events"]["events/data"] = Column("text", (4096 + 5 * setting,))
 
     @property
     def version(self) -> int:

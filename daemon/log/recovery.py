@@ -15,6 +15,7 @@ from msgspec import convert
 from shotloop.daemon.core import records as r
 from shotloop.daemon.core.enums import EndCause
 from shotloop.daemon.core.files import draft_of
+from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.platform import sync_folder, when_free
 from shotloop.daemon.core.records import Attempt, Event, Record, RunSettings, Shot
 from shotloop.daemon.log.journal import VERSION, Journal, files_of
@@ -97,7 +98,11 @@ def _salvaged(journal: Journal | None, log: Log | None) -> Iterator[Record]:
     rows: Iterable[Shot | Attempt | Event] = heapq.merge(
         *rest, key=lambda row: row.time if isinstance(row, Event) else row.finished
     )
+    goal = RunGoal.of(log.header)
     for row in rows:
+        if isinstance(row, Shot):
+            row.measures = goal.measures(row.values, {"cost": row.cost} | row.readings)
+            row.crossed = goal.breaches(goal.hard_limits, row.measures)
         if not isinstance(row, Event):
             request = r.ShotRequest(row.values, getattr(row, "source", ""))
             yield r.ShotIssued(row.number, request, row.started)

@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 
 from shotloop.daemon.core import platform
+from shotloop.daemon.core.codec import plain
 from shotloop.daemon.core.files import draft_of, sync
 from shotloop.daemon.core.records import Header, Record
 from shotloop.daemon.log.layout import FORMAT, SHOTS, TABLES, Column, Layout
@@ -138,7 +139,7 @@ class LogWriter:
             seed=header.seed,
             created=header.created,
         )
-        described = {name: value for name, value in vars(header).items() if name != "experiment"}
+        described = {name: value for name, value in plain(header).items() if name != "experiment"}
         self._file["run/experiment"] = _text(header.experiment)
         self._file["run/header"] = _text(json.dumps(described))
 

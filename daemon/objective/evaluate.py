@@ -6,15 +6,44 @@ import reprlib
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from shotloop.daemon.config.objective import ObjectiveSpec
 from shotloop.daemon.core.enums import ShotStatus
-from shotloop.daemon.core.errors import suggest
-from shotloop.daemon.core.formula import parse_formula
+from shotloop.daemon.core.formula import parse_formula, value_of
+from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.records import ShotResult, Values
 from shotloop.daemon.objective.outcome import Outcome, storable, unmasked
 
 # Beyond this a cost stands for infinity, and its square would overflow.
 LARGEST_COST = 1e150
+
+
+def evaluate_for(goal: RunGoal, outcome: Outcome, values: Values) -> ShotResult:
+    """`evaluate`, and what the limits and a trade-off come to. Raises ValueError likewise."""
+    result = evaluate(outcome, ObjectiveSpec.model_construct(None, **goal.objective), values)
+    if not goal.measured:
+        return result
+    scope = _scope(outcome, values)
+    if result.status is not ShotStatus.OK:
+        return replace(result, measures=goal.measures({}, scope))
+    if goal.trade_off:
+        scope[goal.objectives[0].name] = goal.objectives[0].value(result.cost)
+    measures = {text: goal.measure(text, scope) for text in goal.measured}
+    for text, found in measures.items():
+        # An infinite reading is plainly on one side of its limit.
+        size = np.abs(found).max()
+        if math.isnan(size) or (text in goal.trade_off and size >= LARGEST_COST):
+            why = outcome.note or f"{text} came to {np.min(found)}"
+            spoilt = replace(keeping_cost(outcome), note=why)
+            return replace(result_of(spoilt, ShotStatus.BAD), measures=measures)
+    return replace(result, measures=measures)
+
+
+def keeping_cost(outcome: Outcome) -> Outcome:
+    """With the cost that it gave as a reading, for a shot whose cost will be another, or none."""
+    given = {} if outcome.cost is None else {"cost": outcome.cost}
+    return replace(outcome, readings=given | outcome.readings)
 
 
 def evaluate(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> ShotResult:
@@ -28,9 +57,7 @@ def evaluate(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> Shot
     if (uncertainty := _number("the uncertainty", stated)) < 0:
         raise ValueError(f"the uncertainty cannot be negative, as {uncertainty} is")
     is_part = objective.reading != "cost" and "cost" in objective.needs(outcome.readings)
-    if is_part and outcome.cost is not None:
-        # The log's cost will be the formula's, so the shot's own would be lost.
-        outcome = replace(outcome, readings={"cost": outcome.cost} | outcome.readings)
+    outcome = keeping_cost(outcome) if is_part else outcome
     if not abs(cost := _cost(outcome, objective, values)) < LARGEST_COST:
         why = f"{objective.reading or 'the cost'} came to {-cost if objective.maximize else cost}"
         return result_of(replace(outcome, note=outcome.note or why), ShotStatus.BAD)
@@ -69,14 +96,15 @@ def _cost(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> float:
         return _number("the cost", outcome.cost)
     if text is None:
         raise ValueError("the shot gave no cost; give one, or mark the shot as bad")
-    if needs == [text] and text not in values:
-        hint = suggest(text, readings)
-        raise ValueError(
-            f"the objective {text!r} is neither a reading nor a formula of them; {hint}"
-        )
-    given = {} if outcome.cost is None else {"cost": outcome.cost}
-    scope = values | given | readings
-    return sign * parse_formula(text)({name: unmasked(value) for name, value in scope.items()})
+    scope = _scope(outcome, values)
+    if needs == [text]:
+        return sign * _number(f"the objective {text!r}", value_of(text, scope, "the objective"))
+    return sign * parse_formula(text)(scope)
+
+
+def _scope(outcome: Outcome, values: Values) -> dict[str, Any]:
+    known = values | keeping_cost(outcome).readings
+    return {name: unmasked(value) for name, value in known.items()}
 
 
 def _number(what: str, value: Any) -> float:

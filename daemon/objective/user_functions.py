@@ -4,6 +4,8 @@ import importlib.util
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -11,25 +13,57 @@ from typing import Any
 from shotloop.daemon.core.errors import suggest
 from shotloop.daemon.objective.outcome import ShotFault
 
-_modules: dict[Path, tuple[int, ModuleType]] = {}
+# Of a file that is kept in the log. A longer one is a table of data, and is kept as its hash.
+LONGEST_TEXT = 1_000_000
+
+_modules: dict[Path, ModuleType] = {}
+_imported: set[str] = set()
+"""The names of the modules beside them that they imported."""
+_sources: dict[Path, bytes] = {}
 
 
 def load_function(reference: str, folder: Path) -> Callable[..., Any]:
-    """The function at file.py:name. A file runs again only if it has been edited since."""
+    """The function at file.py:name. A file runs once, until `forget_edited`."""
     file, _, name = reference.rpartition(":")
     path = (folder / Path(file).expanduser()).resolve()
     try:
-        edited = path.stat().st_mtime_ns
-        if path not in _modules or _modules[path][0] != edited:
-            _modules[path] = edited, _execute(path)
+        if path not in _modules:
+            _modules[path] = _execute(path)
     except (Exception, SystemExit) as error:
         raise ShotFault(f"{file} cannot be loaded: {describe(error)}") from error
-    members = vars(_modules[path][1])
+    members = vars(_modules[path])
     functions = {key: value for key, value in members.items() if callable(value)}
     if name not in functions:
         raise ShotFault(f"{file} has no function {name!r}; {suggest(name, functions)}")
     function: Callable[..., Any] = functions[name]
     return function
+
+
+def forget_edited() -> None:
+    """If any of the user's files has been edited, all will run again."""
+    with suppress(OSError):
+        if all(path.read_bytes() == source for path, source in _sources.items()):
+            return
+    for name in _imported:
+        # Python would trust its cache after an edit of the same length within a second.
+        with suppress(OSError):
+            Path(getattr(sys.modules.pop(name, None), "__cached__", None) or "").unlink()
+    for known in (_modules, _imported, _sources):
+        known.clear()
+
+
+def loaded_code(folder: Path) -> dict[str, str]:
+    """The text of each file that has been loaded, by its path from the folder."""
+    code = {}
+    for path, source in sorted(_sources.items()):
+        name = path.relative_to(folder) if path.is_relative_to(folder) else path
+        is_long = len(source) > LONGEST_TEXT
+        code[name.as_posix()] = (
+            f"sha256 = {sha256(source).hexdigest()!r}"
+            if is_long
+            else source.decode(errors="replace")
+        )
+    return code
 
 
 def _execute(path: Path) -> ModuleType:
@@ -43,16 +77,29 @@ def _execute(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    assert spec.loader is not None
-    spec.loader.exec_module(module)
+    before, _sources[path] = set(sys.modules), path.read_bytes()
+    try:
+        exec(compile(_sources[path], path, "exec", dont_inherit=True), vars(module))
+    finally:
+        _note_imports(sys.modules.keys() - before, path.parent)
     return module
+
+
+def _note_imports(names: set[str], folder: Path) -> None:
+    """Those that were found in the folder itself, and not in an environment below it."""
+    for name in names:
+        file = Path(getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or "")
+        place = folder.joinpath(*name.split("."))
+        if file in (place.with_suffix(".py"), place / "__init__.py"):
+            _imported.add(name)
+            _sources[file] = file.read_bytes()
 
 
 def describe(error: BaseException) -> str:
     """The exception, and the last line of the user's own files that it passed through."""
     ours = Path(__file__).parents[1]
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if Path(frame.filename) in _modules] or [
+    theirs = [frame for frame in frames if Path(frame.filename) in _sources] or [
         frame for frame in frames if not Path(frame.filename).is_relative_to(ours)
     ]
     where = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""

@@ -176,6 +176,11 @@ class ApparatusController:
         experiment, best = self.experiment, run.best
         values = run.state.within_limits(best.values if best else None)
         stays_on = run.state.rules.at_end == "best" or not experiment.declares_safe
+        if best and best.unmet:
+            values = run.state.within_limits(run.state.crossings.retreat())
+            if stays_on and experiment.instruments:
+                self._missed = "the knobs were not left at the best setting, because of the limits"
+            stays_on = False
         if not (stays_on and best and experiment.instruments):
             self._begin_safe(values if run.state.connected else {})
         elif not self._parks_at_best:

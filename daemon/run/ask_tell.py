@@ -6,11 +6,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import PauseCause
-from shotloop.daemon.core.errors import Refused
+from shotloop.daemon.core.errors import Refused, suggest
+from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.observation import known
 from shotloop.daemon.core.records import MAX_READINGS, ShotResult, Values
-from shotloop.daemon.objective.evaluate import evaluate
+from shotloop.daemon.objective.evaluate import evaluate_for
 from shotloop.daemon.objective.outcome import Outcome
 from shotloop.daemon.run.run import Run
 from shotloop.daemon.run.state import EXPIRED, REMEMBERED_SHOTS, PendingShot, Told
@@ -34,8 +36,14 @@ class AskTellSession:
         self._overtaken_before = 0
         """Pending shots below this number may expire early, as the lab has moved on."""
 
-    def ask(self, identifier: Any) -> PendingShot | None:
+    def ask(
+        self, identifier: Any, context: Mapping[str, float | None], *, ahead: bool
+    ) -> PendingShot | None:
         """An `ask` that repeats the id of a pending shot's gets that shot again."""
+        run, names = self.run, self.state.goal.context
+        for name in context.keys() - names:
+            hint = suggest(name, names) if names else "declare it as [context.NAME]"
+            raise Refused("bad_argument", f"there is no context {name[:100]!r}; {hint}")
         self._hear()
         pending = self.state.pending.values()
         if identifier is not None and not self.state.ending:
@@ -44,9 +52,14 @@ class AskTellSession:
                 return again
         if len(pending) >= MAX_PENDING:
             raise Refused("too_many_pending", f"{MAX_PENDING} shots await a tell; tell some first")
-        shot = self.run.take(identifier)
+        given = {name: math.nan if value is None else value for name, value in context.items()}
+        if not self.state.ending:
+            run.note_context(given, asked=True)
+        shot = run.take(identifier, given)
         if shot is None:
-            self._overtaken_before = self.run.persistent.next_shot
+            self._overtaken_before = run.persistent.next_shot
+            if run.experiment.optimizer.wait_for_model and run.waiting_for == "the model":
+                run.outbox.to_trainer.append(ipc.Wanted(self.state.last_number, ahead))
         return shot
 
     def tell(self, number: int, outcome: Outcome) -> bool:
@@ -56,7 +69,8 @@ class AskTellSession:
         if shot is None:
             self._check_repeat(number, outcome)
             return False
-        result = self._checked(outcome, shot.request.values)
+        outcome = replace(outcome, readings=shot.context | outcome.readings)
+        result = self._checked(outcome, shot.request.values, state.goal)
         if run.surplus_readings(result.readings):
             raise Refused("too_large", f"a run may have {MAX_READINGS} different reading names")
         self._hear()
@@ -103,7 +117,7 @@ class AskTellSession:
     def _check_repeat(self, number: int, outcome: Outcome) -> None:
         if (then := self.state.told.get(number) or self._told_earlier.get(number)) is None:
             raise Refused("unknown_shot", f"shot {number} was not given out in this run")
-        result = self._checked(outcome, then.values)
+        result = self._checked(outcome, then.values, then.goal)
         if (then.status, then.cost) != (
             None if outcome.retake else result.status,
             known(result.cost),
@@ -111,10 +125,10 @@ class AskTellSession:
             what = f"'{then.status or 'retake'}'" if then.cost is None else f"a cost of {then.cost}"
             raise Refused("conflict", f"shot {number} was already told, with {what}")
 
-    def _checked(self, outcome: Outcome, values: Values) -> ShotResult:
+    def _checked(self, outcome: Outcome, values: Values, goal: RunGoal) -> ShotResult:
         """Nothing is half kept: a tell that is refused can be mended and sent again."""
         try:
-            result = evaluate(outcome, self.run.experiment.objective, values)
+            result = evaluate_for(goal, outcome, values)
         except ValueError as error:
             raise Refused("bad_argument", str(error)) from None
         if result.unstored:

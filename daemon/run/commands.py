@@ -8,9 +8,10 @@ from typing import Any
 from shotloop.daemon.bus import messages as m
 from shotloop.daemon.core.enums import EndCause, PauseCause, Source, State
 from shotloop.daemon.core.errors import Refused, suggest
-from shotloop.daemon.core.records import Queued, ShotRequest
+from shotloop.daemon.core.records import Cancelled, Queued, ShotRequest
 from shotloop.daemon.core.results import Best
 from shotloop.daemon.objective.outcome import Outcome
+from shotloop.daemon.run.front import point_of
 from shotloop.daemon.run.manager import RunManager
 from shotloop.daemon.run.plans import first_records
 from shotloop.daemon.run.run import Run
@@ -69,18 +70,19 @@ class Commands:
         if self.manager.controller:
             self.manager.controller.make_safe()
 
-    def ask(self, _: m.Ask, identifier: Any = None) -> dict[str, Any]:
+    def ask(self, command: m.Ask, identifier: Any = None) -> dict[str, Any]:
         manager = self._external()
         if len(str(identifier)) > MAX_ID:
             raise Refused("too_large", f"the id of an ask may have {MAX_ID} characters")
-        if manager.session and not manager.stopping and (shot := manager.session.ask(identifier)):
+        session = None if manager.stopping else manager.session
+        if session and (shot := session.ask(identifier, command.context, ahead=command.ahead)):
             return {"shot": shot.number, "values": shot.request.values, "state": manager.state}
         run = manager.run
         manager.advance()
         best = run.state.result.best if run and run.state.result else None
         return {
             "shot": None,
-            "values": best.values if best else None,
+            "values": best.values if best and not best.unmet else None,
             "state": manager.state,
             "reason": _why_no_shot(manager),
             "best": best,
@@ -100,6 +102,10 @@ class Commands:
         run, result = self.manager.run, self.manager.result
         return run.best if run else result.best if result else None
 
+    def front(self, _: m.Front) -> list[Best]:
+        run, result = self.manager.run, self.manager.result
+        return result.front if result else run.model.front if run else []
+
     def shoot(self, command: m.Shoot) -> dict[str, Any]:
         run, state = self.run, self.run.state
         if not run.may_move_knobs or not state.connected:
@@ -117,20 +123,28 @@ class Commands:
             run.record(Queued(ShotRequest(values, Source.MANUAL)))
         return {"values": values}
 
-    def go_to_best(self, _: m.GoToBest) -> dict[str, Any]:
+    def go_to_best(self, command: m.GoToBest) -> dict[str, Any]:
         manager, best = self.manager, self.best(m.Best())
+        if command.point is not None:
+            if manager.state in (State.RUNNING, State.PAUSING):
+                raise Refused("busy", "the front is still changing; `pause`, and list it again")
+            best = point_of(self.front(m.Front()), command.point)
         experiment, controller = manager.experiment, manager.controller
         if controller is None or not any(experiment.knobs_of.values()):
             raise Refused("wrong_kind", "only instruments can be moved; `best` gives the values")
         if best is None:
             raise Refused("no_result", "there is no best setting before the first good shot")
+        if best.unmet:
+            raise Refused("out_of_limits", best.unmet)
         if manager.state is not State.IDLE and self.run.wants_safe:
             raise Refused("not_ready", "the apparatus is being kept safe; `resume` first")
         values = manager.run.state.within_limits(best.values) if manager.run else best.values
         if problems := experiment.space.violations(values):
             raise Refused("out_of_limits", "; ".join(problems))
-        if manager.active:
-            manager.active.pause(PauseCause.USER, "paused to go to the best setting")
+        if run := manager.active:
+            run.pause(PauseCause.USER, "paused to go to the best setting")
+            for request in [each for each in run.state.queue if each.source == Source.RETREAT]:
+                run.record(Cancelled(request))
         controller.go_to(values)
         return {"values": values}
 
@@ -160,8 +174,11 @@ class Commands:
         run.extend(rules)
 
     def set_strategy(self, command: m.SetStrategy) -> None:
+        state = self.run.state
         with _refusing("bad_argument"):
-            check_strategy(command.strategy, command.options, self.manager.experiment.space)
+            check_strategy(
+                command.strategy, command.options, state.whole_space, bool(state.goal.trade_off)
+            )
         self._steer(f"the strategy is {command.strategy}", **dict(command))
 
     def discard(self, command: m.Discard) -> None:

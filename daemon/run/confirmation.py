@@ -4,16 +4,22 @@ import math
 import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any
 
-from shotloop.daemon.core.enums import ShotStatus, Source, Verdict
-from shotloop.daemon.core.records import ConfirmationBegun, Shot, Values
-from shotloop.daemon.core.results import Comparison, Repeats
+import numpy as np
+
+from shotloop.daemon.core.enums import Basis, ShotStatus, Source, Verdict
+from shotloop.daemon.core.formatting import sentence
+from shotloop.daemon.core.goal import LEAST_CONFIDENCE, RunGoal, outside
+from shotloop.daemon.core.records import ConfirmationBegun, Measures, Shot, Values
+from shotloop.daemon.core.results import Best, Comparison, Objective, Repeats
+from shotloop.daemon.run.limit_confidence import FREEDOM_OF_THE_RUN, stacked, student_95, weigh
 
 BEST, START = Source.CONFIRM_BEST, Source.CONFIRM_START
 LARGEST_SHARE = 0.2
 # Fewer repeats than this say little of their own scatter, so the whole run's noise is pooled
-# with it, at the weight of so many degrees of freedom.
-ENOUGH_REPEATS, FREEDOM_OF_THE_RUN = 5, 8
+# with it.
+ENOUGH_REPEATS = 5
 
 
 def affordable_repeats(wanted: int, budget: float, steps_apart: int) -> tuple[int, int]:
@@ -28,17 +34,30 @@ def affordable_repeats(wanted: int, budget: float, steps_apart: int) -> tuple[in
 class Confirmation:
     """The repeats so far. The best setting was chosen from the shots up to `chosen_after`."""
 
-    def __init__(self, plan: ConfirmationBegun, chosen_after: int) -> None:
+    def __init__(self, plan: ConfirmationBegun, chosen_after: int, goal: RunGoal) -> None:
         self.reason, self.repeats, self.chosen_after = plan.reason, plan.repeats, chosen_after
         self.settings = {BEST: plan.best, START: plan.start}
         self.start_is_allowed, self._noise = True, plan.noise
+        self.start_breach = ""
+        """What the start crossed, of the limits on every shot. It is then fired no more."""
+        self._plan, self._goal = plan, goal
+        self._crossings_on_the_way = 0
         self._shots: dict[str, list[Shot]] = {BEST: [], START: []}
+        self._means: dict[str, Measures] = {BEST: {}, START: {}}
+
+    @property
+    def breach(self) -> str:
+        """The limits that the best setting is beyond: clearly at one repeat, or over them all."""
+        is_complete = len(self._shots[BEST]) >= self.repeats
+        return self._crossed(BEST) or (self._beyond(BEST) if is_complete else "")
 
     def next_source(self, promised: Iterable[str]) -> Source | None:
         """Best, start, start, best: a steady drift cancels, and the knobs travel half as much."""
         sources = list(promised)
         best, start = (len(self._shots[side]) + sources.count(side) for side in (BEST, START))
-        if not self.start_is_allowed:
+        if self.breach or self._crossings_on_the_way > 1:
+            return None
+        if not self.start_is_allowed or self.start_breach or self._crossings_on_the_way:
             return BEST if best < self.repeats else None
         if min(best, start) >= self.repeats:
             return None
@@ -47,24 +66,77 @@ class Confirmation:
         return BEST if best < start else START
 
     def add(self, shot: Shot) -> None:
+        goal = self._goal
         if shot.source in self._shots:
-            self._shots[shot.source].append(replace(shot, readings={}))
+            numbers = goal.quoted(shot.readings) | shot.measures
+            self._shots[shot.source].append(replace(shot, readings=numbers))
+            self._means[shot.source] = _means(self._shots[shot.source])
+        if shot.source == START:
+            self.start_breach = self.start_breach or shot.crossed
+        elif shot.source == Source.APPROACH:
+            self._crossings_on_the_way += bool(shot.crossed)
 
     def restrict(self, counts: Callable[[Shot], bool], allows: Callable[[Values], bool]) -> None:
         """Steering has discarded shots, or narrowed the limits."""
         self._shots = {side: list(filter(counts, shots)) for side, shots in self._shots.items()}
+        self._means = {side: _means(shots) for side, shots in self._shots.items()}
         self.start_is_allowed = allows(self.settings[START])
 
     def comparison(self) -> Comparison | None:
         """None unless the best setting was repeated often enough to say anything."""
         best, start = self._side(BEST), self._side(START)
-        if best.repeats + best.bad < 2:
+        if best.repeats + best.bad < 2 and not self.breach:
             return None
+        return Comparison(best, start, *self._verdict(best, start))
+
+    def kept(self, comparison: Comparison) -> Best | None:
+        """The setting that the comparison leaves as the best, unless it had no good repeat."""
+        keeps_start = comparison.verdict is Verdict.WORSE and self.start_is_allowed
+        source, side = (START, comparison.start) if keeps_start else (BEST, comparison.best)
+        breach = self._beyond(source)
+        if not (side.repeats or breach):
+            return None
+        confidence, estimates = self._weighed(source, by_model=not (keeps_start or breach))
+        figures = side.cost, side.uncertainty, Basis.CONFIRMED
+        best = self._goal.best(side.values, *figures, side.readings | estimates)
+        return replace(best, confidence=confidence, unmet=breach and outside(breach))
+
+    def _crossed(self, source: Source) -> str:
+        return next((shot.crossed for shot in self._shots[source] if shot.crossed), "")
+
+    def _beyond(self, source: Source) -> str:
+        """A mean that is past a limit is forgiven only if all the evidence is sure it is noise."""
+        breach = self._goal.breaches(self._goal.all_limits, self._means[source])
+        if breach and source == BEST:
+            confidence = self._weighed(source, by_model=True)[0] or 0
+            breach = breach if confidence < LEAST_CONFIDENCE else ""
+        return self._crossed(source) or breach
+
+    def _weighed(self, source: Source, *, by_model: bool) -> tuple[float | None, Measures]:
+        repeats = [shot.measures for shot in self._shots[source] if shot.status is ShotStatus.OK]
+        plan = self._plan if by_model else replace(self._plan, confidence=None)
+        return weigh(self._goal.all_limits, repeats, plan)
+
+    def _verdict(self, best: Repeats, start: Repeats) -> tuple[Verdict, str]:
+        """Meeting the limits comes before any cost."""
+        goal = self._goal
+        start_breach = self.start_breach or self._beyond(START)
+        if breach := self._beyond(BEST):
+            if start_breach or start.repeats < 2 or not self.start_is_allowed:
+                return Verdict.UNKNOWN, sentence(outside(breach))
+            return Verdict.WORSE, f"At the best setting {breach}, so the start is kept as the best."
         if best.values == start.values:
-            message = "No setting was found that is better than the start."
-            return Comparison(best, start, Verdict.WITHIN_NOISE, message)
+            return Verdict.WITHIN_NOISE, "No setting was found that is better than the start."
+        if start_breach:
+            if best.repeats < 2:
+                return Verdict.UNKNOWN, f"The best setting had {best.bad} bad shots."
+            return (
+                Verdict.BETTER,
+                f"The best setting meets the limits; at the start {start_breach}.",
+            )
         freedoms = self._freedom(best.repeats), self._freedom(start.repeats)
-        return Comparison(best, start, *_judge(best, start, freedoms))
+        gained = [o.name for o in goal.objectives[1:] if _is_better(o, best, start)]
+        return _judge(best, start, freedoms, goal.objectives[0], gained)
 
     def _side(self, source: Source) -> Repeats:
         shots = self._shots[source]
@@ -75,6 +147,7 @@ class Confirmation:
             self._standard_error(costs) if len(costs) > 1 else None,
             repeats=len(costs),
             bad=len(shots) - len(costs),
+            readings=self._goal.quoted(self._means[source]),
         )
 
     def _freedom(self, repeats: int) -> int:
@@ -87,7 +160,26 @@ class Confirmation:
         return math.sqrt(squares / freedom / len(costs))
 
 
-def _judge(best: Repeats, start: Repeats, freedoms: tuple[int, int]) -> tuple[Verdict, str]:
+def _means(shots: list[Shot]) -> Measures:
+    """Of each reading, over the shots that have it."""
+    found: dict[str, list[Any]] = {}
+    for shot in shots:
+        for name, value in shot.readings.items():
+            is_fit = shot.status is ShotStatus.OK or name in shot.measures
+            if is_fit and not np.isnan(value).any():
+                found.setdefault(name, []).append(value)
+    return {name: stacked(values).mean(axis=0) for name, values in found.items()}
+
+
+def _is_better(objective: Objective, one: Repeats, other: Repeats) -> bool:
+    costs = [objective.value(side.readings.get(objective.name, math.nan)) for side in (one, other)]
+    return costs[0] < costs[1]
+
+
+def _judge(
+    best: Repeats, start: Repeats, freedoms: tuple[int, int], of: Objective, gained: list[str]
+) -> tuple[Verdict, str]:
+    """`gained` are the further objectives of a trade-off in which the best setting is better."""
     if best.uncertainty is None or start.uncertainty is None:
         counts = f"{best.bad} bad shots at the best setting and {start.bad} at the start"
         if best.bad >= 2 and start.repeats >= 2:
@@ -100,16 +192,19 @@ def _judge(best: Repeats, start: Repeats, freedoms: tuple[int, int]) -> tuple[Ve
     # Welch's degrees of freedom, since noise usually grows with the signal.
     sides = zip((best.uncertainty, start.uncertainty), freedoms, strict=True)
     shares = sum((own / (error or 1)) ** 4 / freedom for own, freedom in sides)
-    if abs(gain) <= _student_95(1 / (shares or 1)) * error:
-        message = f"The gain over the start, {gain:.4g} ± {error:.2g}, is within noise."
+    spread = f"± {error:.2g} {of.units}".rstrip()
+    if abs(gain) <= student_95(1 / (shares or 1)) * error:
+        message = f"The gain over the start, {gain:.4g} {spread}, is within noise."
         return Verdict.WITHIN_NOISE, message
-    figures = f"{abs(gain):.4g} ± {error:.2g}"
+    by, better = (
+        f"by {abs(gain):.4g} {spread}",
+        f"{of.name} is {'higher' if of.maximized else 'lower'}",
+    )
     if gain > 0:
-        return Verdict.BETTER, f"The best setting's cost is lower than the start's by {figures}."
-    message = f"The start's cost is lower by {figures}, so the start is kept as the best."
-    return Verdict.WORSE, message
-
-
-def _student_95(freedom: float) -> float:
-    """Student's two-sided 95% point, to 1%. scipy would take the daemon half a second to load."""
-    return 1.96 + 2.4 / freedom + 2.4 / freedom**2 + 3 / freedom**3 + 2.95 / freedom**4
+        return Verdict.BETTER, f"The best setting's {better} than the start's {by}."
+    if gained:
+        return (
+            Verdict.UNKNOWN,
+            f"The start's {better} {by}, but it is worse in {', '.join(gained)}.",
+        )
+    return Verdict.WORSE, f"The start's {better} {by}, so the start is kept as the best."

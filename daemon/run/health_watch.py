@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from shotloop.daemon.core.enums import PAUSE_SOURCES, PauseCause, ShotStatus, Source
 from shotloop.daemon.core.records import Shot, Values
 from shotloop.daemon.run.health import Finding, HealthMonitor
+from shotloop.daemon.run.health.context import precedent
 
 if TYPE_CHECKING:
     from shotloop.daemon.run.run import Run
@@ -34,19 +35,43 @@ class HealthWatch:
 
     def reference(self) -> Values | None:
         """Where the monitor wants a shot. If steering has put that out of reach, it starts over."""
-        if self._monitor.wanted is not None and not self._run.state.allows(self._monitor.wanted):
+        state = self._run.state
+        if self._monitor.wanted is not None and not self._may_fire(self._monitor.wanted):
             self.start_over()
         wanted: Values | None = self._monitor.wanted
-        return wanted
+        if wanted is None or not (state.goal.context and self._monitor.baseline):
+            return wanted
+        if like := precedent(self._good_shots(), state.context):
+            return like.values if self._monitor.wants_baseline else wanted
+        return wanted if self._run.cause is PauseCause.COLLAPSE else None
 
     def remember(self, shot: Shot) -> None:
-        self._recent.append(replace(shot, readings={}) if shot.readings else shot)
+        context = self._run.state.goal.context_in(shot.readings)
+        self._recent.append(replace(shot, readings=context) if shot.readings else shot)
+
+    def _may_fire(self, values: Values) -> bool:
+        return self._run.state.allows(values) and not self._run.state.crossings.at(values)
+
+    def _good_shots(self) -> list[Shot]:
+        state, level = self._run.state, self._good_cost()
+        good = (shot for shot in self._recent if shot.cost <= level and state.trains(shot))
+        return [shot for shot in good if not state.crossings.at(shot.values)]
+
+    def _good_cost(self) -> float:
+        baseline = self._monitor.baseline
+        return baseline.expected + baseline.collapse / 2 if baseline else math.inf
+
+    def _may_be_the_contexts_doing(self, shot: Shot) -> bool:
+        goal = self._run.state.goal
+        if not (goal.context and self._monitor.baseline) or shot.cost <= self._good_cost():
+            return False
+        return precedent(self._good_shots(), goal.context_in(shot.readings)) is None
 
     def start_over(self) -> None:
         """Learn what is normal from the recent shots that still count and could be fired again."""
         self._monitor, state = HealthMonitor(), self._run.state
         for shot in self._recent:
-            if state.trains(shot) and state.allows(shot.values):
+            if state.trains(shot) and self._may_fire(shot.values):
                 self._examine(shot)
 
     def acknowledge(self) -> None:
@@ -60,6 +85,12 @@ class HealthWatch:
         if all_bad and statuses[ShotStatus.BAD] == BAD_BEFORE_ALERT:
             message = f"{BAD_BEFORE_ALERT} shots have been bad and none good; the search goes on"
             run.emit_event("no_signal", message, alert=True)
+        if run.state.goal.context and self._monitor.baseline and not run.cause:
+            # The context has left the good shots behind for so long that this is the new normal.
+            level = self._good_cost()
+            if not any(earlier.cost <= level for earlier in reversed(self._recent)):
+                self.start_over()
+                return
         if shot.cost == self._stuck_at:
             run.discard(shot.number, shot.number)
         else:
@@ -84,9 +115,15 @@ class HealthWatch:
         is_retry = shot.source == Source.RECOVERY and run.cause is PauseCause.COLLAPSE
         if not run.experiment.health.watch or (shot.source in PAUSE_SOURCES and not is_retry):
             return None
-        point = run.state.whole_space.encode(shot.values)
+        if not is_retry and self._may_be_the_contexts_doing(shot):
+            return None
+        monitor, values, has_context = self._monitor, shot.values, bool(run.state.goal.context)
         reference = shot.source in (Source.REFERENCE, Source.RECOVERY)
-        return self._monitor.update(shot.number, point, shot.values, shot.cost, reference=reference)
+        if reference and has_context and monitor.wants_baseline:
+            values = monitor.wanted or values  # the shot stood in for it
+        point = run.state.whole_space.encode(values)
+        finding = monitor.update(shot.number, point, values, shot.cost, reference=reference)
+        return None if finding and finding.kind == "drift" and has_context else finding
 
     def _respond(self, finding: Finding) -> None:
         run, pauses = self._run, finding.kind in (PauseCause.STUCK, PauseCause.COLLAPSE)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import Basis
+from shotloop.daemon.core.goal import outside
 from shotloop.daemon.core.observation import known
 from shotloop.daemon.core.records import ShotRequest, Values
 from shotloop.daemon.core.results import Best
@@ -28,7 +29,10 @@ class ModelView:
         self.seen = 0
         self.noise: float | None = None
         self.scales: list[float] | None = None
+        self.reading_noise: dict[str, float] = {}
+        self.front: list[Best] = []
         self._estimate: Best | None = None
+        self._rows_needed = 0
         self._rows: int | None = None
         self._more_soon = True
         self._waiting_since: float | None = None
@@ -47,10 +51,15 @@ class ModelView:
             case ipc.Estimate():
                 self._estimate, self._rows, self.seen = message.best, message.rows, message.seen
                 self.noise, self.scales = message.noise and known(message.noise), message.scales
+                self.front, self.reading_noise = message.front, message.reading_noise
             case ipc.Idle():
                 self.exhausted = message.exhausted
+            case ipc.Proposed(request=request) if message.rows < self._rows_needed:
+                self.withdraw(request)
             case ipc.Proposed(request=request):
                 self._more_soon, space = message.more_soon, self._state.space
+                if message.supersedes:
+                    self._withdraw_all()
                 if broken := space.violations(request.values):
                     self.withdraw(request)
                     return "; ".join(broken)
@@ -63,6 +72,17 @@ class ModelView:
         self.exhausted, self._rows = False, None
         if distrust or (self._estimate and not self._state.allows(self._estimate.values)):
             self._estimate = self.noise = None
+            self.reading_noise = {}
+        self.front = [p for p in self.front if not distrust and self._state.allows(p.values)]
+
+    def outdate_proposals(self) -> None:
+        """Take none that was made before the latest shot was known."""
+        self._rows_needed = self._state.stats.rows
+        self._withdraw_all()
+
+    def _withdraw_all(self) -> None:
+        while self.proposals:
+            self.withdraw(self.proposals.popleft())
 
     def withdraw(self, request: ShotRequest) -> None:
         if request.proposal:
@@ -92,7 +112,7 @@ class ModelView:
         self._more_soon, self.was_late = False, True
         lowest = self._state.stats.lowest
         # Without a model's guidance, following each new low still goes downhill.
-        if lowest and lowest.row >= (self._rows or 0):
+        if lowest and lowest.row >= (self._rows or 0) and not (self._estimate and self._is_subtle):
             return lowest.shot.values
         return best.values if (best := self.best()) else self._state.space.start
 
@@ -101,14 +121,36 @@ class ModelView:
 
         It usually catches up within a few shots, which only a final answer cannot wait for.
         """
-        stats, estimate, rows = self._state.stats, self._estimate, self._rows
+        state, stats, estimate, rows = self._state, self._state.stats, self._estimate, self._rows
+        breach = estimate and not self.is_current and state.crossings.at(estimate.values)
         if (lowest := stats.lowest) is None:
-            return estimate
+            return replace(estimate, unmet=outside(breach)) if estimate and breach else estimate
         behind = final or (rows is not None and stats.rows - rows > max(5, rows / 4))
-        missed = behind and lowest.row >= (rows or 0)
-        if estimate and not (missed and (estimate.cost is None or lowest.cost < estimate.cost)):
-            return estimate
-        return Best(lowest.shot.values, lowest.cost, known(lowest.shot.uncertainty), Basis.MEASURED)
+        if estimate and not breach:
+            is_lower = estimate.cost is None or lowest.cost < estimate.cost
+            did_better = estimate.unmet or (is_lower and not self._is_subtle)
+            if not (behind and lowest.row >= (rows or 0) and did_better):
+                return estimate
+        shot = lowest.shot
+        figures = shot.cost, known(shot.uncertainty), Basis.MEASURED
+        return state.goal.best(shot.values, *figures, shot.readings | shot.measures)
+
+    @property
+    def _is_subtle(self) -> bool:
+        """Whether one shot's low cost says little: it may be at a limit, or of another context."""
+        goal = self._state.goal
+        return bool(goal.measured or goal.context)
+
+    def known_good(self) -> Values | None:
+        """The best setting; but with limits on every shot, one that is known to keep to them."""
+        state = self._state
+        if not state.goal.hard_limits:
+            return self.best_values()
+        best = self.best()
+        is_sure = best and best.confidence and not best.unmet and not state.crossings.in_a_row
+        if best and is_sure and state.allows(best.values) and not state.crossings.at(best.values):
+            return best.values
+        return state.crossings.retreat()
 
     def best_values(self, *, final: bool = False) -> Values:
         best = self.best(final=final)

@@ -34,7 +34,7 @@ class Outbox:
     events: list[Event] = field(default_factory=list)
     alerts: list[Event] = field(default_factory=list)
     to_apparatus: list[ipc.Job | ipc.Interrupt] = field(default_factory=list)
-    to_trainer: list[ipc.Withdraw] = field(default_factory=list)
+    to_trainer: list[ipc.Withdraw | ipc.Wanted] = field(default_factory=list)
     restart_apparatus: bool = False
     save_persistent: bool = False
 

@@ -8,11 +8,13 @@ from typing import Any
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core import records as r
 from shotloop.daemon.core.codec import plain
-from shotloop.daemon.core.enums import Basis, EndCause, PauseCause, ShotStatus, Source, Verdict
+from shotloop.daemon.core.enums import EndCause, PauseCause, ShotStatus, Source
+from shotloop.daemon.core.errors import suggest
 from shotloop.daemon.core.records import MAX_READINGS, Readings, Record, Shot, ShotRequest, Values
 from shotloop.daemon.core.results import Best, FinalState, RunResult
 from shotloop.daemon.run.confirmation import BEST, affordable_repeats
 from shotloop.daemon.run.health_watch import HealthWatch
+from shotloop.daemon.run.limit_watch import breach_of, respond_to_limits
 from shotloop.daemon.run.model_view import ModelView
 from shotloop.daemon.run.outbox import Outbox
 from shotloop.daemon.run.persistent import PersistentState
@@ -39,6 +41,7 @@ class Run:
         self.health = HealthWatch(self)
         self.waiting_for = ""
         self._unstored: set[str] = set()
+        self._unread_context: set[str] = set()
         self._next_start = self._next_pause_shot = -math.inf
         self._clock_offset = self.clock.wall - self.clock.now
 
@@ -91,7 +94,7 @@ class Run:
 
     # Issuing shots
 
-    def take(self, ask_id: Any = None) -> PendingShot | None:
+    def take(self, ask_id: Any = None, context: Readings | None = None) -> PendingShot | None:
         """Issue the next shot, or say in `waiting_for` why there is none."""
         self.waiting_for = ""
         if self.state.ending or not self.may_move_knobs or not self.state.connected:
@@ -100,12 +103,21 @@ class Run:
             self.waiting_for = "the shot period"
             return None
         request = self._request_in_pause() if self.state.pause else self._request()
-        return self.issue(self.scheduler.within_reach(request), ask_id) if request else None
+        return (
+            self.issue(self.scheduler.within_reach(request), ask_id, context) if request else None
+        )
 
-    def issue(self, request: ShotRequest, ask_id: Any = None) -> PendingShot:
+    def note_context(self, readings: Readings, *, asked: bool = False) -> None:
+        context = self.state.goal.context_in(readings)
+        if not context.items() <= self.state.context.items():
+            self.record(r.ContextRead(context, asked))
+
+    def issue(
+        self, request: ShotRequest, ask_id: Any = None, context: Readings | None = None
+    ) -> PendingShot:
         number, now = self.persistent.next_shot, self.clock.now
         self.persistent.next_shot += 1
-        self.record(r.ShotIssued(number, request, self.clock.wall, ask_id))
+        self.record(r.ShotIssued(number, request, self.clock.wall, ask_id, context or {}))
         if period := self.experiment.shot.period:
             # Keep to the grid, so that small delays do not add up.
             on_time = now - self._next_start < period / 2
@@ -114,7 +126,7 @@ class Run:
 
     def _request(self) -> ShotRequest | None:
         self.advance()
-        if self.state.ending or self._budget_left() <= 0:
+        if self.state.ending or self.budget_left <= 0:
             request, wanted = None, "the results of pending shots"
         elif self.state.confirmation:
             request = self.scheduler.in_confirmation(self.health.reference())
@@ -134,8 +146,8 @@ class Run:
         self._schedule_pause_shot()
         if self.cause is PauseCause.COLLAPSE and (wanted := self.health.reference()):
             return ShotRequest(wanted, Source.RECOVERY)
-        if self.experiment.shot.keep_warm:
-            return ShotRequest(self.model.best_values(), Source.KEEP_WARM)
+        if self.experiment.shot.keep_warm and (values := self.model.known_good()):
+            return ShotRequest(values, Source.KEEP_WARM)
         return None
 
     def _schedule_pause_shot(self) -> None:
@@ -143,7 +155,8 @@ class Run:
         keep_warm = self.experiment.shot.keep_warm or math.inf
         self._next_pause_shot = self.clock.now + min(retry, keep_warm)
 
-    def _budget_left(self) -> float:
+    @property
+    def budget_left(self) -> float:
         state = self.state
         return (state.rules.shots or math.inf) - state.stats.spent - len(state.pending)
 
@@ -165,14 +178,27 @@ class Run:
         note = "; ".join(filter(None, [result.note, unstored.strip()]))
         figures = result.cost, result.uncertainty, result.status, request.source, started, finished
         shot = Shot(pending.number, request.values, *figures, request.seen, note, readings)
+        shot.measures, shot.crossed = result.measures, breach_of(self, result.measures)
         self.record(shot)
         self.outbox.announce("shot", "", row=stats.rows - 1, shot=shot)
+        self._follow_context(shot, pending)
+        respond_to_limits(self, shot)
         if shot.status is not ShotStatus.FAILED:
             self.health.update(shot)
             return
         self.emit_event("failed", f"shot {shot.number} failed: {note}", shot=shot.number)
         if (count := stats.failed_in_a_row) >= self.experiment.shot.max_failures:
             self.pause(PauseCause.FAILURE, f"{count} shots in a row failed: {note}")
+
+    def _follow_context(self, shot: Shot, pending: PendingShot) -> None:
+        """What an `ask` gave may have been overtaken by a later one."""
+        self.note_context({k: v for k, v in shot.readings.items() if k not in pending.context})
+        for name in self.state.goal.context if shot.status is ShotStatus.OK else ():
+            if not isinstance(shot.readings.get(name), float) and name not in self._unread_context:
+                self._unread_context.add(name)
+                hint = suggest(name, shot.readings.keys() - {name})
+                why = f"shot {shot.number} gave no number for the context {name!r}"
+                self.emit_event("notice", f"{why}; of its readings, {hint}", alert=True)
 
     def complete_as_failed(self, pending: PendingShot, why: str, readings: Readings) -> None:
         self.complete(pending, r.ShotResult(ShotStatus.FAILED, note=why, readings=readings))
@@ -208,7 +234,7 @@ class Run:
         self.record(replace(state.settings, epoch=state.settings.epoch + 1, **changes))
         self.model.reset(distrust="discarded" in changes)
         if state.confirmation and not state.allows(state.confirmation.settings[BEST]):
-            self._drop_confirmation("the setting that was being confirmed is ruled out")
+            self.drop_confirmation("the setting that was being confirmed is ruled out")
 
     def discard(self, first: int, last: int, *, misled: bool = False) -> None:
         """`misled` says that these shots were wrong enough to have misled the model."""
@@ -222,7 +248,7 @@ class Run:
             lost = lowest and lowest is not state.stats.lowest and lowest.shot
             chosen_by_it = lost and lost.number <= confirmation.chosen_after
             if chosen_by_it or (misled and first <= confirmation.chosen_after):
-                self._drop_confirmation("the best setting was chosen by shots now discarded")
+                self.drop_confirmation("the best setting was chosen by shots now discarded")
 
     def extend(self, rules: dict[str, Any]) -> None:
         settings = self.state.settings
@@ -230,14 +256,14 @@ class Run:
             self.record(replace(settings, stop=settings.stop | rules))
             self.emit_event("steered", f"the stop rules now have {rules}", **rules)
             if self.state.confirmation and not self._stop_reason():
-                self._drop_confirmation("the new stop rules leave room to search")
+                self.drop_confirmation("the new stop rules leave room to search")
 
     def request_stop(self) -> None:
         if not self.state.stop_requested:
             self.record(r.StopRequested())
             self.emit_event("stopping", "the run will confirm its best setting, and stop")
 
-    def _drop_confirmation(self, why: str) -> None:
+    def drop_confirmation(self, why: str) -> None:
         self.record(r.ConfirmationDropped())
         self.emit_event("searching", f"the confirmation is dropped, as {why}")
 
@@ -305,13 +331,13 @@ class Run:
         if state.confirmation and not state.pending:
             doubt = self.health.suspects_stuck and self.health.reference()
             more = state.queue or doubt or state.confirmation.next_source(())
-            if not more or self._budget_left() <= 0:
+            if not more or self.budget_left <= 0:
                 cause = EndCause.STOPPED if state.stop_requested else EndCause.FINISHED
                 self.end(cause, state.confirmation.reason)
 
     @property
     def _lab_wants_shots(self) -> bool:
-        return self.experiment.shot.external and self._budget_left() > 0
+        return self.experiment.shot.external and self.budget_left > 0
 
     def _stop_reason(self) -> str:
         state = self.state
@@ -327,6 +353,8 @@ class Run:
         state, rules = self.state, self.state.rules
         if (best := self.model.best()) is None:
             return 0, 0
+        if best.unmet and state.goal.hard_limits and (best.confidence or 0) < 0.5:
+            return 0, 0  # its repeats would cross a limit
         budget = rules.shots or math.inf
         if rules.duration and (pace := state.stats.seconds_per_shot):
             budget = min(budget, rules.duration / pace)
@@ -349,7 +377,12 @@ class Run:
             state.space.start,
             self._affordable()[0],
         )
-        self.record(r.ConfirmationBegun(reason, best, start, repeats, model.noise))
+        plan = r.ConfirmationBegun(reason, best, start, repeats, model.noise)
+        if state.goal.limits and (found := model.best(final=True)):
+            expected = {k: v for k, v in found.readings.items() if k in state.goal.limits}
+            plan = replace(plan, expected=expected, confidence=found.confidence)
+            plan = replace(plan, reading_noise=model.reading_noise)
+        self.record(plan)
         self.emit_event(
             "confirming", reason, best=best, start=start, repeats=repeats, noise=model.noise
         )
@@ -369,7 +402,9 @@ class Run:
 
     def close(self, final: FinalState | None = None) -> None:
         """The apparatus is at rest: write the last word."""
-        self.record(result := self._result(final))
+        if (result := self._result(final)).unmet:
+            self.emit_event("unmet", result.unmet, alert=True, limits=list(self.state.goal.limits))
+        self.record(result)
         self.emit_event("ended", result.reason, **vars(result))
 
     def _result(self, final: FinalState | None) -> RunResult:
@@ -377,12 +412,11 @@ class Run:
         state = self.state
         best, start = self.model.best(final=state.ending is not None), state.whole_space.start
         comparison = state.confirmation.comparison() if state.confirmation else None
-        if comparison:
-            start = comparison.start.values
-            keep_start = comparison.verdict is Verdict.WORSE and state.allows(start)
-            if (side := comparison.start if keep_start else comparison.best).repeats:
-                best = Best(side.values, side.cost, side.uncertainty, Basis.CONFIRMED)
+        if state.confirmation and comparison:
+            best, start = state.confirmation.kept(comparison) or best, comparison.start.values
+        unmet = best.unmet if best else ""
+        if not best and state.goal.limits and state.stats.statuses[ShotStatus.OK]:
+            unmet = f"no shot has met the limits on {', '.join(state.goal.limits)}"
         ending = state.ending or r.Ending(EndCause.FINISHED, "")
-        return RunResult(
-            ending.cause, ending.reason, state.stats.rows, best, start, comparison, final
-        )
+        about = ending.cause, ending.reason, state.stats.rows
+        return RunResult(*about, best, start, comparison, final, self.model.front, unmet)

@@ -42,8 +42,10 @@ class ShotScheduler:
             not shot.external and model.is_worth_waiting_for()
         ):
             return None
+        elif fallback := self._fallback():
+            request = fallback
         else:
-            request = self._fallback()
+            return None
         for _ in range(shot.repeats - 1 if request.source != Source.APPROACH else 0):
             self._record(Queued(ShotRequest(request.values, Source.REPEAT)))
         return request
@@ -59,7 +61,7 @@ class ShotScheduler:
         return ShotRequest(state.confirmation.settings[source], source) if source else None
 
     def queued_in_pause(self) -> ShotRequest | None:
-        allowed = (Source.MANUAL, *PAUSE_SOURCES)
+        allowed = (Source.MANUAL, Source.RETREAT, *PAUSE_SOURCES)
         return next((request for request in self._state.queue if request.source in allowed), None)
 
     def within_reach(self, request: ShotRequest) -> ShotRequest:
@@ -89,12 +91,19 @@ class ShotScheduler:
         steps = np.abs(space.vector(values) - space.vector(space.start)) / space.max_step
         return max(1, math.ceil(steps.max()))
 
-    def _fallback(self) -> ShotRequest:
-        """The start, or later a small step from the best setting; none while holding."""
+    def _fallback(self) -> ShotRequest | None:
+        """The start, or later a small step from the best setting.
+
+        There is no step while holding, nor with a limit on every shot. None if all may cross one.
+        """
         state, centre = self._state, self._model.fall_back()
         if state.position.sent is None or state.last_number is None:
             return ShotRequest(state.space.start, Source.START)
-        if state.settings.holds:
+        if state.goal.hard_limits:
+            untried = None if state.stats.rows else state.space.start
+            if (values := self._model.known_good() or untried) is None:
+                return None
+        elif state.settings.holds:
             knows = self._model.has_spoken
             values = (
                 self._model.best_values() if knows else state.within_limits(state.position.sent)

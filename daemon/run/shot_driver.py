@@ -11,6 +11,7 @@ from shotloop.daemon.core.ipc import Failure
 from shotloop.daemon.core.records import Cancelled, Readings, ReadingsKept, ShotRequest, ShotResult
 from shotloop.daemon.core.results import Values
 from shotloop.daemon.run.apparatus_states import Trigger
+from shotloop.daemon.run.code_edits import note_code
 from shotloop.daemon.run.jobs import Jobs
 from shotloop.daemon.run.run import Run
 from shotloop.daemon.run.state import PendingShot
@@ -46,7 +47,9 @@ class ShotDriver:
     def connect_job(self) -> ipc.Connect | None:
         if not self.run.may_move_knobs or not self.clock.reached(self._next_try):
             return None
-        return ipc.Connect({} if self.accepts_others else self.run.state.header.instruments)
+        return ipc.Connect(
+            {} if self.accepts_others else self.run.state.header.instruments, self.run.state.goal
+        )
 
     def next_job(self, *, waiting: bool) -> ipc.Fire | ipc.Move | None:
         """A shot; or while a `wait` interlock objects, a look at it from the last good setting."""
@@ -61,6 +64,7 @@ class ShotDriver:
             return None
         # The last good setting may be one that trips the interlock slowly, as by heating.
         at_start = self.clock.now > self._blocked_since + WAIT_AT_LAST_GOOD
+        at_start = at_start and not state.crossings.at(state.space.start)
         rest = state.within_limits(None if at_start else state.last_good)
         self._retreating = waiting and not state.pause and self._retreated_to not in (None, rest)
         if waiting and not state.pause:
@@ -98,6 +102,7 @@ class ShotDriver:
             if shot and isinstance(end, ipc.Measured):
                 result = replace(end.result, readings=shot.readings | end.result.readings)
                 self.run.complete(shot, result, (end.started, end.finished))
+                self.run.note_context(end.context)
             return Trigger.DONE
         self._back_off()
         if shot:
@@ -143,6 +148,8 @@ class ShotDriver:
         )
         if header != state.header:
             run.record(header)
+        note_code(run, found.code)
+        run.note_context(found.context)
         self.accepts_others, self._setbacks = False, 0
         run.connect("the apparatus is ready")
         return True

@@ -4,15 +4,16 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from shotloop.daemon.config.objective import ObjectiveSpec
 from shotloop.daemon.config.parameters import space_from
 from shotloop.daemon.config.search import StopSpec
 from shotloop.daemon.core import records as r
 from shotloop.daemon.core.enums import ShotStatus, Source
+from shotloop.daemon.core.goal import RunGoal, crossed
 from shotloop.daemon.core.observation import is_training_data, known
 from shotloop.daemon.core.records import Position, Readings, Record, Shot, ShotRequest, Values
 from shotloop.daemon.core.results import RunResult
 from shotloop.daemon.run.confirmation import Confirmation
+from shotloop.daemon.run.crossings import Crossings
 from shotloop.daemon.run.stats import RunStats
 
 REMEMBERED_SHOTS = 10_000
@@ -34,6 +35,7 @@ class PendingShot:
     """Seconds of the run."""
     ask_id: Any = None
     readings: Readings = field(default_factory=dict)
+    context: dict[str, float] = field(default_factory=dict)
 
 
 class Told(NamedTuple):
@@ -42,14 +44,15 @@ class Told(NamedTuple):
     status: ShotStatus | None
     cost: float | None
     values: Values
-    """Those that the objective's formula needs, to judge a repeated `tell`."""
+    """Those that the goal needs, and the context of its `ask`, to judge a repeated `tell`."""
+    goal: RunGoal
 
 
 class RunState:
     """All of a run that a restart must bring back."""
 
     def __init__(self, header: r.Header) -> None:
-        self.header = header
+        self.header, self.goal = header, RunGoal.of(header)
         self.whole_space = self.space = space_from(header.parameters, header.constraints)
         """The file's limits, and those narrowed by steering."""
         self.settings, self.rules = r.RunSettings("", {}, {}), StopSpec()
@@ -63,17 +66,19 @@ class RunState:
         self.last_number: int | None = None
         self.position = Position()
         self.last_good: Values | None = None
+        self.crossings = Crossings()
+        self.context: dict[str, float] = {}
         self.reading_names: set[str] = set()
         self.connected = self.stop_requested = False
         self.confirmation: Confirmation | None = None
+        self.rejections = 0
+        """Confirmations that were dropped, as their best setting was beyond a limit."""
         self.pause: r.Paused | None = None
         self.ending: r.Ending | None = None
         self.result: RunResult | None = None
         self.since = header.created
         self.last_shot: float | None = None
         self._clock_jumps = 0.0
-        needs = ObjectiveSpec(**header.objective).needs(())
-        self._in_formula = [name for name in needs if name in header.parameters]
 
     def seconds_at(self, wall: float) -> float:
         """The run's own time, which setting the computer's clock does not change."""
@@ -91,14 +96,24 @@ class RunState:
     def trains(self, shot: Shot) -> bool:
         return is_training_data(shot, self.settings.discarded)
 
+    def may_be_best(self, shot: Shot) -> bool:
+        is_within = not (
+            crossed(self.goal.all_limits, shot.measures) or self.crossings.at(shot.values)
+        )
+        return is_within and self.trains(shot)
+
     def apply(self, record: Record) -> None:
         match record:
-            case r.ShotIssued(number, request, started, ask_id):
+            case r.ShotIssued(number, request, started, ask_id, context):
                 issued = self.seconds_at(started)
-                self.pending[number] = PendingShot(number, request, started, issued, ask_id)
+                self.pending[number] = PendingShot(
+                    number, request, started, issued, ask_id, {}, context
+                )
                 self.position = Position(request.values, self.position.fired)
                 self.last_number = max(self.last_number or 0, number)
                 self._unqueue(request)
+            case r.ContextRead(values):
+                self.context |= values
             case Shot():
                 self._apply_shot(record)
             case r.Attempt():
@@ -114,7 +129,7 @@ class RunState:
             case Position():
                 self.position = record
             case r.Header():
-                self.header = record
+                self.header, self.goal = record, RunGoal.of(record)
                 self.whole_space = space_from(record.parameters, record.constraints)
                 self.space = self.settings.narrow(self.whole_space)
             case r.RunSettings():
@@ -129,9 +144,11 @@ class RunState:
             case r.StopRequested():
                 self.stop_requested = True
             case r.ConfirmationBegun():
-                self.confirmation = Confirmation(record, self.last_number or 0)
+                self.confirmation = Confirmation(record, self.last_number or 0, self.goal)
+                self.confirmation.start_breach = self.crossings.at(record.start)
                 self.queue = deque(item for item in self.queue if item.source == Source.MANUAL)
             case r.ConfirmationDropped():
+                self.rejections += bool(self.confirmation and self.confirmation.breach)
                 self.confirmation = None
             case r.ClockJumped(seconds):
                 self._clock_jumps += seconds
@@ -141,14 +158,19 @@ class RunState:
                 self.result = record
 
     def _apply_shot(self, shot: Shot) -> None:
-        self._settle(shot.number, self._told(shot.status, known(shot.cost), shot.values))
+        self._settle(shot.number, self._told(shot, shot.status, known(shot.cost)))
+        self.crossings.add(shot, self.goal)
         if shot.status is not ShotStatus.FAILED:
             self.position = Position(self.position.sent, shot.values)
-        if shot.status is ShotStatus.OK:
+        if shot.crossed:
+            self._choose_lowest()
+            if self.last_good == shot.values:
+                self.last_good = self.crossings.retreat()
+        elif shot.status is ShotStatus.OK:
             self.last_good = shot.values
         self.last_shot = shot.finished
         self.reading_names.update(shot.readings)
-        self.stats.count(shot, self.seconds_at(shot.finished), trains=self.trains(shot))
+        self.stats.count(shot, self.seconds_at(shot.finished), trains=self.may_be_best(shot))
         if self.confirmation and self.trains(shot):
             self.confirmation.add(shot)
 
@@ -159,12 +181,13 @@ class RunState:
             # A failed shot's last attempt is logged after its row.
             self._settle(
                 attempt.number,
-                self.told.get(attempt.number, self._told(None, None, attempt.values)),
+                self.told.get(attempt.number, self._told(attempt, None, None)),
             )
             self.stats.count_attempt(attempt)
 
-    def _told(self, status: ShotStatus | None, cost: float | None, values: Values) -> Told:
-        return Told(status, cost, {name: values[name] for name in self._in_formula})
+    def _told(self, row: Shot | r.Attempt, status: ShotStatus | None, cost: float | None) -> Told:
+        scope = row.values | self.goal.context_in(row.readings)
+        return Told(status, cost, {k: scope[k] for k in self.goal.needs if k in scope}, self.goal)
 
     def _settle(self, number: int, told: Told) -> None:
         self.pending.pop(number, None)
@@ -176,9 +199,13 @@ class RunState:
         self.settings, self.rules = settings, StopSpec(**settings.stop)
         self.space = settings.narrow(self.whole_space)
         self.queue = deque(request for request in self.queue if self.allows(request.values))
-        self.stats.choose_lowest(lambda shot: self.trains(shot) and self.allows(shot.values))
+        self._choose_lowest()
+        self.crossings.restrict(lambda shot: self.trains(shot) and self.allows(shot.values))
         if self.confirmation:
             self.confirmation.restrict(self.trains, self.allows)
+
+    def _choose_lowest(self) -> None:
+        self.stats.choose_lowest(lambda shot: self.may_be_best(shot) and self.allows(shot.values))
 
     def _unqueue(self, request: ShotRequest) -> None:
         if request in self.queue:

@@ -21,6 +21,8 @@ def serve(link: Link[ipc.ToTrainer]) -> None:
                 trainer = Trainer(link.send, order)
             elif isinstance(order, ipc.Withdraw) and trainer:
                 trainer.withdraw(order.proposal)
+            elif isinstance(order, ipc.Wanted) and trainer:
+                trainer.wanted = order
             order = link.poll(0)
         if trainer:
             trainer.work()

@@ -6,11 +6,13 @@ from pathlib import Path
 
 from shotloop.daemon.config.parameters import space_from
 from shotloop.daemon.core import ipc
-from shotloop.daemon.core.enums import Basis, Source
+from shotloop.daemon.core.enums import Source
 from shotloop.daemon.core.errors import InputError
-from shotloop.daemon.core.observation import Observation, is_training_data, known
+from shotloop.daemon.core.goal import RunGoal
+from shotloop.daemon.core.observation import Observation, is_training_data
 from shotloop.daemon.core.records import (
     Attempt,
+    ContextRead,
     Header,
     Record,
     RunSettings,
@@ -18,14 +20,16 @@ from shotloop.daemon.core.records import (
     ShotIssued,
     ShotRequest,
 )
-from shotloop.daemon.core.results import Best
 from shotloop.daemon.log.journal import Journal
-from shotloop.optimizer import Optimizer, Proposal
+from shotloop.daemon.trainer.learner import Learner
+from shotloop.optimizer import Proposal
 
 MOST_AHEAD = 16
 MODEL_FREE_AHEAD = 256
 # An occasional refit is slower than a proposal, so what the last one used up is kept in reserve.
 MOST_IN_RESERVE, RESERVE_DECAY = 4, 0.99
+# Waiting proposals are made afresh once the context has moved by this share of its range so far.
+STALE_CONTEXT = 0.1
 
 
 class Trainer:
@@ -40,7 +44,13 @@ class Trainer:
         space = settings.narrow(space_from(header.parameters, header.constraints))
         caution = {"scouting": False} if order.cautious and settings.strategy == "auto" else {}
         options = caution | settings.options
-        self._optimizer = Optimizer(space, settings.strategy, header.seed, options=options)
+        self._learner = Learner(RunGoal.of(header), space, settings.strategy, header.seed, options)
+        self._optimizer = self._learner.optimizer
+        self.wanted: ipc.Wanted | None = None
+        self._last_issued: int | None = None
+        self._context_is_asked = False
+        self._context_range: dict[str, tuple[float, float]] = {}
+        self._proposed_for = dict(self._learner.context)
         self._read = 0
         self._rows = self._seen = 0
         self._reported: int | None = None
@@ -57,7 +67,9 @@ class Trainer:
     def work(self) -> None:
         """Bring the model up to date, top up the daemon's proposals, and report the best."""
         self._catch_up()
-        if not (self._wait_for_model and self._in_flight):
+        if self.wanted and self.wanted.after != self._last_issued:
+            self.wanted = None
+        if not (self._wait_for_model and self._in_flight) or (self.wanted and self.wanted.ahead):
             self._propose()
             self._report_best()
         self._send(ipc.Idle(self._optimizer.exhausted))
@@ -76,34 +88,51 @@ class Trainer:
         self._reserve = max(min(self._taken, MOST_IN_RESERVE), RESERVE_DECAY * self._reserve)
         ahead = min(MOST_AHEAD, max(1, self._taken, self._last_burst, round(self._reserve)))
         self._taken = 0
-        optimizer = self._optimizer
+        optimizer, supersedes = self._optimizer, self._context_has_moved()
+        for name in list(self._waiting) if supersedes else ():
+            self.withdraw(name)
         while not optimizer.exhausted and self._wants_proposal(ahead):
-            proposal, name = optimizer.ask(), secrets.token_hex(6)
+            if not self._waiting:
+                self._proposed_for = dict(self._learner.context)
+            proposal, name = self._learner.ask(), secrets.token_hex(6)
             self._open[name] = proposal
             self._waiting.add(name)
             request = ShotRequest(proposal.values, proposal.source, self._seen, name)
             # After a grid's last point, word that it is complete comes soon too.
-            self._send(ipc.Proposed(request, optimizer.model_free or optimizer.exhausted))
+            more_soon = optimizer.model_free or optimizer.exhausted
+            self._send(ipc.Proposed(request, more_soon, self._rows, supersedes))
+            supersedes = False
+
+    def _context_has_moved(self) -> bool:
+        if self._wait_for_model or self._optimizer.exhausted or not self._waiting:
+            return False
+        for name, (low, high) in self._context_range.items():
+            then, now = self._proposed_for[name], self._learner.context[name]
+            if then is None or abs((now or 0) - then) > STALE_CONTEXT * (high - low):
+                return True
+        return False
 
     def _wants_proposal(self, ahead: int) -> bool:
         if self._wait_for_model:
-            return not self._open
+            if self.wanted and self.wanted.ahead:
+                return not self._waiting
+            # The lab's next `ask` will bring the context that the proposal is to be for.
+            return not self._open and bool(self.wanted or not self._context_is_asked)
         return len(self._waiting) < (MODEL_FREE_AHEAD if self._optimizer.model_free else ahead)
 
     def _report_best(self) -> None:
         if self._reported != self._rows:
-            self._reported, best = self._rows, None
-            if found := self._optimizer.best():
-                best = Best(found.values, known(found.cost), known(found.uncertainty), Basis.MODEL)
+            self._reported, learner = self._rows, self._learner
+            best, of_readings = learner.best(), (learner.front(), learner.reading_noise())
             noise, scales = self._optimizer.noise(), self._optimizer.scales.tolist()
-            self._send(ipc.Estimate(best, self._rows, self._seen, noise, scales))
+            self._send(ipc.Estimate(best, self._rows, self._seen, noise, scales, *of_readings))
 
     def _send(self, message: ipc.TrainerMessage) -> None:
         message.run, message.epoch = self._run, self._settings.epoch
         self._link(message)
 
     def _catch_up(self) -> None:
-        kinds = (ShotIssued, Attempt, Shot)
+        kinds = (ContextRead, ShotIssued, Attempt, Shot)
         for last, records in self._journal.batches(self._read, kinds=kinds, traces=False):
             self._read = last
             for record in records:
@@ -111,7 +140,15 @@ class Trainer:
 
     def _follow(self, record: Record) -> None:
         match record:
+            case ContextRead(values, asked):
+                self._context_is_asked |= asked
+                self._learner.context |= values
+                self._reported = None
+                for key, value in values.items():
+                    low, high = self._context_range.get(key, (value, value))
+                    self._context_range[key] = min(low, value), max(high, value)
             case ShotIssued(number, request):
+                self._last_issued = number
                 name = self._in_flight[number] = request.proposal
                 self._waiting.discard(name or "")
                 if name or request.source == Source.FALLBACK:
@@ -134,10 +171,7 @@ class Trainer:
         self._seen += 1
         # A run that waits for the model must repeat exactly, which clock times would not.
         time = None if self._wait_for_model else seen.time
-        if proposal:
-            self._optimizer.tell(proposal, seen.cost, seen.uncertainty, time=time)
-        else:
-            self._optimizer.observe(seen.values, seen.cost, seen.uncertainty, time=time)
+        self._learner.learn(seen, proposal, time)
 
     def _warm_start(self, path: Path, header: Header) -> None:
         from shotloop.daemon.trainer.warm_start import earlier_observations

@@ -131,7 +131,11 @@ def test_a_run_on_a_formula_is_recomputed_and_warm_starts_another(lab):
         PARAMETER
         + 'shot.function = "rig.py:shot"\nstop.shots = 11\n[optimizer]\nstrategy = "grid"\n'
     )
-    lab.write(text + 'options.points = 11\n[objective]\nmaximize = "atoms / monitor"', rig=RIG)
+    lab.write(
+        text
+        + 'wait_for_model = true\noptions.points = 11\n[objective]\nmaximize = "atoms / monitor"',
+        rig=RIG,
+    )
     first = json.loads(lab.cli("run", lab.config, "--json").stdout)["log"]
     with open_log(first) as log:
         x, good = log.parameters["x"], log.shots["status"] == "ok"

@@ -205,12 +205,17 @@ def test_settings_wait_for_results_that_another_program_is_telling(served):
         assert (held, lab.status()["state"]) == ([], "idle")
 
 
-def test_settings_warn_that_waiting_for_the_model_rules_out_late_results(lab):
-    client = lab.write(FILE.replace("[stop]", "wait_for_model = true\n[stop]")).serve("--start")
-    settings = client.settings(while_waiting=client.stop)
-    next(client.settings())
-    with pytest.warns(UserWarning, match="wait_for_model"):
-        assert list(settings) == []
+@pytest.mark.parametrize("teller", ["the same client", "another client"])
+def test_waiting_for_the_model_does_not_hang_a_sequencer_whose_results_come_late(lab, teller):
+    other = lab.write(FILE.replace("[stop]", "wait_for_model = true\n[stop]")).serve()
+    with Client(lab.bus, timeout=60) as client:
+        client.start(shots=6)
+        client.timeout = 0.1
+        tell = client.tell if teller == "the same client" else other.tell
+        assert take_with_lag(client.settings(poll=0.001), tell, 2) == 6
+    with lab.log() as log:
+        assert log.shots["seen"].tolist() == [0, 0, 0, 1, 2, 3]
+        assert "fallback" not in log.shots["source"]
 
 
 def test_the_daemons_messages_fit_their_schemas(served):

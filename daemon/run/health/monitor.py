@@ -37,6 +37,15 @@ class HealthMonitor:
         """What the data suggest, and reference shots have yet to settle."""
         return self._stuck.suspicion or self._collapse.suspicion
 
+    @property
+    def baseline(self) -> Baseline | None:
+        return self._collapse.baseline
+
+    @property
+    def wants_baseline(self) -> bool:
+        """Whether `wanted` need only be a good setting, and not that very one."""
+        return self._stuck.wanted is None and self._collapse.wanted is not None
+
     def update(
         self,
         number: int,

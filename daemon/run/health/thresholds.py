@@ -34,3 +34,7 @@ STANDARD_ERRORS = 4.0  # doubled for a verdict on fewer than MOST_REFERENCES
 
 # Shots before a suspicion that proved groundless may be raised again. The wait doubles each time.
 SHORTEST_WAIT, LONGEST_WAIT = 50, 400
+
+# Context. A poor shot counts only where earlier shots did well, and a reference is one of those.
+LIKE_CONTEXT = 0.25  # of the range over which they did
+PRECEDENTS = 5  # the nearest, of which the best is the reference

@@ -3,12 +3,13 @@ import pytest
 from scipy import stats
 
 from shotloop.daemon.core.enums import ShotStatus, Verdict
+from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.records import ConfirmationBegun, Shot
 from shotloop.daemon.run.confirmation import BEST, START, Confirmation, affordable_repeats
 
 
 def confirm(best, start):
-    confirmation = Confirmation(ConfirmationBegun("", {"x": 1}, {"x": 0}, len(best)), 0)
+    confirmation = Confirmation(ConfirmationBegun("", {"x": 1}, {"x": 0}, len(best)), 0, RunGoal())
     costs, order = {BEST: list(best), START: list(start)}, []
     while source := confirmation.next_source([]):
         cost = costs[source].pop()
@@ -58,7 +59,9 @@ def test_it_takes_no_more_than_a_fifth_of_the_budget():
 
 
 def test_two_repeats_that_happen_to_agree_claim_no_more_than_the_run_s_noise_allows():
-    confirmation = Confirmation(ConfirmationBegun("", {"x": 1}, {"x": 0}, 2, noise=0.1), 0)
+    confirmation = Confirmation(
+        ConfirmationBegun("", {"x": 1}, {"x": 0}, 2, noise=0.1), 0, RunGoal()
+    )
     for source, cost in [(BEST, 0.9), (BEST, 0.9001), (START, 1.0), (START, 1.0001)]:
         confirmation.add(Shot(0, {}, cost, source=source))
     comparison = confirmation.comparison()
@@ -67,7 +70,7 @@ def test_two_repeats_that_happen_to_agree_claim_no_more_than_the_run_s_noise_all
 
 
 def test_the_start_is_never_found_better_or_worse_than_itself():
-    confirmation = Confirmation(ConfirmationBegun("", {"x": 0}, {"x": 0}, 5), 0)
+    confirmation = Confirmation(ConfirmationBegun("", {"x": 0}, {"x": 0}, 5), 0, RunGoal())
     for number in range(10):
         source, cost = [("confirm-best", 1), ("confirm-start", 2)][number % 2]
         confirmation.add(Shot(number, {"x": 0}, cost + number / 100, source=source))

@@ -230,7 +230,11 @@ def described(state):
 
 
 def plain_data(value):
-    return msgspec.to_builtins(value, enc_hook=lambda other: list(other), order="deterministic")
+    return msgspec.to_builtins(
+        value,
+        enc_hook=lambda other: getattr(other, "__dict__", None) or list(other),
+        order="deterministic",
+    )
 
 
 TestMachine = Machine.TestCase
