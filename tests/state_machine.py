@@ -7,7 +7,7 @@ from shotloop.daemon.bus import messages
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.codec import pack, unpack
 from shotloop.daemon.core.enums import Basis, ShotStatus
-from shotloop.daemon.core.records import Header, ShotRequest, ShotResult
+from shotloop.daemon.core.records import Event, Header, ShotRequest, ShotResult
 from shotloop.daemon.core.results import Best
 from shotloop.daemon.run.commands import Commands
 from shotloop.daemon.run.manager import RunManager
@@ -22,16 +22,24 @@ class Folder:
     log, sealed = Path("run.h5"), True
 
     def __init__(self):
-        self.journal, self.saved = [], PersistentState()
+        self.journal, self.saved, self.events = [], PersistentState(), []
 
-    def begin(self, name):
-        self.journal = []
+    def begin(self, header):
+        self.journal, self.log = [], Path(f"run{len(self.events)}.h5")
+        return self.log
+
+    def roll_over(self, records):
+        self.begin(records[0])
+        self.journal += [unpack(pack(record), type(record)) for record in records]
         return self.log
 
     def inside(self, name):
         return Path(name)
 
-    def warm_start_log(self, path):
+    def last_best(self, experiment):
+        return None
+
+    def warm_start_log(self, path, header):
         return str(path)
 
 
@@ -76,6 +84,7 @@ class Driven:
 
     def commit(self, record):
         self.folder.journal.append(record)
+        self.folder.events += [record] if isinstance(record, Event) else []
 
     def begin_job(self, job):
         assert self.job is None
@@ -94,7 +103,7 @@ class Driven:
         self.act()
 
     def trainer_says(self, message):
-        message.run, message.epoch = "run", self.state.settings.epoch
+        message.run, message.epoch = self.folder.log.stem, self.state.settings.epoch
         self.manager.handle_trainer(message)
         self.act()
 

@@ -33,9 +33,10 @@ class Check(NamedTuple):
 
 def preflight(experiment: Experiment, *, offline: bool = False) -> Iterator[Check]:
     """Raises ExperimentError for a mistake that the drivers show before anything is opened."""
-    for table in () if offline else ("shot", "objective"):
-        if function := getattr(experiment, table).function:
-            yield _attempt(f"{table}.function", partial(_load, function, experiment))
+    functions = {"shot.function": experiment.shot.function} | experiment.cost_functions
+    for key, function in () if offline else functions.items():
+        if function:
+            yield _attempt(key, partial(_load, function, experiment))
     for key in () if offline else ("alert", "on_end"):
         if command := getattr(experiment.daemon, key):
             yield _attempt(f"daemon.{key}", partial(_find, command, experiment))

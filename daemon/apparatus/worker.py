@@ -53,6 +53,7 @@ class Apparatus:
 
     def __init__(self, experiment: Experiment, context: JobContext, record: HardwareRecord) -> None:
         self.experiment, self.context = experiment, context
+        self._stage = ""
         self.instruments = InstrumentSet(experiment)
         self.actuators = Actuators(self.instruments)
         self.guard = Guard(self.actuators, context, record)
@@ -93,7 +94,7 @@ class Apparatus:
                 case ipc.Connect():
                     return self._connect(job)
                 case ipc.Fire():
-                    with taking(CurrentShot(job.number, Path(os.fsdecode(job.log)))):
+                    with taking(CurrentShot(job.number, Path(os.fsdecode(job.log)), self._stage)):
                         return self._fire(job)
                 case ipc.Move():
                     return self._move(job)
@@ -123,12 +124,13 @@ class Apparatus:
         return ipc.JobFailed(failure, stage, message, instrument, readings, self._moved, fatal)
 
     def _connect(self, job: ipc.Connect) -> ipc.Identified:
-        self._goal = job.goal
+        self._goal, self._stage = job.goal, job.stage
         self._load()
         instruments, actuators = self.instruments, self.actuators
         with self.context.allowing("connect", self.experiment.io_allowance):
-            instruments.start_afresh(job.identities)
-            actuators.forget(actuators.specs)
+            if job.afresh:
+                instruments.start_afresh(job.identities)
+                actuators.forget(actuators.specs)
             instruments.for_each(instruments.open)
             if mistakes := late_mistakes(self.experiment):
                 raise ExperimentError("the experiment file", mistakes)
@@ -281,6 +283,9 @@ class Apparatus:
             self._acquire = load_acquire(
                 experiment, lambda values: Instruments(self.bring_up, values, self._read_from)
             )
+            # A later stage's too, so that a fault in it shows while somebody is still there.
+            for reference in experiment.cost_functions.values():
+                load_function(reference, experiment.folder)
             self._cost = load_function(function, experiment.folder) if function else None
             self.instruments.forget_unopened()
             self.instruments.for_each(self.instruments.load)

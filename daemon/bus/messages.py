@@ -114,6 +114,14 @@ class Plan(Extend):
     """Logs in the data folder to learn from."""
     from_previous: bool = False
     """Start at the previous run's best setting, and learn from its log."""
+    from_best: bool = False
+    """Start at the last best setting, if there is one, without its shots."""
+    stage: str | None = None
+    """Begin at this one of the file's stages."""
+    replace_hold: bool = False
+    """If a hold is going on, end it first and leave the knobs on."""
+    point: Index | None = None
+    """Tune on from this point of the last run's front: the first objective, the others no worse."""
 
 
 class Queue(Model):

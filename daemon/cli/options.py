@@ -17,6 +17,8 @@ KeyFile = Annotated[
     typer.Option("--key", envvar="SHOTLOOP_KEY", exists=True, help="A key from `shotloop keys`."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+FromBest = Annotated[bool, typer.Option("--from-best", help="Start at the last best setting.")]
+Stage = Annotated[str | None, typer.Option(help="Begin at this stage, from the last best setting.")]
 
 
 def value_of(text: str) -> Any:

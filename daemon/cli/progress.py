@@ -72,7 +72,7 @@ def progress_bar() -> Iterator[Callable[[Mapping[str, Any]], None]]:
                 total=budget,
                 completed=status["spent"],
                 doing=formatting.plain(
-                    f"{status['name']}: {status['phase'] if running else state}"
+                    f"{status['stage'] or status['name']}: {status['phase'] if running else state}"
                 ),
                 shots=f"{status['spent']}{f'/{budget}' if budget else ''} shots",
                 best=" ".join(formatting.best_so_far(status["best"])) if status["best"] else "",

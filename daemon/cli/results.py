@@ -16,6 +16,7 @@ from shotloop.daemon.bus.client import DEFAULT_BUS, Client
 from shotloop.daemon.cli.options import AsJson, BusAddress, KeyFile
 from shotloop.daemon.core import formatting
 from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.results import Best
 
 if TYPE_CHECKING:
     from shotloop.daemon.log.summary import RunSummary
@@ -52,6 +53,8 @@ def best(
         typer.echo(formatting.best(found))
     elif found is None:
         raise OSError("there is no best setting before the first good shot")
+    elif found["unmet"]:
+        raise OSError(f"the best setting is not known to meet the limits: {found['unmet']}")
     else:
         typer.echo((_as_csv if form is Format.csv else _as_python)(found["values"]), nl=False)
 
@@ -98,7 +101,26 @@ def _stored_best(source: Path) -> Any:
     if source.is_dir() or run.cause not in ("finished", "stopped"):
         how = f"it was {run.cause}" if run.cause else "it has no recorded end"
         typer.echo(formatting.plain(f"From {Path(run.log).name}; {how}."), err=True)
-    return plain(run.best)
+    return plain(run.best if run.cause else _as_the_report_has_it(run))
+
+
+def _as_the_report_has_it(run: "RunSummary") -> Best | None:
+    """With no word of the daemon's, a model picks among the shots, as the lowest is partly luck."""
+    from shotloop.daemon.core.enums import Basis
+    from shotloop.daemon.log.reader import open_log
+    from shotloop.daemon.log.summary import paused_best
+    from shotloop.daemon.views.analysis.estimates import Comparison
+    from shotloop.daemon.views.analysis.evidence import Evidence
+
+    with open_log(run.log) as log:
+        if paused_best(log) or run.best is None or log.header.limits:
+            return run.best
+        shots = Evidence(log)
+        found = Comparison(shots, None, None).best
+    assert found is not None
+    figures = found.values, found.cost, found.uncertainty
+    basis = Basis.MODEL if shots.model else Basis.MEASURED
+    return Best(*figures, basis, objective=run.best.objective)
 
 
 def _as_csv(values: Mapping[str, Any]) -> str:

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shotloop.daemon.cli.options import AsJson, Config
+from shotloop.daemon.cli.options import AsJson, Config, FromBest, Stage
 from shotloop.daemon.cli.progress import progress_bar, showing_messages
 from shotloop.daemon.core import formatting
 
 if TYPE_CHECKING:
+    from shotloop.daemon.bus.messages import Plan
     from shotloop.daemon.config.experiment import Experiment
+    from shotloop.daemon.run.run import Run
     from shotloop.daemon.service.daemon import Daemon
 
 logger = logging.getLogger(__name__)
@@ -40,7 +42,7 @@ def serve(
         daemon.restore(resume=resume or experiment.daemon.resume)
         daemon.notifier.ready()
         logger.info("serving %s at %s", experiment.name, experiment.daemon.bus)
-        if start and not daemon.manager.active:
+        if start and not (daemon.manager.active or daemon.storage.persistent.next_run):
             daemon.run_until(lambda: daemon.signalled or daemon.manager.state is State.IDLE)
             if not daemon.signalled:
                 daemon.requests.commands.start(Plan())
@@ -54,6 +56,8 @@ def serve(
 def run(
     config: Config,
     shots: Annotated[int | None, typer.Option(min=1, help="Instead of the file's budget.")] = None,
+    from_best: FromBest = False,
+    stage: Stage = None,
     resume: Resume = False,
     wait: Annotated[
         bool, typer.Option("--wait", help="After a fault, wait for `resume` instead of exiting.")
@@ -67,7 +71,7 @@ def run(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Do one run with a progress bar, then exit."""
+    """Do one run, or the file's stages, with a progress bar, then exit."""
     from shotloop.daemon.config.load import load_experiment
 
     experiment = load_experiment(config)
@@ -78,18 +82,23 @@ def run(
             announce = partial(typer.echo, err=True)
             rehearsal = dry_run(experiment, announce, own_function=own_function)
             experiment = stack.enter_context(rehearsal)
-        run_once(experiment, shots=shots, resume=resume, wait=wait, as_json=as_json)
+        choices: dict[str, Any] = {"shots": shots, "from_best": from_best, "stage": stage}
+        run_once(experiment, resume=resume, wait=wait, as_json=as_json, **choices)
 
 
 def run_once(
     experiment: "Experiment",
     *,
-    shots: int | None = None,
     resume: bool = False,
     wait: bool = False,
     as_json: bool = False,
+    **choices: Any,
 ) -> dict[str, Any]:
-    """Serve one run, print how it ended, and return its last status. Exits unless it ended well."""
+    """Serve one run, print how it ended, and return its last status. Exits unless it ended well.
+
+    `choices` are those of `start`.
+    """
+    from shotloop.daemon.bus.messages import Plan
     from shotloop.daemon.core.codec import plain
     from shotloop.daemon.service.lifetime import open_daemon
 
@@ -98,37 +107,38 @@ def run_once(
         terminal.enter_context(showing_messages(logging.WARNING))
         with open_daemon(experiment) as daemon:
             show = terminal.enter_context(progress_bar())
-            _begin(daemon, shots, resume=resume)
-            _watch(daemon, lambda: show(plain(daemon.status())), wait=wait)
+            _begin(daemon, Plan(**choices), resume=resume)
+            runs = _watch(daemon, lambda: show(plain(daemon.status())), wait=wait)
             daemon.shut_down(make_safe=False)
             status: dict[str, Any] = plain(daemon.status())
         # By now the instruments are free for it.
         daemon.handover.wait()
 
-    assert daemon.manager.run is not None
-    parameters = daemon.manager.run.state.header.parameters
+    if not runs:
+        raise OSError(daemon.manager.error or "the next stage was not begun")
     ended, trainer = status["result"], status["trainer"]
     if as_json:
-        typer.echo(json.dumps(ended | {"log": status["log"]}))
+        stages = [plain(run.state.result) | about for run, about in runs.items()]
+        typer.echo(json.dumps(stages[-1] | ({"stages": stages} if experiment.stages else {})))
     else:
-        typer.echo(formatting.result(ended, {k: v.get("units", "") for k, v in parameters.items()}))
+        typer.echo("\n\n".join(_account(run, about["log"]) for run, about in runs.items()))
         if status["fallbacks"] > status["shots"] / 2 >= 10 and not trainer["restarts"]:
             typer.echo(
                 f"{status['fallbacks']} shots came too fast for the model and were fallbacks; "
                 "set wait_for_model = true under [optimizer] to make each one count."
             )
-        typer.echo(f"Log: {status['log']}")
     if status["storage_error"]:
         raise OSError(f"{status['storage_error']}; the journal keeps the shots for the next daemon")
-    if daemon.handover.error:
-        raise OSError(daemon.handover.error)
+    if error := daemon.manager.error or daemon.handover.error:
+        raise OSError(error)
     if trainer["error"]:
         raise OSError(
             f"{trainer['error']}, so {status['fallbacks']} shots had no model behind them"
         )
     parked = ended["parked"] or {}
     if (
-        ended["cause"] not in ("finished", "stopped")
+        (daemon.signalled and experiment.stages and status["stage"] != experiment.stages[-1].label)
+        or ended["cause"] not in ("finished", "stopped")
         or ended["unmet"]
         or parked.get("failures")
         or parked.get("missed")
@@ -137,9 +147,17 @@ def run_once(
     return status
 
 
-def _begin(daemon: "Daemon", shots: int | None, *, resume: bool) -> None:
+def _account(run: "Run", log: str) -> str:
+    from shotloop.daemon.core.codec import plain
+
+    header = run.state.header
+    units = {name: keys.get("units", "") for name, keys in header.parameters.items()}
+    title = formatting.plain(f"Stage {header.stage}: ") if header.stage else ""
+    return f"{title}{formatting.result(plain(run.state.result), units)}\nLog: {log}"
+
+
+def _begin(daemon: "Daemon", plan: "Plan", *, resume: bool) -> None:
     """Carry on the interrupted run if that is asked for, or else close it and start a new one."""
-    from shotloop.daemon.bus.messages import Plan
     from shotloop.daemon.core.enums import EndCause, State
 
     manager, carry_on = daemon.manager, resume or daemon.experiment.daemon.resume
@@ -151,9 +169,14 @@ def _begin(daemon: "Daemon", shots: int | None, *, resume: bool) -> None:
         # Only a person's own word lifts a halt.
         if resume:
             manager.resume("resumed on request")
-        if shots:
-            manager.active.extend({"shots": shots})
+        if plan.shots:
+            manager.active.extend({"shots": plan.shots})
         return
+    if carry_on and daemon.storage.persistent.next_run:
+        if resume:
+            manager.succession.release()
+        return
+    manager.succession.drop()
     if manager.active:
         logger.warning(
             "closing the interrupted run %s; --resume carries one on", daemon.storage.log
@@ -162,16 +185,21 @@ def _begin(daemon: "Daemon", shots: int | None, *, resume: bool) -> None:
     daemon.run_until(lambda: daemon.has_finished)
     if manager.state is not State.IDLE:
         raise OSError(daemon.status().storage_error)
-    manager.start(Plan(shots=shots))
+    manager.start(plan)
 
 
-def _watch(daemon: "Daemon", show: Callable[[], None], *, wait: bool) -> None:
+def _watch(daemon: "Daemon", show: Callable[[], None], *, wait: bool) -> dict["Run", Any]:
+    """Returns the runs that ended, each with its log."""
     from shotloop.daemon.core.enums import EndCause
 
     manager, clock, shown = daemon.manager, daemon.clock, 0.0
+    runs = {}
 
     def finished() -> bool:
         nonlocal shown
+        if (run := manager.run) and run.state.result:
+            stage = {"stage": run.state.header.stage} if run.state.header.stage else {}
+            runs[run] = {"log": str(daemon.storage.log)} | stage
         run = manager.active
         if daemon.signalled:
             manager.end(EndCause.ABORTED, "interrupted by a signal")
@@ -186,3 +214,4 @@ def _watch(daemon: "Daemon", show: Callable[[], None], *, wait: bool) -> None:
     if (session := manager.session) and not daemon.signalled:
         ended = clock.now
         daemon.run_until(lambda: daemon.signalled or clock.now > ended + session.farewell)
+    return runs

@@ -41,9 +41,15 @@ def systemd(
         list[Path] | None,
         typer.Option(metavar="DIR", help="Another folder that your own code writes to."),
     ] = None,
+    daily: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Re-tune each day at this time, as 06:30.")
+    ] = None,
+    key: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="For --daily, a client's key.")
+    ] = None,
 ) -> None:
     """Write the systemd, sysusers and udev files, and say how to install them."""
-    from shotloop.daemon.cli.units import SERVICE_USER, Instance, shared_files
+    from shotloop.daemon.cli.units import SERVICE_USER, Instance, Timer, shared_files
     from shotloop.daemon.config.load import load_experiment
 
     texts = shared_files()
@@ -62,8 +68,12 @@ def systemd(
         texts |= instance.drop_in()
         commands += instance.commands()
         closed = instance.closed_folders()
-    elif user != SERVICE_USER or writable:
-        raise InputError("--user and --writable belong to one experiment; give its file too")
+        if daily is not None:
+            timer = Timer(instance, daily, key and key.resolve())
+            texts |= timer.drop_ins()
+            commands += timer.commands()
+    elif user != SERVICE_USER or writable or daily:
+        raise InputError("--user, --writable and --daily belong to one experiment; give its file")
 
     for place, text in texts.items():
         (out / place).parent.mkdir(parents=True, exist_ok=True)

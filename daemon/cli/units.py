@@ -12,6 +12,7 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
+from shotloop.daemon.bus.access import split_address
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.log.journal import SUFFIX
@@ -20,8 +21,12 @@ SERVICE_USER = "shotloop"
 # For Python to start on a busy computer, and for the daemon to close its log.
 STOP_MARGIN = 60
 
+_DAY = "(Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
+_TIME = re.compile(rf"({_DAY}((,|\.\.){_DAY})* )?([01]?[0-9]|2[0-3]):[0-5][0-9]")
 _PLACES = {
     "shotloop@.service": "systemd/system/shotloop@.service",
+    "shotloop-retune@.service": "systemd/system/shotloop-retune@.service",
+    "shotloop-retune@.timer": "systemd/system/shotloop-retune@.timer",
     "sysusers.conf": "sysusers.d/shotloop.conf",
     "tmpfiles.conf": "tmpfiles.d/shotloop.conf",
     "udev.rules": "udev/rules.d/70-shotloop.rules",
@@ -111,6 +116,49 @@ class Instance:
         return sorted(folder for folder in folders if not folder.stat().st_mode & stat.S_IXOTH)
 
 
+@dataclass(frozen=True)
+class Timer:
+    """An instance's daily re-tune. `key` is absolute."""
+
+    instance: Instance
+    time: str
+    key: Path | None
+
+    def __post_init__(self) -> None:
+        if not _TIME.fullmatch(self.time):
+            raise InputError(f"--daily should be like 06:30 or 'Mon..Fri 06:30', not {self.time!r}")
+        if self.instance.experiment.daemon.keys and self.key is None:
+            raise InputError(
+                "the bus needs a key, so the timer does too; make one with `shotloop keys`, "
+                "and give it as --key"
+            )
+
+    @property
+    def _name(self) -> str:
+        return self.instance.unit.replace("@", "-retune@", 1).removesuffix(".service")
+
+    def drop_ins(self) -> dict[str, str]:
+        host, port = split_address(self.instance.experiment.daemon.bus)
+        if host.version == 4:
+            shown = "127.0.0.1" if host.is_unspecified else str(host)
+        else:
+            shown = "[::1]" if host.is_unspecified else f"[{host}]"
+        variables = [f"SHOTLOOP_BUS=tcp://{shown}:{port}"]
+        variables += [f"SHOTLOOP_KEY={self.key}"] if self.key else []
+        environment, place = " ".join(map(_quoted, variables)), f"systemd/system/{self._name}"
+        return {
+            f"{place}.service.d/retune.conf": _fill(
+                "retune.conf", user=self.instance.user, environment=environment
+            ),
+            f"{place}.timer.d/daily.conf": _fill("daily.conf", time=self.time),
+        }
+
+    def commands(self) -> list[str]:
+        commands = [["chown", self.instance.user, str(self.key)]] if self.key else []
+        commands.append(["systemctl", "enable", "--now", f"{self._name}.timer"])
+        return [shlex.join(command) for command in commands]
+
+
 def executable() -> Path:
     """The `shotloop` command of the Python that is running."""
     found = shutil.which("shotloop", path=Path(sys.executable).parent) or shutil.which("shotloop")
@@ -124,13 +172,13 @@ def _fill(template: str, **values: str) -> str:
     return Template(text).substitute(values, shotloop=_quoted(executable()))
 
 
-def _literal(path: Path) -> str:
+def _literal(path: Path | str) -> str:
     if not str(path).isprintable():
         raise InputError(f"a unit file cannot hold the path {str(path)!r}; rename it")
     return str(path).replace("%", "%%")
 
 
-def _quoted(path: Path, *, optional: bool = False) -> str:
+def _quoted(path: Path | str, *, optional: bool = False) -> str:
     """One word of a unit file, by the rules of systemd.syntax(7)."""
     text = "-" * optional + _literal(path)
     if re.fullmatch(r"[\w/.%+-]+", text):

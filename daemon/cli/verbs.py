@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from shotloop.daemon.bus.client import DEFAULT_BUS, BusError, Client
-from shotloop.daemon.cli.options import AsJson, BusAddress, KeyFile, assignments
+from shotloop.daemon.cli.options import AsJson, BusAddress, FromBest, KeyFile, Stage, assignments
 from shotloop.daemon.cli.progress import progress_bar
 from shotloop.daemon.core import formatting
 
@@ -70,6 +70,12 @@ def start(
     from_previous: Annotated[
         bool, typer.Option("--from-previous", help="Go on from the last run's best and log.")
     ] = False,
+    from_best: FromBest = False,
+    point: Point = None,
+    stage: Stage = None,
+    replace_hold: Annotated[
+        bool, typer.Option("--replace-hold", help="End a hold that is going on; knobs stay on.")
+    ] = False,
     bus: BusAddress = DEFAULT_BUS,
     key: KeyFile = None,
     as_json: AsJson = False,
@@ -84,7 +90,8 @@ def start(
         "seed": seed,
     }
     plan |= {"options": assignments(option) or None, "freeze": assignments(freeze) or None}
-    plan |= {"warm_start": logs or None, "from_previous": from_previous or None}
+    plan |= {"warm_start": logs or None, "from_previous": from_previous or None, "point": point}
+    plan |= {"from_best": from_best or None, "stage": stage, "replace_hold": replace_hold or None}
     if send(bus, key, as_json, "start", **plan)["state"] in ("paused", "halted"):
         raise typer.Exit(1)
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.rules import Rules
+from shotloop.daemon.config.stage_rules import check_stages
 from shotloop.daemon.config.typos import misread_values, syntax_hint
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.schema import Key, dotted, explain, models_in
@@ -95,7 +96,11 @@ def parse_experiment(
         return not any(cut[: len(key)] == key[: len(cut)] for cut in damaged)
 
     experiment._text, experiment._folder = text, folder
-    mistakes += Rules(experiment, intact, needs_files=not hardware_only).check()
+    mistakes += check_stages(
+        experiment,
+        lambda staged: Rules(staged, intact, needs_files=not hardware_only).check(),
+        intact=intact("stages"),
+    )
     # A misread value is the cause of whatever else is said of its key.
     causes = dict(misread)
     mistakes = misread + [mistake for mistake in mistakes if mistake[0] not in causes]
@@ -131,6 +136,8 @@ def fold_case(table: Any, model: type[BaseModel]) -> Any:
             inner, origin = next(models_in(field.annotation), None), get_origin(field.annotation)
             if origin is Literal and isinstance(value, str):
                 value = value.lower()
+            elif inner and origin is list and isinstance(value, list):
+                value = [fold_case(entry, inner) for entry in value]
             elif inner and origin is dict and isinstance(value, dict):
                 value = {name: fold_case(entry, inner) for name, entry in value.items()}
             elif inner:

@@ -121,6 +121,15 @@ def describe(parameters: Mapping[str, ParameterSpec]) -> dict[str, dict[str, Any
     return {name: spec.model_dump(exclude_defaults=True) for name, spec in parameters.items()}
 
 
+def starting_at(
+    described: Mapping[str, Mapping[str, Any]], starts: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    return {
+        name: {**keys, **({"start": starts[name]} if name in starts else {})}
+        for name, keys in described.items()
+    }
+
+
 def space_from(described: Mapping[str, Mapping[str, Any]], constraints: Sequence[str]) -> Space:
     specs = {name: ParameterSpec.model_validate(keys) for name, keys in described.items()}
     return build_space(specs, constraints)

@@ -8,7 +8,7 @@ from typing import Any
 from shotloop.daemon.core.schema import Key, dotted
 
 _PATH = re.compile(
-    r"daemon\.(data|keys)|(optimizer|runs\[\d+\])\.warm_start.*|(shot|objective)\.function"
+    r"daemon\.(data|keys)|(optimizer|(runs|stages)\[\d+\])\.warm_start.*|(shot|objective)\.function"
     r"|shot\.files\..*|instruments\..*\.(driver|address)|simulation\.name"
 )
 _COMMAND = re.compile(r"(daemon\.alert|shot\.command)(\[\d+\])?")

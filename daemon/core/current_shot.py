@@ -10,6 +10,7 @@ class CurrentShot(NamedTuple):
     number: int
     """As in the log."""
     log: Path
+    stage: str = ""
 
 
 # Not a context variable: a device's thread, and any that the user starts, must see it too.

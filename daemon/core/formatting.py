@@ -115,6 +115,7 @@ def shots(rows: Sequence[Mapping[str, Any]], best: Mapping[str, Any]) -> str:
 def status(now: Mapping[str, Any]) -> str:
     detail = now["reason"] or now["phase"]
     rows = [[now["name"], now["state"] + (f": {detail}" if detail else "")]]
+    rows += [["stage", now["stage"]]] if now["stage"] else []
     if now["log"]:
         budget = f" ({now['spent']} of {now['budget']})" if now["budget"] else ""
         counts = "".join(

@@ -44,6 +44,9 @@ class Connect(JobMessage):
     identities: dict[str, str]
     """What the instruments must answer as, where that is known."""
     goal: RunGoal
+    stage: str = ""
+    afresh: bool = True
+    """False between stages, where instruments that are set up stay so."""
 
 
 class Fire(JobMessage):
@@ -245,6 +248,8 @@ class Estimate(TrainerMessage):
     front: list[Best] = []
     reading_noise: dict[str, float] = {}
     """One shot's standard deviation, for each limit."""
+    settled: bool = False
+    """There is nothing left to gain. It is worked out only for a run that stops on it."""
 
 
 class Notice(TrainerMessage):

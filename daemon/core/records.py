@@ -71,6 +71,12 @@ class Header:
     """The readings that are context."""
     code: list[Code] = field(default_factory=list)
     """Each version that took shots, oldest first."""
+    stage: str = ""
+    continues: str = ""
+    """For a hold whose log was full, that log's name."""
+    spent_before: int = 0
+    elapsed_before: float = 0.0
+    """The shots and seconds of the run that its earlier logs hold."""
 
 
 @dataclass

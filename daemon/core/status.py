@@ -64,6 +64,7 @@ class Status:
     kind: str
     apparatus: ApparatusStatus
     log: str | None = None
+    stage: str | None = None
     phase: Phase | None = None
     cause: PauseCause | EndCause | None = None
     reason: str | None = None

@@ -39,10 +39,11 @@ class RunSummary:
     parked: FinalState | None = None
     front: list[Best] = field(default_factory=list)
     unmet: str = ""
+    stage: str = ""
 
     @classmethod
     def of(cls, log: Path, header: Header, result: RunResult) -> "RunSummary":
-        return cls(*_about(log, header), **vars(result))
+        return cls(*_about(log, header), **vars(result), stage=header.stage)
 
     def as_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(plain(self)), indent=1) + b"\n"
@@ -64,7 +65,8 @@ def summary_of(log: Path) -> RunSummary:
     with open_log(log) as opened:
         if opened.result:
             return RunSummary.of(log, opened.header, msgspec.convert(opened.result, RunResult))
-        return RunSummary(*_about(log, opened.header), len(opened), _best_so_far(opened))
+        about, stage = _about(log, opened.header), opened.header.stage
+        return RunSummary(*about, len(opened), _best_so_far(opened), stage=stage)
 
 
 def drop_summary(log: Path) -> None:

@@ -46,6 +46,8 @@ class ApparatusController:
         self.shots: ShotDriver | None = None
         self.exits_after_run = False
         """No daemon will stay to try again, so a run waits for its safe values before it closes."""
+        self.keeps_on = False
+        """Another run follows at once, so this one leaves the knobs at its best setting."""
         # What has been asked for, and is yet to be sent.
         self._owes_safe, self._owes_connect = energised, False
         self._destination: Values | None = None
@@ -58,7 +60,8 @@ class ApparatusController:
     # What the daemon asks for
 
     def attach(self, run: Run) -> None:
-        self.shots, self._missed, self._parks_at_best = ShotDriver(run, self.jobs), "", False
+        self.shots = ShotDriver(run, self.jobs, set_up=self.keeps_on and self.mode is Mode.HOLDING)
+        self._missed, self._parks_at_best = "", False
         self._owes_connect = True
 
     def resumed(self) -> None:
@@ -175,7 +178,7 @@ class ApparatusController:
         """A run has ended well. Leave the knobs as its stop rules say."""
         experiment, best = self.experiment, run.best
         values = run.state.within_limits(best.values if best else None)
-        stays_on = run.state.rules.at_end == "best" or not experiment.declares_safe
+        stays_on = self.keeps_on or run.state.rules.at_end == "best" or not experiment.declares_safe
         if best and best.unmet:
             values = run.state.within_limits(run.state.crossings.retreat())
             if stays_on and experiment.instruments:

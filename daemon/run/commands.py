@@ -45,6 +45,8 @@ class Commands:
             raise Refused("busy", "the last run is still ending; wait until the state is idle")
         elif manager.state is not State.RUNNING:
             raise Refused("busy", f"a run is {manager.state}; `resume` it, or `stop` it first")
+        elif plan.replace_hold and manager.active.state.settings.holds:
+            manager.replace_hold(plan)
         elif not plain and plan != manager.plan:
             raise Refused("busy", "a run is going on; `stop` it first, or `queue` this one")
 
@@ -76,7 +78,8 @@ class Commands:
             raise Refused("too_large", f"the id of an ask may have {MAX_ID} characters")
         session = None if manager.stopping else manager.session
         if session and (shot := session.ask(identifier, command.context, ahead=command.ahead)):
-            return {"shot": shot.number, "values": shot.request.values, "state": manager.state}
+            answer = {"shot": shot.number, "values": shot.request.values, "state": manager.state}
+            return answer | ({"stage": stage} if (stage := self.run.state.header.stage) else {})
         run = manager.run
         manager.advance()
         best = run.state.result.best if run and run.state.result else None

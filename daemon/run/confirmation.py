@@ -70,7 +70,7 @@ class Confirmation:
         if shot.source in self._shots:
             numbers = goal.quoted(shot.readings) | shot.measures
             self._shots[shot.source].append(replace(shot, readings=numbers))
-            self._means[shot.source] = _means(self._shots[shot.source])
+            self._means[shot.source] = mean_readings(self._shots[shot.source])
         if shot.source == START:
             self.start_breach = self.start_breach or shot.crossed
         elif shot.source == Source.APPROACH:
@@ -79,7 +79,7 @@ class Confirmation:
     def restrict(self, counts: Callable[[Shot], bool], allows: Callable[[Values], bool]) -> None:
         """Steering has discarded shots, or narrowed the limits."""
         self._shots = {side: list(filter(counts, shots)) for side, shots in self._shots.items()}
-        self._means = {side: _means(shots) for side, shots in self._shots.items()}
+        self._means = {side: mean_readings(shots) for side, shots in self._shots.items()}
         self.start_is_allowed = allows(self.settings[START])
 
     def comparison(self) -> Comparison | None:
@@ -160,7 +160,7 @@ class Confirmation:
         return math.sqrt(squares / freedom / len(costs))
 
 
-def _means(shots: list[Shot]) -> Measures:
+def mean_readings(shots: list[Shot]) -> Measures:
     """Of each reading, over the shots that have it."""
     found: dict[str, list[Any]] = {}
     for shot in shots:

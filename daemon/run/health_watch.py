@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 BAD_BEFORE_ALERT = 20
 # After a restart or steering, the monitor learns what is normal from this many of the latest shots.
 WATCHED_AGAIN = 300
+# A hold that has lost its peak gets this many shots to find it, before that counts as a collapse.
+SEARCH_ALLOWED = 300
+# Its search is over after so many of its shots that are no part of one.
+SEARCH_OVER_AFTER = 20
 
 
 class HealthWatch:
@@ -26,6 +30,7 @@ class HealthWatch:
         self._recent: deque[Shot] = deque(maxlen=WATCHED_AGAIN)
         self._safe_at = math.inf
         self._was_stuck = False
+        self._searched = self._since_search = 0
         self._stuck_at: float | None = None
         """The cost that stuck, until a shot gives another."""
 
@@ -80,6 +85,8 @@ class HealthWatch:
 
     def update(self, shot: Shot) -> None:
         run, statuses = self._run, self._run.state.stats.statuses
+        if run.state.settings.holds and self._leaves_to_search(shot):
+            return
         self.remember(shot)
         all_bad = shot.status is ShotStatus.BAD and not statuses[ShotStatus.OK]
         if all_bad and statuses[ShotStatus.BAD] == BAD_BEFORE_ALERT:
@@ -98,6 +105,24 @@ class HealthWatch:
         if (finding := self._examine(shot)) and not run.state.ending:
             self._stuck_at = shot.cost if finding.kind == "stuck" else None
             self._respond(finding)
+
+    def _leaves_to_search(self, shot: Shot) -> bool:
+        """Whether the shot is of a hold's search, in which a lost signal is no news."""
+        if shot.source in PAUSE_SOURCES or not (self._searched or shot.source == "search"):
+            return False
+        self._searched += 1
+        self._since_search += shot.source != Source.FALLBACK
+        self._since_search *= shot.source != "search"
+        if self._searched > SEARCH_ALLOWED:
+            # It searches only now and then from here on.
+            self._searched *= self._since_search < SEARCH_ALLOWED
+            return False
+        if self._since_search >= SEARCH_OVER_AFTER:
+            # The peak is found, and what was normal belongs to its old place.
+            self._searched = 0
+            self._recent.clear()
+            self.start_over()
+        return True
 
     def advance(self) -> None:
         run = self._run

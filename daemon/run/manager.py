@@ -1,8 +1,7 @@
 """The top of the state machine: one apparatus, its present run, and the runs that are queued."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Protocol
 
 from shotloop.daemon.bus.messages import Plan
 from shotloop.daemon.config.experiment import Experiment
@@ -10,35 +9,19 @@ from shotloop.daemon.config.load import fingerprint_of
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import EndCause, PauseCause, State
 from shotloop.daemon.core.errors import Refused
-from shotloop.daemon.core.records import Header, Record
+from shotloop.daemon.core.records import Header, Paused, Record, StopRequested
 from shotloop.daemon.core.results import RunResult
 from shotloop.daemon.run.apparatus_controller import ApparatusController
+from shotloop.daemon.run.apparatus_states import Mode
 from shotloop.daemon.run.ask_tell import AskTellSession
+from shotloop.daemon.run.earlier_runs import Beginning, begin, remember_tuning
 from shotloop.daemon.run.outbox import Outbox
 from shotloop.daemon.run.persistent import LatestRun, PersistentState, PreviousBest
-from shotloop.daemon.run.plans import first_records
+from shotloop.daemon.run.roll_over import ROLLED_OVER, carried_over
 from shotloop.daemon.run.run import Run
-
-
-class Storage(Protocol):
-    """What the state machine needs of the data folder. All of its I/O goes through this."""
-
-    @property
-    def log(self) -> Path | None:
-        """The present run's log, or the last one's."""
-
-    @property
-    def sealed(self) -> bool:
-        """Whether that log is closed, and holds every record."""
-
-    def begin(self, name: str) -> Path:
-        """Make a journal for a new run, and return its log's path. Raises OSError."""
-
-    def warm_start_log(self, path: Path) -> str:
-        """The log's full path. Raises ValueError if there is nothing to learn from it."""
-
-    def inside(self, name: str) -> Path:
-        """A file of the data folder. Raises ValueError for any other place."""
+from shotloop.daemon.run.stages import confine
+from shotloop.daemon.run.storage import Storage
+from shotloop.daemon.run.succession import Succession
 
 
 class RunManager:
@@ -62,7 +45,10 @@ class RunManager:
         self.run: Run | None = None
         self.plan: Plan | None = None
         self.stopping = False
-        self._next_is_due = False
+        self.error = ""
+        """Why a run that was to follow could not start."""
+        self.succession = Succession(persistent, outbox, storage)
+        self._next_is_due = self._is_unconfined = False
 
     @property
     def active(self) -> Run | None:
@@ -73,9 +59,9 @@ class RunManager:
     def state(self) -> State:
         """A run is idle only once its apparatus is at rest and its log can be opened."""
         if self.run is None:
-            return State.IDLE
+            return State.RUNNING if self._is_between_runs else State.IDLE
         state = self.run.state
-        if state.result and self.log_is_closed and not self._next_is_due:
+        if state.result and self.log_is_closed and not self._is_between_runs:
             return State.IDLE
         if state.pause is None or state.ending:
             return State.RUNNING
@@ -107,30 +93,61 @@ class RunManager:
         if follows != self.persistent.follows_queue:
             self.persistent.follows_queue, self.outbox.save_persistent = follows, True
 
-    def start(self, plan: Plan) -> None:
-        experiment, storage = self.experiment, self.storage
-        previous = self.persistent.previous if plan.from_previous else None
-        if plan.from_previous and previous is None:
-            raise Refused("no_result", "from_previous needs an earlier run with a best setting")
+    def start(self, plan: Plan, done: Mapping[str, str] | None = None) -> None:
+        """`done` are the logs of the campaign's stages so far."""
+        header, settings, account = self._beginning(plan, done or {})
         try:
-            paths = [experiment.path(name) for name in experiment.optimizer.history]
-            paths += [storage.inside(name) for name in plan.warm_start]
-            paths += [storage.inside(previous.log)] if previous else []
-            logs = [storage.warm_start_log(path) for path in dict.fromkeys(paths)]
-            best, now = previous.best if previous else {}, self.outbox.clock.wall
-            header, settings = first_records(experiment, plan, now, best, logs)
-        except ValueError as error:
-            raise Refused("bad_argument", str(error)) from None
-        try:
-            log = storage.begin(experiment.name)
+            log = self.storage.begin(header)
         except OSError as error:
             raise Refused("storage", f"cannot begin a log: {error}") from None
-        run, self.plan = self._attach(header), plan
+        run, self.plan = self._attach(header), self.plan if done else plan
         run.record(header)
         run.record(settings)
         run.emit_event("started", f"logging to {log}", log=str(log), steering=settings)
-        self.persistent.latest = LatestRun(log.name, experiment.fingerprint)
-        self.outbox.save_persistent = True
+        if account:
+            run.emit_event("notice", account)
+        self._note_open(log)
+
+    def _beginning(self, plan: Plan, done: Mapping[str, str]) -> Beginning:
+        if plan.from_previous and self.persistent.previous is None:
+            raise Refused("no_result", "from_previous needs an earlier run with a best setting")
+        try:
+            now = self.outbox.clock.wall
+            return begin(self.experiment, plan, done, self.persistent, self.storage, now)
+        except ValueError as error:
+            raise Refused("bad_argument", str(error)) from None
+
+    def _note_open(self, log: Path) -> None:
+        self.persistent.latest = LatestRun(log.name, self.experiment.fingerprint)
+        self.persistent.next_run, self.outbox.save_persistent = None, True
+
+    def replace_hold(self, plan: Plan) -> None:
+        """The hold ends once its shots are in, and the plan's run takes over."""
+        assert self.run is not None
+        self._beginning(plan, {})
+        if not self.run.state.stop_requested:
+            self.run.record(StopRequested())
+            self.run.emit_event("stopping", "the hold will give way to a new run")
+        self.succession.replacement = plan
+
+    def roll_over(self) -> None:
+        """Go on in a new log, if the run is a hold. Every record must have been committed."""
+        run, full = self.active, self.storage.log
+        if not (run and full and run.state.settings.holds and run.state.connected):
+            return
+        if run.state.stop_requested or run.state.confirmation or run.cause is PauseCause.STORAGE:
+            return
+        header, settings, rest = carried_over(run, full.name)
+        try:
+            log = self.storage.roll_over([header, settings, *rest])
+        except OSError as error:
+            run.pause(PauseCause.STORAGE, f"cannot begin the next log: {error}")
+            return
+        run.model.roll_over()
+        run.state.apply(header)
+        run.state.apply(settings)
+        self.outbox.announce(ROLLED_OVER, f"logging to {log}", log=str(log), full=str(full))
+        self._note_open(log)
 
     def start_queued(self) -> None:
         self.start(Plan.model_validate(self.persistent.queue[0]))
@@ -144,9 +161,17 @@ class RunManager:
         run = self._attach(header)
         run.replay(records)
         state = run.state
+        self._is_unconfined &= not (state.connected or state.ending)
+        is_same = fingerprint_of(header.experiment) == self.experiment.fingerprint
+        if is_same and not state.result and self.succession.after(run):
+            # The stage was over, and only its last word was missing.
+            run.close()
         if state.result:
             self._remember(run)
+            self.succession.restore(self.experiment, resume=resume)
             return
+        assert self.storage.log is not None
+        self._note_open(self.storage.log)
         if damage:
             run.emit_event("damaged", damage, alert=True)
         # An external lab may still tell of the shots that it holds. Ours died with the daemon.
@@ -157,7 +182,7 @@ class RunManager:
             else:
                 run.abandon(shot, "unknown", "the daemon stopped during the shot")
                 run.retake(shot.request)
-        if fingerprint_of(header.experiment) != self.experiment.fingerprint:
+        if not is_same:
             self._disown(run)
             return
         edited = None if self.experiment.text == header.experiment else self.experiment.text
@@ -172,9 +197,15 @@ class RunManager:
         else:
             run.pause(PauseCause.RESTART, damage or "the daemon was restarted")
 
+    def restore_idle(self, *, resume: bool) -> None:
+        """No journal was left."""
+        self.follow_queue(False)
+        self.succession.restore(self.experiment, resume=resume)
+
     def _disown(self, run: Run) -> None:
         """The run's limits no longer hold, so not even its start may be applied."""
         why = "the experiment file's parameters, shot or objective have changed"
+        self.succession.drop()
         run.end(EndCause.INTERRUPTED, why)
         run.close()
         self._remember(run)
@@ -182,9 +213,12 @@ class RunManager:
             self.controller.make_safe()
 
     def _attach(self, header: Header) -> Run:
-        run = self.run = Run(self.experiment, self.outbox, self.persistent, header)
+        experiment = self.experiment.at_stage(header.stage)
+        run = self.run = Run(experiment, self.outbox, self.persistent, header)
+        self._is_unconfined, self.succession.replacement = True, None
         if self.controller:
             self.controller.attach(run)
+            self.controller.keeps_on = False
         else:
             self.session = AskTellSession(run, self.session)
         return run
@@ -200,6 +234,8 @@ class RunManager:
     def end(self, cause: EndCause, reason: str) -> None:
         """A person ends the run, and so the queue does not go on either."""
         self.follow_queue(False)
+        if self.persistent.next_run or (self.run and not self.run.state.result):
+            self.succession.drop()
         if self.run:
             self.run.end(cause, reason)
 
@@ -215,8 +251,12 @@ class RunManager:
         run, log = self.run, self.storage.log
         if not run or run.state.result or not log:
             return
-        if (message.run, message.epoch) != (log.stem, run.state.settings.epoch):
+        # A proposal may have been made as the log rolled over.
+        names = log.stem, run.state.header.continues.removesuffix(".h5") or log.stem
+        if message.run not in names or message.epoch != run.state.settings.epoch:
             return
+        if message.run != log.stem and isinstance(message, ipc.Proposed | ipc.Estimate):
+            message.rows -= run.model.rows_before
         if isinstance(message, ipc.Notice):
             run.emit_event("notice", message.message)
         elif problem := run.model.handle(message):
@@ -229,26 +269,67 @@ class RunManager:
             self.run.check_clock()
 
     def advance(self) -> None:
-        run = self.run
+        run, controller = self.run, self.controller
         was_open = bool(run and not run.state.result)
+        if run and self._is_unconfined and (run.state.connected or not controller):
+            self._is_unconfined = False
+            confine(run)
         if run and not self.stopping:
             run.advance()
-        if self.controller:
-            self.controller.advance(stopping=self.stopping)
+        if controller:
+            if run and was_open:
+                controller.keeps_on = self.succession.keeps_on(run) and not self.stopping
+            controller.advance(stopping=self.stopping)
         elif self.session:
             self.session.advance()
         if run and (result := run.state.result) and was_open:
             self._remember(run)
             self._next_is_due = self.persistent.follows_queue and result.cause is EndCause.FINISHED
         self._next_is_due &= bool(self.persistent.queue) and not self.stopping
-        if self._next_is_due and self.log_is_closed:
-            self._next_is_due = False
-            try:
+        if self._is_between_runs and self.log_is_closed:
+            self._start_next()
+        if controller and controller.keeps_on and (run := self.run) and run.state.result:
+            self._guard_gap(run, controller)
+
+    @property
+    def _is_between_runs(self) -> bool:
+        return self._next_is_due or bool(self.persistent.next_run and not self.stopping)
+
+    def _start_next(self) -> None:
+        """A stage goes before the queue."""
+        following, self._next_is_due = self.persistent.next_run, False
+        if self.controller and self.controller.keeps_on and self.run:
+            self._guard_gap(self.run, self.controller)
+            following = self.persistent.next_run
+        try:
+            if following:
+                self.start(Plan.model_validate(following.plan), following.logs)
+            else:
                 self.start_queued()
-            except Refused as refusal:
-                self.outbox.announce(
-                    "queue", f"the next run could not start: {refusal}", alert=True
-                )
+        except Refused as refusal:
+            self.succession.drop()
+            self.error = f"the next run could not start: {refusal}"
+            self.outbox.announce("queue", self.error, alert=True)
+            return
+        if following and (pause := following.pause) and self.run:
+            self.run.pause(pause.cause, pause.reason)
+
+    def _guard_gap(self, run: Run, controller: ApparatusController) -> None:
+        """The knobs were left on for the next run, and stay so only while it is about to come."""
+        has_instruments = self.experiment.instruments
+        if has_instruments and (controller.mode is not Mode.HOLDING or controller.is_going_safe):
+            self.hold_back(PauseCause.FAILURE, "the apparatus was made safe between two runs")
+        following = self.persistent.next_run
+        if following is None or following.pause or self.stopping:
+            controller.keeps_on = False
+            is_on = controller.mode is Mode.HOLDING and self.experiment.declares_safe
+            if is_on and (run.state.rules.at_end == "safe" or (following and following.pause)):
+                controller.make_safe()
+                controller.advance(stopping=self.stopping)
+
+    def hold_back(self, cause: PauseCause, reason: str) -> None:
+        """If a run is about to follow, it begins paused."""
+        self.succession.hold_back(Paused(cause, reason))
 
     def _remember(self, run: Run) -> None:
         """What later runs, and a later daemon, need of one that has ended."""
@@ -256,8 +337,10 @@ class RunManager:
         assert state.result is not None and log is not None
         fingerprint = fingerprint_of(state.header.experiment) or ""
         persistent.latest = LatestRun(log.name, fingerprint, state.result)
-        if state.result.best:
+        if state.result.best and not state.result.unmet:
             persistent.previous = PreviousBest(log.name, state.result.best.values)
         if state.position.sent:
             persistent.position = state.position
+        remember_tuning(state, fingerprint, persistent)
+        persistent.next_run = persistent.next_run or self.succession.after(run)
         self.outbox.save_persistent = True

@@ -22,7 +22,7 @@ class ModelView:
     def __init__(self, state: RunState, outbox: Outbox) -> None:
         self._state, self._outbox = state, outbox
         self.proposals: deque[ShotRequest] = deque()
-        self.exhausted = False
+        self.exhausted = self.settled = False
         self.trainer_is_well = True
         self.was_late = False
         """The last shot of the search was a fallback."""
@@ -32,7 +32,7 @@ class ModelView:
         self.reading_noise: dict[str, float] = {}
         self.front: list[Best] = []
         self._estimate: Best | None = None
-        self._rows_needed = 0
+        self._rows_needed = self.rows_before = 0
         self._rows: int | None = None
         self._more_soon = True
         self._waiting_since: float | None = None
@@ -52,6 +52,7 @@ class ModelView:
                 self._estimate, self._rows, self.seen = message.best, message.rows, message.seen
                 self.noise, self.scales = message.noise and known(message.noise), message.scales
                 self.front, self.reading_noise = message.front, message.reading_noise
+                self.settled = message.settled
             case ipc.Idle():
                 self.exhausted = message.exhausted
             case ipc.Proposed(request=request) if message.rows < self._rows_needed:
@@ -69,11 +70,17 @@ class ModelView:
     def reset(self, *, distrust: bool = False) -> None:
         """A new optimiser is being built. With `distrust`, the old one knew discarded shots."""
         self.proposals.clear()
-        self.exhausted, self._rows = False, None
+        self.exhausted, self.settled, self._rows = False, False, None
         if distrust or (self._estimate and not self._state.allows(self._estimate.values)):
             self._estimate = self.noise = None
             self.reading_noise = {}
         self.front = [p for p in self.front if not distrust and self._state.allows(p.values)]
+
+    def roll_over(self) -> None:
+        """Rows will count from the next log's first, so the trainer's of this one are negative."""
+        self.rows_before = self._state.stats.rows
+        self._rows_needed -= self.rows_before
+        self._rows = None if self._rows is None else self._rows - self.rows_before
 
     def outdate_proposals(self) -> None:
         """Take none that was made before the latest shot was known."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from shotloop.daemon.core.records import Position, Values
+from shotloop.daemon.core.records import Paused, Position, Values
 from shotloop.daemon.core.results import RunResult
 
 
@@ -23,6 +23,25 @@ class LatestRun:
     """Its journal must still exist."""
 
 
+@dataclass(frozen=True)
+class NextRun:
+    """A run that follows the latest at once: its next stage, or what takes a hold's place."""
+
+    plan: dict[str, Any]
+    logs: dict[str, str] = field(default_factory=dict)
+    """Of the stages that are done, by name."""
+    pause: Paused | None = None
+    """It begins with this pause, as something has happened that a person should see first."""
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """What the best setting gave when it was last searched for."""
+
+    fingerprint: str
+    cost: float
+
+
 @dataclass
 class PersistentState:
     """The state that outlasts a run's journal. A new field needs a default."""
@@ -38,3 +57,8 @@ class PersistentState:
     latest: LatestRun | None = None
     position: Position = field(default_factory=Position)
     """Where the last run left the knobs that no instrument of ours drives."""
+    next_run: NextRun | None = None
+    stopped: str = ""
+    """The log of the last run that a person ended, which no stage follows."""
+    tuned: dict[str, Tuned] = field(default_factory=dict)
+    """By experiment and stage."""

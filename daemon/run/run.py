@@ -19,6 +19,7 @@ from shotloop.daemon.run.model_view import ModelView
 from shotloop.daemon.run.outbox import Outbox
 from shotloop.daemon.run.persistent import PersistentState
 from shotloop.daemon.run.scheduler import ShotScheduler
+from shotloop.daemon.run.start_check import AS_GOOD
 from shotloop.daemon.run.state import PendingShot, RunState
 
 # Seconds by which the wall clock may stray from the monotonic one before it counts as set.
@@ -253,6 +254,7 @@ class Run:
     def extend(self, rules: dict[str, Any]) -> None:
         settings = self.state.settings
         if settings.stop | rules != settings.stop:
+            self.state.stats.check_extension(rules, self.elapsed)
             self.record(replace(settings, stop=settings.stop | rules))
             self.emit_event("steered", f"the stop rules now have {rules}", **rules)
             if self.state.confirmation and not self._stop_reason():
@@ -324,6 +326,9 @@ class Run:
             return
         if not state.connected:
             return
+        if not state.pending and state.stats.start_check.passed(state.settings, state.goal):
+            self.end(EndCause.FINISHED, AS_GOOD)
+            return
         # Pending shots are awaited before confirming, unless an external lab has budget left.
         may_begin = not state.pending or self._lab_wants_shots
         if not state.confirmation and may_begin and (reason := self._stop_reason()):
@@ -345,6 +350,8 @@ class Run:
             return "stopped on request"
         if self.model.exhausted and not self.model.proposals and not state.queue:
             return "the grid is complete"
+        if state.rules.when_settled and self.model.settled:
+            return "there is nothing left to gain"
         reserve = self._affordable()[1]
         return state.stats.stop_reason(state.rules, len(state.pending), self.elapsed, reserve)
 
@@ -411,6 +418,7 @@ class Run:
         """The result as far as it is known."""
         state = self.state
         best, start = self.model.best(final=state.ending is not None), state.whole_space.start
+        best = state.stats.start_check.passed(state.settings, state.goal) or best
         comparison = state.confirmation.comparison() if state.confirmation else None
         if state.confirmation and comparison:
             best, start = state.confirmation.kept(comparison) or best, comparison.start.values

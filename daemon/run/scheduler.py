@@ -36,7 +36,9 @@ class ShotScheduler:
             return state.queue[0]
         if reference and Source.REFERENCE not in self._promised():
             return ShotRequest(reference, Source.REFERENCE)
-        if model.proposals:
+        if state.stats.start_check.is_due(state.settings, len(state.pending)):
+            request = ShotRequest(state.space.start, Source.START)
+        elif model.proposals:
             request = model.pop()
         elif self._experiment.optimizer.wait_for_model or (
             not shot.external and model.is_worth_waiting_for()

@@ -29,7 +29,9 @@ TRIPS_OF_A_BAD_SETTING = 2
 class ShotDriver:
     """Makes the jobs of a run, and turns their ends into its records."""
 
-    def __init__(self, run: Run, jobs: Jobs) -> None:
+    def __init__(self, run: Run, jobs: Jobs, *, set_up: bool = False) -> None:
+        """`set_up` says that the stage before has left the apparatus on."""
+        self._set_up = set_up
         self.run, self.experiment, self.clock, self._jobs = run, run.experiment, run.clock, jobs
         self.blocked = ""
         """Why the apparatus is not ready."""
@@ -47,9 +49,9 @@ class ShotDriver:
     def connect_job(self) -> ipc.Connect | None:
         if not self.run.may_move_knobs or not self.clock.reached(self._next_try):
             return None
-        return ipc.Connect(
-            {} if self.accepts_others else self.run.state.header.instruments, self.run.state.goal
-        )
+        header, afresh, self._set_up = self.run.state.header, not self._set_up, False
+        identities = {} if self.accepts_others else header.instruments
+        return ipc.Connect(identities, self.run.state.goal, header.stage, afresh)
 
     def next_job(self, *, waiting: bool) -> ipc.Fire | ipc.Move | None:
         """A shot; or while a `wait` interlock objects, a look at it from the last good setting."""
@@ -79,7 +81,7 @@ class ShotDriver:
 
     def resumed(self) -> None:
         """A person has seen to it, so earlier setbacks no longer count."""
-        self._setbacks, self._next_try = 0, -math.inf
+        self._setbacks, self._next_try, self._set_up = 0, -math.inf, False
 
     def readings_taken(self, readings: Readings) -> None:
         if self._shot:

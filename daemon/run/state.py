@@ -56,7 +56,7 @@ class RunState:
         self.whole_space = self.space = space_from(header.parameters, header.constraints)
         """The file's limits, and those narrowed by steering."""
         self.settings, self.rules = r.RunSettings("", {}, {}), StopSpec()
-        self.stats = RunStats()
+        self.stats = RunStats(header.spent_before)
         self.queue: deque[ShotRequest] = deque()
         """Retakes, repeats and manual shots. They go before any proposal."""
         self.pending: dict[int, PendingShot] = {}
@@ -82,7 +82,7 @@ class RunState:
 
     def seconds_at(self, wall: float) -> float:
         """The run's own time, which setting the computer's clock does not change."""
-        return wall - self.header.created - self._clock_jumps
+        return self.header.elapsed_before + wall - self.header.created - self._clock_jumps
 
     def allows(self, values: Values) -> bool:
         return not self.space.violations(values)
@@ -129,6 +129,8 @@ class RunState:
             case Position():
                 self.position = record
             case r.Header():
+                if record.continues != self.header.continues:
+                    self.stats, self._clock_jumps = RunStats(record.spent_before), 0.0
                 self.header, self.goal = record, RunGoal.of(record)
                 self.whole_space = space_from(record.parameters, record.constraints)
                 self.space = self.settings.narrow(self.whole_space)

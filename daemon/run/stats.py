@@ -2,12 +2,13 @@
 
 import bisect
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shotloop.daemon.config.search import StopSpec
 from shotloop.daemon.core.enums import PAUSE_SOURCES, ShotStatus, Source
+from shotloop.daemon.core.errors import Refused
 from shotloop.daemon.core.goal import without_traces
 from shotloop.daemon.core.records import Attempt, Shot
 from shotloop.daemon.run.start_check import StartCheck
@@ -103,6 +104,16 @@ class RunStats:
         if (patience := rules.shots_without_improvement) and self.since_lowest >= patience:
             return f"{patience} shots brought no improvement"
         return ""
+
+    def check_extension(self, rules: Mapping[str, Any], elapsed: float) -> None:
+        """New rules are totals, so one that is already used up was surely meant as an addition."""
+        for key, used, units in (("shots", self.spent, "shots"), ("duration", elapsed, "s")):
+            if (total := rules.get(key)) is not None and total < used:
+                raise Refused(
+                    "bad_argument",
+                    f"{key} is the run's total, and {used:.0f} {units} are spent already; give "
+                    f"{used + total:.0f} for {total:g} more, or `stop` to end the run",
+                )
 
     def seconds_left(self, rules: StopSpec, elapsed: float) -> float | None:
         limits = [rules.duration - elapsed] if rules.duration else []

@@ -42,6 +42,7 @@ def _add_run(status: Status, manager: RunManager, run: Run) -> None:
     if not state.result:
         status.elapsed, status.remaining = run.elapsed, stats.seconds_left(state.rules, run.elapsed)
         status.stop_requested = state.stop_requested
+    status.stage = state.header.stage or None
     status.phase = None if status.state is State.IDLE else _phase(run)
     status.since, status.last_shot = state.since, state.last_shot
     status.best, status.steering, status.budget = run.best, state.settings, state.rules.shots

@@ -38,6 +38,8 @@ logger = logging.getLogger(__name__)
 INSPECT_EVERY = 0.05
 REPORT_EVERY = 1.0
 RETRY_COMMIT_EVERY = 0.5
+# A hold with images rolls its log over by size, long before it has enough shots.
+FULL_BYTES = 500_000_000
 THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -97,7 +99,7 @@ class Daemon:
             records = self.storage.journal.records(traces=False)
             self.manager.restore(header, records, resume=resume, damage=damage)
         else:
-            self.manager.follow_queue(False)
+            self.manager.restore_idle(resume=resume)
             if damage:
                 self.outbox.announce("damaged", damage, alert=True)
         if damage:
@@ -191,7 +193,10 @@ class Daemon:
             self._hold_fire()
         if self.apparatus:
             self.apparatus.instruct(self.storage.log)
+        if self._cannot_write:
+            self.manager.hold_back(PauseCause.STORAGE, self.write_error or self.streamer.error)
         if not self.write_error:
+            self._roll_over()
             self.trainer.instruct(news=news)
             try:
                 self.streamer.instruct()
@@ -199,6 +204,13 @@ class Daemon:
                 logger.error("cannot update the data folder: %s", error)
         self.requests.answer(self.write_error)
         self._publish()
+
+    def _roll_over(self) -> None:
+        """After the shot has been sent, so that it does not wait for the new journal."""
+        run, limit = self.manager.active, self.experiment.daemon.shots_per_log
+        is_due = run and (run.state.stats.rows >= limit or self.storage.size > FULL_BYTES)
+        if is_due and not (self.outbox.records or self.storage.is_rolling_over):
+            self.manager.roll_over()
 
     def _commit(self) -> bool:
         """Whether any record was committed. What cannot be is kept, and tried again."""

@@ -46,6 +46,7 @@ class Handover:
         assert experiment.daemon.on_end is not None
         told = {"SHOTLOOP_NAME": experiment.name, "SHOTLOOP_EVENT": str(summary.cause)}
         told |= {"SHOTLOOP_LOG": summary.log, "SHOTLOOP_RESULT": str(file)}
+        told |= {"SHOTLOOP_STAGE": summary.stage}
         command, text = experiment.daemon.on_end, summary.as_json()
         if why := run_command(command, experiment.folder, text, told, ON_END_TIMEOUT):
             self._fail(f"the on_end command failed: {why}")

@@ -1,28 +1,31 @@
 """The daemon's side of the data folder: memory.json, the journal, and the streamer's orders."""
 
-import re
 import shutil
 import sqlite3
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.config.parameters import describe
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.codec import plain
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.files import write_durably
 from shotloop.daemon.core.platform import is_held_open, sync_folder
-from shotloop.daemon.core.records import Header, Record, Shot
+from shotloop.daemon.core.records import Header, Record, Shot, Values
+from shotloop.daemon.formats.columns import same_units
+from shotloop.daemon.log.history import logs_of, new_stem
 from shotloop.daemon.log.journal import SUFFIX, Journal
-from shotloop.daemon.run.persistent import PersistentState
+from shotloop.daemon.log.summary import RunSummary, summary_of
+from shotloop.daemon.run.persistent import PersistentState, PreviousBest
+from shotloop.daemon.service.full_log import FullLog
 
 MEMORY_FILE = "memory.json"
 SPARE_BYTES = 16_000_000
+# Of the latest logs, for a best setting. The daemon waits while each one is opened.
+MOST_SEARCHED = 12
 # A damaged journal may have lost numbers that were given out, so this many are passed over.
 NUMBERS_SKIPPED = 1000
 
@@ -53,7 +56,10 @@ class DataFolder:
         self.log = self.folder / latest.log if latest else None
         self.log_exists = False
         self.sealed = True
+        self.size = 0
+        """Of the journal in bytes, when `shortage` last looked."""
         self._order: ipc.Stream | None = None
+        self._full: FullLog | None = None
         self._retired: list[Journal] = []
 
     def recover(self) -> tuple[Header | None, str]:
@@ -61,7 +67,7 @@ class DataFolder:
         paths = sorted(self.folder.glob(f"*{SUFFIX}"), key=lambda path: -path.stat().st_mtime)
         if self.log and self.persistent.latest and self.persistent.latest.is_open:
             paths.append(self.log.with_suffix(SUFFIX))
-        notes = []
+        notes, found = [], {}
         for path in dict.fromkeys(paths):
             from shotloop.daemon.log.recovery import recover
 
@@ -69,27 +75,57 @@ class DataFolder:
                 journal, damage = recover(path)
                 header = journal.latest(Header)
             if header:
-                self._adopt(journal)
                 mended = (
                     f"{path.name} was mended from the log, as {damage}; its last shots may be lost"
                 )
-                return header, mended if damage else ""
+                found[path.with_suffix(".h5").name] = journal, header, mended if damage else ""
+                continue
             journal.delete()
             notes += [f"nothing of {path.stem} could be recovered, as {damage}"] * bool(damage)
-        if self.persistent.latest:
-            self.persistent.latest.is_open = False
-        return None, "; ".join(notes)
+        if not found:
+            if self.persistent.latest:
+                self.persistent.latest.is_open = False
+            return None, "; ".join(notes)
+        full = {header.continues for _, header, _ in found.values()}
+        journal, header, damage = found.pop(next(name for name in found if name not in full))
+        self._adopt(journal)
+        if header.continues in found:
+            self._full = FullLog(found.pop(header.continues)[0], journal)
+        for other, *_ in found.values():
+            other.close()
+        return header, damage
 
-    def begin(self, name: str) -> Path:
+    def begin(self, header: Header) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.retire()
-        stem = re.sub(r"[^\w-]+", "_", name)[:50] + time.strftime("_%Y-%m-%d_%H-%M-%S")
+        return self._adopt(self._new_journal(header, []))
+
+    @property
+    def is_rolling_over(self) -> bool:
+        return self._full is not None
+
+    def roll_over(self, records: Sequence[Record]) -> Path:
+        full, header = self.journal, records[0]
+        assert full is not None and self._full is None and isinstance(header, Header)
+        # The new journal does not say which shot numbers have been given out.
+        self.save()
+        journal = self._new_journal(header, records)
+        self._full = FullLog(full, journal)
+        return self._adopt(journal)
+
+    def _new_journal(self, header: Header, records: Sequence[Record]) -> Journal:
+        stem = new_stem(header.name, header.stage)
         stems = (stem + f"_{count}" * (count > 1) for count in range(1, 10**6))
         free = next(stem for stem in stems if not any(self.folder.glob(f"{stem}.*")))
         with _as_os_error(f"cannot make a journal in {self.folder}"):
             journal = Journal(self.folder / f"{free}{SUFFIX}", create=True)
-        sync_folder(self.folder)
-        return self._adopt(journal)
+            try:
+                journal.commit(records)
+                sync_folder(self.folder)
+            except (sqlite3.Error, OSError):
+                journal.delete()
+                raise
+        return journal
 
     def commit(self, records: Sequence[Record]) -> None:
         assert self.journal is not None
@@ -113,6 +149,12 @@ class DataFolder:
 
     def next_order(self, *, seal: bool) -> ipc.Stream | None:
         """What the streamer should be told now, if it has not been already."""
+        if full := self._full:
+            if self._order or full.sealed:
+                return None
+            with _as_os_error(f"cannot write to {full.journal.path}"):
+                self._order = full.order_to_seal()
+            return self._order
         if self.journal is None or self.sealed or (self._order and self._order.seal >= seal):
             return None
         self._order = ipc.Stream(str(self.journal.path), str(self.log), seal)
@@ -122,7 +164,9 @@ class DataFolder:
         self._order = None
 
     def handle(self, message: ipc.Opened | ipc.Sealed) -> None:
-        if self.journal and message.log == str(self.log):
+        if self._full and message.log == str(self._full.log) and isinstance(message, ipc.Sealed):
+            self._order, self._full.sealed = None, message.written == self._full.journal.last_id
+        elif self.journal and message.log == str(self.log):
             self.log_exists = True
             if isinstance(message, ipc.Sealed):
                 self._order, self.sealed = None, message.written == self.journal.last_id
@@ -144,6 +188,12 @@ class DataFolder:
 
     def delete_retired(self) -> None:
         """Windows keeps a journal for as long as the trainer has it open, so call this again."""
+        if (full := self._full) and full.sealed:
+            # Or a later daemon would miss the full journal, and take it for deleted.
+            self.save()
+            full.save_result()
+            self._retired.append(full.journal)
+            self._full = None
         for journal in list(self._retired):
             self._retired.remove(journal)
             try:
@@ -158,7 +208,8 @@ class DataFolder:
         try:
             # The streamer may have to write the whole log again beside the old one.
             with _as_os_error("its journal cannot be read"):
-                needed = SPARE_BYTES + (self.journal.size if self.journal else 0) * 3 // 2
+                self.size = self.journal.size if self.journal else 0
+            needed = SPARE_BYTES + self.size * 3 // 2
             free = shutil.disk_usage(self.folder).free
         except OSError as error:
             return f"the data folder {self.folder} is out of reach: {error.strerror or error}"
@@ -182,17 +233,38 @@ class DataFolder:
             raise ValueError(f"{name!r} is outside the data folder; copy the log into it")
         return path
 
-    def warm_start_log(self, path: Path) -> str:
+    def warm_start_log(self, path: Path, header: Header) -> str:
         from shotloop.daemon.trainer.warm_start import check_warm_start
 
-        objective = self.experiment.objective.of_cost
-        check_warm_start(path, describe(self.experiment.parameters), objective)
+        check_warm_start(path, header)
         return str(path.resolve())
+
+    def last_best(self, experiment: Experiment) -> PreviousBest | None:
+        unended = None
+        for log in logs_of(experiment.name, self.folder)[:MOST_SEARCHED]:
+            with suppress(InputError):
+                run = summary_of(log)
+                if run.name == experiment.name and run.best and not (run.unmet or run.best.unmet):
+                    found = PreviousBest(log.name, _still_meant(run, experiment))
+                    if run.cause:
+                        return found
+                    unended = unended or found
+        return unended
 
     def _adopt(self, journal: Journal) -> Path:
         self.journal, self.log = journal, journal.path.with_suffix(".h5")
-        self.sealed, self.log_exists, self._order = False, False, None
+        self.sealed, self.log_exists, self._order, self.size = False, False, None, 0
         return self.log
+
+
+def _still_meant(run: RunSummary, experiment: Experiment) -> Values:
+    """Its best values, but for knobs that have gone or are now in other units."""
+    assert run.best is not None
+    return {
+        name: run.best.values[name]
+        for name, spec in experiment.parameters.items()
+        if name in run.best.values and same_units(run.units[name], spec.units)
+    }
 
 
 @contextmanager

@@ -93,7 +93,7 @@ class TrainerProxy:
             if self.child.send(ipc.Train(wanted[0], *how) if wanted else ipc.Stop()):
                 self._following, self._stale = wanted, False
                 self._owed_since = now if wanted else None
-        elif wanted:
+        if wanted:
             for message in messages:
                 self.child.send(message)
             # One call at a time, so that nothing piles up for a trainer that is slow.

@@ -14,11 +14,13 @@ def serve(link: Link[ipc.ToTrainer]) -> None:
     while True:
         order: ipc.ToTrainer | None = link.receive()
         while order is not None:
-            if isinstance(order, ipc.Train | ipc.Stop) and trainer:
-                trainer.close()
+            if isinstance(order, ipc.Train) and (journal := Path(order.journal)).exists():
+                if not (trainer and trainer.roll_over(journal)):
+                    _close(trainer)
+                    trainer = Trainer(link.send, order)
+            elif isinstance(order, ipc.Train | ipc.Stop):
+                _close(trainer)
                 trainer = None
-            if isinstance(order, ipc.Train) and Path(order.journal).exists():
-                trainer = Trainer(link.send, order)
             elif isinstance(order, ipc.Withdraw) and trainer:
                 trainer.withdraw(order.proposal)
             elif isinstance(order, ipc.Wanted) and trainer:
@@ -26,6 +28,11 @@ def serve(link: Link[ipc.ToTrainer]) -> None:
             order = link.poll(0)
         if trainer:
             trainer.work()
+
+
+def _close(trainer: Trainer | None) -> None:
+    if trainer:
+        trainer.close()
 
 
 def main() -> None:

@@ -2,12 +2,12 @@
 
 import secrets
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from shotloop.daemon.config.parameters import space_from
+from shotloop.daemon.config.parameters import space_from, starting_at
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import Source
-from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.observation import Observation, is_training_data
 from shotloop.daemon.core.records import (
@@ -41,6 +41,9 @@ class Trainer:
         header, settings = self._journal.latest(Header), self._journal.latest(RunSettings)
         assert header is not None and settings is not None
         self._settings, self._run = settings, self._journal.path.stem
+        if header.continues and (latest := self._journal.latest(Shot)):
+            # The hold's survey is in an earlier log, so it makes another where it now stands.
+            header = replace(header, parameters=starting_at(header.parameters, latest.values))
         space = settings.narrow(space_from(header.parameters, header.constraints))
         caution = {"scouting": False} if order.cautious and settings.strategy == "auto" else {}
         options = caution | settings.options
@@ -51,6 +54,7 @@ class Trainer:
         self._context_is_asked = False
         self._context_range: dict[str, tuple[float, float]] = {}
         self._proposed_for = dict(self._learner.context)
+        self._may_settle = bool(settings.stop.get("when_settled"))
         self._read = 0
         self._rows = self._seen = 0
         self._reported: int | None = None
@@ -59,8 +63,12 @@ class Trainer:
         self._in_flight: dict[int, str | None] = {}
         self._taken = self._burst = self._last_burst = 0
         self._reserve = 0.0
-        for path in settings.warm_start:
-            self._warm_start(Path(path), header)
+        if settings.warm_start or settings.history:
+            from shotloop.daemon.trainer.history import teach
+
+            log, new_run = self._journal.path.with_suffix(".h5"), self._optimizer.new_run
+            for notice in teach(log, header, settings, self._learn, new_run):
+                self._send(ipc.Notice(notice))
         self._catch_up()
         self._taken = 0
 
@@ -73,6 +81,20 @@ class Trainer:
             self._propose()
             self._report_best()
         self._send(ipc.Idle(self._optimizer.exhausted))
+
+    def roll_over(self, path: Path) -> bool:
+        """Go on in that journal with the same optimiser, if it continues this one."""
+        journal = Journal(path)
+        header, settings = journal.latest(Header), journal.latest(RunSettings)
+        assert header is not None and settings is not None
+        if (Path(header.continues).stem, settings.epoch) != (self._run, self._settings.epoch):
+            journal.close()
+            return False
+        self._catch_up()
+        self._journal.close()
+        self._journal, self._run = journal, path.stem
+        self._read, self._rows, self._reported = 0, 0, None
+        return True
 
     def withdraw(self, name: str) -> None:
         """The daemon will never fire this proposal."""
@@ -125,7 +147,10 @@ class Trainer:
             self._reported, learner = self._rows, self._learner
             best, of_readings = learner.best(), (learner.front(), learner.reading_noise())
             noise, scales = self._optimizer.noise(), self._optimizer.scales.tolist()
-            self._send(ipc.Estimate(best, self._rows, self._seen, noise, scales, *of_readings))
+            settled = self._may_settle and self._optimizer.settled
+            self._send(
+                ipc.Estimate(best, self._rows, self._seen, noise, scales, *of_readings, settled)
+            )
 
     def _send(self, message: ipc.TrainerMessage) -> None:
         message.run, message.epoch = self._run, self._settings.epoch
@@ -172,14 +197,3 @@ class Trainer:
         # A run that waits for the model must repeat exactly, which clock times would not.
         time = None if self._wait_for_model else seen.time
         self._learner.learn(seen, proposal, time)
-
-    def _warm_start(self, path: Path, header: Header) -> None:
-        from shotloop.daemon.trainer.warm_start import earlier_observations
-
-        try:
-            observations, account = earlier_observations(path, header)
-        except InputError as error:
-            observations, account = [], f"no warm start: {error}"
-        for observation in observations:
-            self._learn(observation)
-        self._send(ipc.Notice(account))

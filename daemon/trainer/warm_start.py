@@ -1,18 +1,19 @@
 """The shots of an earlier log, as this run's parameters and objective describe them."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from shotloop.daemon.config.objective import ObjectiveSpec
 from shotloop.daemon.config.parameters import space_from
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.goal import RunGoal, without_traces
 from shotloop.daemon.core.observation import Observation
-from shotloop.daemon.core.records import Header, RunSettings, Shot
+from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.formats.columns import same_units
 from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.objective.evaluate import evaluate
@@ -20,75 +21,59 @@ from shotloop.daemon.objective.logged import outcome_of
 
 Parameters = Mapping[str, Mapping[str, Any]]
 
-# The other strategies take earlier shots for their own.
-KEEP_RUNS_APART = ("auto", "hold")
 
-
-def check_warm_start(path: Path, parameters: Parameters, objective: dict[str, str]) -> None:
+def check_warm_start(path: Path, header: Header) -> None:
     """Raise InputError if nothing could be learned from the log."""
     with open_log(path) as log:
-        _shared_names(log, parameters)
-        _needs_new_costs(log, objective)
+        _shared_names(log, header.parameters)
+        _needs_new_costs(log, header.objective)
 
 
-def teach(
-    log: Path,
-    header: Header,
-    settings: RunSettings,
-    learn: Callable[[Observation], None],
-    new_run: Callable[[], None],
-) -> list[str]:
-    """Give the run whose log this is its earlier runs, oldest first. Returns notices."""
-    notices = []
-    for path in map(Path, settings.warm_start):
-        try:
-            observations, account = earlier_observations(path, header)
-        except InputError as error:
-            observations, account = [], f"no warm start: {error}"
-        for observation in observations:
-            learn(observation)
-        if observations and settings.strategy in KEEP_RUNS_APART:
-            new_run()
-        notices.append(account)
-    return notices
+class EarlierRun(NamedTuple):
+    created: float
+    observations: list[Observation]
+    account: str
+    """For the user."""
 
 
-def earlier_observations(path: Path, header: Header) -> tuple[list[Observation], str]:
-    """Those that lie within this run's limits, and an account of them for the user.
+def earlier_run(log: Log, header: Header, rows: range) -> EarlierRun:
+    """Those of the rows that lie within this run's limits.
 
     A parameter that the log lacks is taken to have stood at its start.
     """
-    space, objective = (
-        space_from(header.parameters, header.constraints),
-        ObjectiveSpec(**header.objective),
-    )
+    space = space_from(header.parameters, header.constraints)
+    objective, goal = ObjectiveSpec(**header.objective), RunGoal.of(header)
+    names = _shared_names(log, header.parameters)
+    recompute = _needs_new_costs(log, header.objective)
+    needs_arrays = any(name in goal.needs and log.readings.is_array(name) for name in log.readings)
+    shots: Iterable[Shot]
+    if recompute or needs_arrays:
+        shots = chain.from_iterable(log.whole_rows(rows.start))
+    else:
+        shots = log.rows(rows.start, rows.stop)
     observations = []
-    with open_log(path) as log:
-        names = _shared_names(log, header.parameters)
-        recompute = _needs_new_costs(log, header.objective)
-        shots = chain.from_iterable(log.whole_rows()) if recompute else log.rows()
-        for shot, informative in zip(shots, log.informative, strict=True):
-            values = space.start | {name: shot.values[name] for name in names}
-            if informative and not space.violations(values):
-                costed = (
-                    _with_new_cost(replace(shot, values=values), log, objective)
-                    if recompute
-                    else shot
-                )
-                if costed:
-                    observations.append(
-                        Observation.of(replace(costed, values=space.snap(values)), path.stem)
-                    )
-        account = [f"learned from {len(observations)} of the {len(log)} shots in {path.name}"]
-        if recompute:
-            account.append(f"their costs were worked out again from {objective.reading}")
-        elif log.header.objective != header.objective:
-            account.append("its costs were assumed to be this objective's")
-        if assumed := [name for name in header.parameters if name not in names]:
-            account.append(f"it lacks {', '.join(assumed)}, assumed to have been at the start")
-        if dropped := [name for name in log.header.parameters if name not in names]:
-            account.append(f"its {', '.join(dropped)} was dropped")
-    return observations, "; ".join(account)
+    for informative, logged in zip(log.informative[rows.start : rows.stop], shots, strict=False):
+        values = space.start | {name: logged.values[name] for name in names}
+        if not informative or space.violations(values):
+            continue
+        shot = replace(logged, values=space.snap(values))
+        if costed := _with_new_cost(shot, log, objective) if recompute else shot:
+            # A log may have more traces than fit in memory.
+            measures = goal.measures(shot.values, shot.readings)
+            light = replace(costed, readings=without_traces(shot.readings), measures=measures)
+            observations.append(Observation.of(light, log.path.stem))
+    account = [f"learned from {len(observations)} of the {len(log)} shots in {log.path.name}"]
+    if recompute:
+        account.append(f"their costs were worked out again from {objective.reading}")
+    elif log.header.objective != header.objective:
+        account.append("its costs were assumed to be this objective's")
+    if header.code and log.header.code and header.code[-1].files != log.header.code[-1].files:
+        account.append("your code has changed since")
+    if assumed := [name for name in header.parameters if name not in names]:
+        account.append(f"it lacks {', '.join(assumed)}, assumed to have been at the start")
+    if dropped := [name for name in log.header.parameters if name not in names]:
+        account.append(f"its {', '.join(dropped)} was dropped")
+    return EarlierRun(log.header.created, observations, "; ".join(account))
 
 
 def _shared_names(log: Log, parameters: Parameters) -> list[str]:
@@ -131,6 +116,4 @@ def _with_new_cost(shot: Shot, log: Log, objective: ObjectiveSpec) -> Shot | Non
     except ValueError:
         return None
     is_ok = result.status is ShotStatus.OK
-    # The arrays have served their purpose, and a log may have more of them than fit in memory.
-    small = {name: value for name, value in shot.readings.items() if isinstance(value, float | str)}
-    return replace(shot, cost=result.cost, uncertainty=math.nan, readings=small) if is_ok else None
+    return replace(shot, cost=result.cost, uncertainty=math.nan) if is_ok else None

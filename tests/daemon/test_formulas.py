@@ -22,7 +22,7 @@ from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.objective.evaluate import evaluate
 from shotloop.daemon.objective.outcome import Outcome
 from shotloop.daemon.replay.recosting import write_recosted
-from shotloop.daemon.trainer.warm_start import earlier_observations
+from shotloop.daemon.trainer.history import named_run
 
 SCOPE = {
     "a": 3.0,
@@ -186,7 +186,7 @@ def test_costs_are_worked_out_again_from_what_the_shot_gave(tmp_path):
             results = write_recosted(log, ObjectiveSpec(**objective), tmp_path / "new.h5")
         assert [result.cost for result in results] == costs
     new = Header(name="new", parameters=parameters, created=0.0, objective=formula)
-    assert [seen.cost for seen in earlier_observations(old, new)[0]] == [13, 17]
+    assert [seen.cost for seen in named_run(old, new).observations] == [13, 17]
 
 
 def test_a_replaced_log_does_not_keep_the_earlier_ones_result(tmp_path):

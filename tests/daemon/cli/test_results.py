@@ -4,8 +4,12 @@ import csv
 import json
 import sys
 
+import numpy as np
+
+from shotloop.daemon import open_log
 from shotloop.daemon.core.records import Event, Header, Shot
 from shotloop.daemon.log.writer import write_log
+from shotloop.daemon.views.analysis.run import Analysis
 
 TEXT = """
 name = "day"
@@ -65,3 +69,15 @@ def test_a_run_with_no_end_gives_its_lowest_shot_that_counts(lab):
     write_log(lab.folder / "empty.h5", header, [])
     done = lab.cli("best", "empty.h5")
     assert (done.returncode, "no run with a good shot" in done.stderr) == (2, True)
+
+
+def test_with_shots_enough_for_a_model_it_gives_what_the_report_does(lab):
+    x = np.linspace(0, 1, 60)
+    costs = (x - 0.5) ** 2 + np.random.default_rng(0).normal(0, 0.05, 60)
+    shots = [Shot(n, {"x": x[n].item()}, costs[n].item()) for n in range(60)]
+    write_log(lab.folder / "old.h5", Header("old", {"x": {"min": 0, "max": 1}}, 0.0), shots)
+    best = json.loads(lab.cli("best", "old.h5", "--json").stdout)
+    with open_log(lab.folder / "old.h5") as log:
+        reported = Analysis(log).best
+    assert (best["values"], best["basis"]) == (reported.values, "model")
+    assert best["values"]["x"] != x[costs.argmin()]

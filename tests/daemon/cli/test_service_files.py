@@ -44,8 +44,8 @@ def drop_in(tmp_path):
     return dict(re.findall(r"^(\w+)=(.*)$", path.read_text(), re.MULTILINE))
 
 
-def analyze(tmp_path, *arguments, level="info"):
-    unit = tmp_path / "etc/systemd/system/shotloop@mot.service"
+def analyze(tmp_path, *arguments, level="info", unit="shotloop@mot.service"):
+    unit = tmp_path / "etc/systemd/system" / unit
     return subprocess.run(
         ["systemd-analyze", *arguments, unit],
         env=os.environ | {"SYSTEMD_LOG_LEVEL": level},
@@ -110,6 +110,28 @@ def test_systemd_reads_the_paths_as_they_are(tmp_path, folder):
     assert f"ReadWritePaths: -/run/lock/shotloop -{config.parent / 'logs'}\n" in result.stdout
     [serve] = re.findall(r"Command Line: \S+ serve (.*)", result.stdout)
     assert serve.strip('"') == str(config)
+
+
+@needs_systemd
+def test_the_timer_has_its_time_and_reaches_the_daemon(tmp_path, capsys):
+    text = EXPERIMENT.replace("[daemon]", '[daemon]\nbus = "tcp://*:5720"\nkeys = "keys"')
+    key = tmp_path / "the timer's 100%.key"
+    write(tmp_path, text=text, daily="Mon..Fri 6:30", key=key)
+    assert "enable --now shotloop-retune@mot.timer" in capsys.readouterr().out
+    timer, service = (
+        analyze(tmp_path, "verify", "--recursive-errors=no", level="debug", unit=unit)
+        for unit in ("shotloop-retune@mot.timer", "shotloop-retune@mot.service")
+    )
+    assert timer.returncode == service.returncode == 0, timer.stdout + service.stdout
+    assert re.findall("OnCalendar: (.*)", timer.stdout) == ["Mon..Fri *-*-* 06:30:00"]
+    assert "Environment: SHOTLOOP_BUS=tcp://127.0.0.1:5720\n" in service.stdout
+    assert f"Environment: SHOTLOOP_KEY={key}\n" in service.stdout
+
+
+@pytest.mark.parametrize("time", ["25:00", "soon", "06:30\nUnit=other.service", ""])
+def test_a_time_that_is_none_is_refused(tmp_path, time):
+    with pytest.raises(InputError, match="like 06:30"):
+        write(tmp_path, daily=time)
 
 
 @needs_systemd

@@ -1,0 +1,123 @@
+"""What a new run takes over from earlier ones: its start, logs to learn from, a cost to match."""
+
+import glob
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from shotloop.daemon.bus.messages import Plan
+from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.config.search import RECENT
+from shotloop.daemon.core.enums import EndCause
+from shotloop.daemon.core.records import Header, RunSettings, Values
+from shotloop.daemon.core.results import Best
+from shotloop.daemon.core.settings import Campaign
+from shotloop.daemon.run.front import point_of, tuning_on
+from shotloop.daemon.run.persistent import PersistentState, PreviousBest, Tuned
+from shotloop.daemon.run.plans import first_records, stage_of
+from shotloop.daemon.run.stages import lasting_choices, stages_to_learn_from
+from shotloop.daemon.run.start_check import AS_GOOD
+from shotloop.daemon.run.state import RunState
+from shotloop.daemon.run.storage import Storage
+
+
+class Beginning(NamedTuple):
+    header: Header
+    settings: RunSettings
+    account: str
+    """Where its start comes from, if not from the file."""
+
+
+def begin(
+    file: Experiment,
+    plan: Plan,
+    done: Mapping[str, str],
+    persistent: PersistentState,
+    storage: Storage,
+    now: float,
+) -> Beginning:
+    """`done` are the logs of the campaign's stages so far. Raises ValueError for a bad plan."""
+    stage = stage_of(file, plan)
+    experiment = file.at_stage(stage)
+    previous = persistent.previous if plan.from_previous else None
+    best, account = previous.best if previous else {}, ""
+    point = None if plan.point is None else _point(file, plan, plan.point, persistent)
+    if point and persistent.latest:
+        previous, best = PreviousBest(persistent.latest.log, point.values), point.values
+    skips_stages = bool(stage) and stage != file.stages[0].label
+    if not (previous or done) and (plan.from_best or file.optimizer.from_best or skips_stages):
+        best, account = _last_best(file, storage)
+
+    history = [each for each in experiment.optimizer.history if _is_pattern(each, file)]
+    paths = [file.path(name) for name in experiment.optimizer.history if name not in history]
+    history = [each if each == RECENT else _whole_pattern(each, file) for each in history]
+    paths += [storage.inside(name) for name in plan.warm_start]
+    paths += [storage.inside(previous.log)] if previous else []
+    paths += [storage.inside(done[name]) for name in stages_to_learn_from(file, stage, done)]
+    header, settings = first_records(file, plan, now, best, [])
+    # Nobody is there to mend a log in mid-campaign, so the trainer will pass it over instead.
+    logs = [str(path) if done else storage.warm_start_log(path, header) for path in paths]
+    settings = replace(
+        settings,
+        warm_start=list(dict.fromkeys(logs)),
+        history=[] if settings.holds and logs else history,
+        good_enough=_good_enough(header, settings, persistent, file),
+        campaign=Campaign(lasting_choices(plan), dict(done)) if stage else None,
+    )
+    if point:
+        header = tuning_on(header, point)
+        settings = replace(settings, good_enough=None, campaign=None)
+    return Beginning(header, settings, account)
+
+
+def remember_tuning(state: RunState, fingerprint: str, persistent: PersistentState) -> None:
+    """Only a search sets the cost to match. Otherwise it could sink a little every day."""
+    result = state.result
+    assert result is not None
+    searched = state.settings.strategy not in ("hold", "grid") and result.reason != AS_GOOD
+    is_whole = result.cause is EndCause.FINISHED or result.confirmation
+    if searched and is_whole and not result.unmet and result.best and result.best.cost is not None:
+        persistent.tuned[_key(state.header)] = Tuned(fingerprint, result.best.cost)
+
+
+def _good_enough(
+    header: Header, settings: RunSettings, persistent: PersistentState, file: Experiment
+) -> float | None:
+    share, tuned = settings.stop["start_within"], persistent.tuned.get(_key(header))
+    if not (share and tuned and tuned.fingerprint == file.fingerprint) or header.trade_off:
+        return None
+    return float(tuned.cost + share * abs(tuned.cost))
+
+
+def _key(header: Header) -> str:
+    return f"{header.name}/{header.stage}"
+
+
+def _point(file: Experiment, plan: Plan, index: int, persistent: PersistentState) -> Best:
+    latest = persistent.latest
+    result = latest.result if latest and latest.fingerprint == file.fingerprint else None
+    point = point_of(result.front if result else [], index)
+    senses = file.at_stage(stage_of(file, plan)).objective.senses
+    if len(senses) < 2 or any(text not in point.readings for text, _ in senses[1:]):
+        raise ValueError("the front is of another stage; name it as `stage`")
+    return point
+
+
+def _last_best(experiment: Experiment, storage: Storage) -> tuple[Values, str]:
+    if (found := storage.last_best(experiment)) is None:
+        return {}, "no earlier run has a best setting, so this one starts as the file says"
+    space = experiment.space
+    if problems := space.violations(space.start | found.best):
+        why = "; ".join(problems)
+        return {}, f"this run starts as the file says, since the best of {found.log} cannot: {why}"
+    return found.best, f"this run starts at the best setting of {found.log}"
+
+
+def _is_pattern(text: str, experiment: Experiment) -> bool:
+    return (text == RECENT or text != glob.escape(text)) and not experiment.path(text).is_file()
+
+
+def _whole_pattern(text: str, experiment: Experiment) -> str:
+    """The folder's own name is no pattern, whatever it holds."""
+    return str(Path(glob.escape(str(experiment.folder))) / Path(text).expanduser())

@@ -1,0 +1,73 @@
+"""How one stage of a campaign leads to the next, and what it may move."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from shotloop.daemon.bus.messages import Extend, Plan
+from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.core.enums import EndCause, PauseCause
+from shotloop.daemon.core.records import Paused, Values
+from shotloop.daemon.run.persistent import NextRun
+from shotloop.daemon.run.run import Run
+
+
+def lasting_choices(plan: Plan) -> dict[str, Any]:
+    """Those of a `start` that hold for every stage, and not only for the first."""
+    lasting = {*Extend.model_fields, "seed", "at_end", "bounds", "freeze", "limits"}
+    return plan.model_dump(include=lasting, exclude_defaults=True)
+
+
+def next_stage(run: Run, log: str) -> NextRun | None:
+    """What follows a run that is ending, if it is a stage that has ended by its own rules."""
+    state, names = run.state, [stage.label for stage in run.experiment.stages]
+    campaign, name, ending = state.settings.campaign, state.header.stage, state.ending
+    if not (campaign and name in names[:-1] and ending and ending.cause is EndCause.FINISHED):
+        return None
+    best, pause = run.best, state.pause if run.wants_safe else None
+    if unmet := "it has no good shot" if best is None else (state.result or best).unmet:
+        best, pause = None, Paused(PauseCause.FAILURE, f"the stage {name} found nothing: {unmet}")
+    start = best.values if best else state.whole_space.start
+    plan = campaign.plan | {"stage": names[names.index(name) + 1], "start": start}
+    return NextRun(plan, campaign.logs | {name: log}, pause)
+
+
+def stages_to_learn_from(file: Experiment, name: str, done: Iterable[str]) -> list[str]:
+    """Earlier stages with this one's objective, if together they moved all of its knobs.
+
+    Another objective may go with another kind of shot. And shots that say nothing of a knob would
+    cut short the opening, which is where a search learns of it.
+    """
+    if (stage := file.stage(name)) is None or file.at_stage(name).optimizer.strategy == "grid":
+        return []
+    objective, wanted = file.at_stage(name).objective, set(stage.moving or file.parameters)
+    moved = {
+        earlier.label: wanted & set(earlier.moving or file.parameters)
+        for earlier in filter(None, map(file.stage, done))
+        if file.with_stage(earlier).objective == objective
+    }
+    return [each for each in moved if moved[each]] if set().union(*moved.values()) == wanted else []
+
+
+def confine(run: Run) -> None:
+    """Hold the knobs that are not the stage's, and centre its scan, once the start is known."""
+    state, parameters = run.state, run.experiment.parameters
+    stage = run.experiment.stage(state.header.stage)
+    start: Values = state.space.start
+    if stage is None or stage.moving is None:
+        return
+    frozen = {name: start[name] for name in parameters if name not in stage.moving}
+    bounds = dict(state.settings.bounds)
+    for name, axis in (stage.scan or {}).items():
+        if axis.span:
+            keys, centre = state.header.parameters[name], start[name]
+            low, high = state.settings.bounds.get(name, (keys["min"], keys["max"]))
+            bounds[name] = [max(low, centre - axis.span / 2), min(high, centre + axis.span / 2)]
+    changes: dict[str, Any] = {"frozen": frozen | state.settings.frozen, "bounds": bounds}
+    try:
+        replace(state.settings, **changes).narrow(state.whole_space)
+    except ValueError as error:
+        run.end(EndCause.ABORTED, f"the stage {stage.label} cannot begin: {error}")
+        return
+    run.emit_event("steered", f"the stage {stage.label} moves {', '.join(stage.moving)}", **changes)
+    run.retrain(**changes)

@@ -1,0 +1,68 @@
+"""Decides which run follows the present one at once, and keeps that across a restart."""
+
+from dataclasses import replace
+
+from shotloop.daemon.bus.messages import Plan
+from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.core.enums import EndCause, PauseCause
+from shotloop.daemon.core.records import Paused
+from shotloop.daemon.run.outbox import Outbox
+from shotloop.daemon.run.persistent import NextRun, PersistentState
+from shotloop.daemon.run.run import Run
+from shotloop.daemon.run.stages import next_stage
+from shotloop.daemon.run.storage import Storage
+
+
+class Succession:
+    """The next stage follows from the journal alone, so a crash can neither skip nor repeat one."""
+
+    def __init__(self, persistent: PersistentState, outbox: Outbox, storage: Storage) -> None:
+        self._persistent, self._outbox, self._storage = persistent, outbox, storage
+        self.replacement: Plan | None = None
+        """What a hold that is stopping gives way to."""
+
+    def after(self, run: Run) -> NextRun | None:
+        """None until the run is ending."""
+        log, ending = self._storage.log, run.state.ending
+        if not (ending and log) or log.name == self._persistent.stopped:
+            return None
+        if self.replacement and ending.cause in (EndCause.STOPPED, EndCause.FINISHED):
+            pause = run.state.pause if run.wants_safe else None
+            return NextRun(self.replacement.model_dump(exclude_defaults=True), pause=pause)
+        return next_stage(run, log.name)
+
+    def keeps_on(self, run: Run) -> bool:
+        """Whether the knobs should stay on for it. A stage can say that they must not."""
+        if (following := self.after(run)) is None or following.pause:
+            return False
+        stage = run.experiment.stage(run.state.header.stage)
+        said_safe = stage and "at_end" in stage.model_fields_set and stage.at_end == "safe"
+        return bool(self.replacement or not said_safe)
+
+    def hold_back(self, pause: Paused) -> None:
+        if (following := self._persistent.next_run) and not following.pause:
+            self._set(replace(following, pause=pause))
+
+    def release(self) -> None:
+        """On a person's word, the run that is about to follow does not begin paused."""
+        if following := self._persistent.next_run:
+            self._set(replace(following, pause=None))
+
+    def drop(self) -> None:
+        """Nothing follows the present run."""
+        self.replacement, log = None, self._storage.log
+        self._persistent.stopped = log.name if log else ""
+        self._set(None)
+
+    def restore(self, experiment: Experiment, *, resume: bool) -> None:
+        """The daemon has been restarted between two runs."""
+        latest = self._persistent.latest
+        if self._persistent.next_run and latest and latest.fingerprint != experiment.fingerprint:
+            self.drop()
+            why = "the next stage will not start, as the experiment file has changed"
+            self._outbox.announce("queue", f"{why}; `start --stage` begins one", alert=True)
+        elif not resume:
+            self.hold_back(Paused(PauseCause.RESTART, "the daemon was restarted between two runs"))
+
+    def _set(self, following: NextRun | None) -> None:
+        self._persistent.next_run, self._outbox.save_persistent = following, True

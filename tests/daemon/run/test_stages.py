@@ -1,0 +1,279 @@
+"""Campaigns, re-tunes and rolled-over logs, on the state machine alone."""
+
+import random
+from pathlib import Path
+
+import pytest
+from state_machine import Driven
+
+from shotloop.daemon.config.load import ExperimentError, parse_experiment
+from shotloop.daemon.core import ipc
+from shotloop.daemon.core.errors import Refused
+from shotloop.daemon.core.ipc import Failure
+
+RIG = """
+health.watch = false
+objective.maximize = "power"
+shot.read.power = "supply.ch1.measured_power"
+shot.read.heat = "supply.ch2.measured_power"
+interlocks.hot = { read = "supply.ch2.measured_power", max = 1 }
+instruments.supply = { driver = "rigol-dp800", address = "never opened" }
+parameters.x = { sets = "supply.ch1.current", min = 0, max = 1, start = 0.2, safe = 0 }
+parameters.y = { sets = "supply.ch2.current", min = 0, max = 1, start = 0.4, safe = 0 }
+"""
+STAGES = """
+[[stages]]
+name = "a"
+knobs = ["x"]
+shots = 3
+[[stages]]
+name = "b"
+knobs = ["y"]
+shots = 3
+objective.minimize = "heat"
+[[stages]]
+name = "c"
+shots = 3
+"""
+EXTERNAL = "shot.external = true\nparameters.x = { min = 0, max = 1, start = 0.2 }\n"
+
+
+class Campaign(Driven):
+    """Its apparatus does all that it is asked, and a higher x + y is better."""
+
+    def __init__(self, text=RIG + STAGES, **plan):
+        self.jobs = []
+        super().__init__(parse_experiment(text, Path()))
+        self.command("start", **plan)
+
+    def begin_job(self, job):
+        self.jobs.append(job)
+        super().begin_job(job)
+
+    def step(self):
+        if self.job:
+            self.finish_job(-sum(self.job.values.values()) if type(self.job) is ipc.Fire else 0)
+        else:
+            self.wait(4)
+
+    def until(self, condition):
+        for _ in range(200):
+            if condition():
+                return
+            self.step()
+        raise AssertionError(self.status)
+
+    def until_between_stages(self):
+        self.folder.sealed = False
+        self.until(lambda: self.state.result)
+
+    def finish(self):
+        self.folder.sealed = True
+        self.until(lambda: self.status.state != "running" and not self.job)
+        return [type(job).__name__ for job in self.jobs]
+
+    def started(self):
+        return [job.stage for job in self.jobs if type(job) is ipc.Connect]
+
+
+def test_each_stage_moves_its_own_knobs_from_the_best_so_far_and_nothing_goes_safe_between():
+    lab = Campaign()
+    stage = ["Connect", "Fire", "Fire", "Fire"]
+    assert lab.finish() == [*stage, "Move", *stage, "Move", *stage, "MakeSafe"]
+    assert [job.afresh for job in lab.jobs[::5]] == [True, False, False]
+    a, b = ([job.values for job in lab.jobs[first : first + 4]] for first in (1, 6))
+    assert {values["y"] for values in a} == {0.4}
+    assert a[3] == max(a[:3], key=lambda values: values["x"]) == b[0]
+    assert {values["x"] for values in b} == {a[3]["x"]}
+    assert len({values["y"] for values in b}) > 1
+
+
+def test_a_knob_is_held_where_its_instrument_was_found():
+    lab = Campaign((RIG + STAGES).replace("start = 0.4, ", ""))
+    lab.answer(ipc.Identified({}, {"y": 0.9}, []))
+    assert lab.state.settings.frozen == {"y": 0.9}
+
+
+@pytest.mark.parametrize("resume", [True, False])
+@pytest.mark.parametrize("saves", [True, False], ids=["saved", "only committed"])
+@pytest.mark.parametrize("steps", range(1, 21))
+def test_a_crash_neither_skips_nor_repeats_a_stage(steps, saves, resume):
+    lab = Campaign()
+    for _ in range(steps):
+        before = lab.folder.saved
+        lab.step()
+    lab.folder.saved = lab.folder.saved if saves else before
+    lab.restart(resume)
+    lab.finish()
+    if lab.status.state == "paused":
+        assert not resume and lab.status.apparatus.state != "live"
+        lab.command("resume")
+        lab.finish()
+    assert list(dict.fromkeys(lab.started())) == ["a", "b", "c"]
+    assert [event.kind for event in lab.folder.events].count("started") == 3
+
+
+@pytest.mark.parametrize("command", ["stop", "abort"])
+@pytest.mark.parametrize("when", ["parking", "closing"])
+def test_a_person_can_end_a_campaign_between_stages(command, when):
+    lab = Campaign()
+    lab.folder.sealed = False
+    lab.until(lambda: lab.status.phase == when)
+    lab.command(command)
+    assert lab.finish()[-1] == "MakeSafe"
+    lab.restart(resume=True)
+    lab.finish()
+    assert lab.started() == ["a"] and lab.status.state == "idle"
+
+
+@pytest.mark.parametrize("when", ["parking", "closing"])
+def test_after_a_trip_between_stages_the_next_waits_for_a_person(when):
+    lab = Campaign()
+    lab.folder.sealed = False
+    lab.until(lambda: lab.status.phase == when)
+    lab.manager.controller.handle(ipc.WentSafe(Failure.HALT, "too hot"))
+    lab.act()
+    assert lab.finish()[-1] == "MakeSafe"
+    lab.restart(resume=True)
+    lab.finish()
+    assert lab.status.stage == "b" and lab.status.state != "running" and lab.started() == ["a"]
+
+
+def test_a_stage_that_cannot_start_leaves_the_apparatus_safe():
+    def full(header):
+        raise OSError("the disk is full")
+
+    lab = Campaign()
+    lab.until_between_stages()
+    lab.folder.begin = full
+    assert lab.finish()[-1] == "MakeSafe"
+    assert "the disk is full" in lab.outbox.alerts[-1].message
+
+
+def test_a_stage_can_ask_to_go_safe_after_it():
+    lab = Campaign(RIG + STAGES.replace('name = "a"', 'name = "a"\nat_end = "safe"'))
+    assert lab.finish()[4:6] == ["MakeSafe", "Connect"] and lab.jobs[5].afresh
+
+
+def test_a_stage_learns_only_from_those_with_its_objective_that_moved_all_its_knobs():
+    same = STAGES.replace('objective.minimize = "heat"', "")
+    for stages, count in ((STAGES, 0), (same, 2)):
+        lab = Campaign(RIG + stages)
+        lab.finish()
+        assert len(lab.state.settings.warm_start) == count
+
+
+def test_a_scan_lies_round_the_best_within_the_bounds_and_has_none_of_the_files_stop_rules():
+    scan = "[stop]\nshots = 3\n[[stages]]\n[[stages]]\nscan.x = { points = 5, span = 0.6 }"
+    lab = Campaign(RIG + scan)
+    lab.until(lambda: lab.status.stage == "scan" and lab.state.connected)
+    best, settings = lab.state.whole_space.start, lab.state.settings
+    assert settings.bounds == {"x": [0, pytest.approx(best["x"] + 0.3)]}
+    assert (settings.frozen, settings.options) == ({"y": best["y"]}, {"points": {"x": 5}})
+    assert (settings.stop["shots"], settings.stop["confirm"]) == (None, 0)
+
+
+def test_a_hold_gives_way_to_a_new_campaign_with_the_knobs_on():
+    lab = Campaign(RIG + '[[stages]]\nshots = 3\n[[stages]]\nstrategy = "hold"')
+    with pytest.raises(Refused, match="a run is going on"):
+        lab.command("start", replace_hold=True, seed=1)
+    lab.until(lambda: lab.status.stage == "hold" and lab.status.shots > 5)
+    lab.command("start", replace_hold=True)
+    lab.until(lambda: len(lab.started()) == 4)
+    assert lab.started() == ["tune", "hold"] * 2
+    assert ipc.MakeSafe not in map(type, lab.jobs)
+
+
+@pytest.mark.parametrize(
+    ("table", "key", "words"),
+    [
+        ('knobs = ["xx"]', "stages[0].knobs", "no parameter 'xx'"),
+        ("scan.z = {}", "stages[0].scan", "no parameter 'z'"),
+        ('objective.maximize = "powr / heat"', "stages[0].objective.maximize", "'powr'"),
+        ("limits.haet.max = 1", "stages[0].limits.haet", "'haet'"),
+        ('objective.function = "gone.py:cost"', "stages[0].objective.function", "no file"),
+        ('strategy = "holt"', "stages[0]", "no strategy 'holt'"),
+        ("Shot = 3", "stages[0].Shot", "did you mean 'shots'"),
+        ('[[stages]]\nname = "b"', "stages[0]", "would never end"),
+        ('strategy = "hold"\n[[stages]]', "stages[0]", "would hold for ever"),
+        ("shots = 3\n[[stages]]", "stages[1].name", "called 'tune' too"),
+        ("scan.x = {}\nconfirm = 3", "stages[0].confirm", "in a scan"),
+        ("scan.x.points = 1000\nscan.y.points = 1000", "stages[0].scan", "1000000 points"),
+    ],
+)
+def test_a_mistake_in_a_stage_is_found_when_the_file_is_read(table, key, words):
+    with pytest.raises(ExperimentError) as caught:
+        parse_experiment(f"{RIG}[[stages]]\n{table}", Path())
+    [(found, rule)] = caught.value.mistakes
+    assert found == key and words in rule
+
+
+def test_the_file_needs_no_objective_if_each_stage_has_one():
+    text = RIG.replace('objective.maximize = "power"', "") + "[[stages]]\n"
+    parse_experiment(text + 'objective.minimize = "heat"', Path())
+    with pytest.raises(ExperimentError, match="objective"):
+        parse_experiment(text, Path())
+
+
+def morning(lab, cost):
+    lab.command("start")
+    while lab.manager.active:
+        shot = lab.command("ask")
+        if shot["shot"] is not None:
+            lab.command("tell", shot=shot["shot"], cost=cost())
+        lab.wait(4)
+    return lab.state.result
+
+
+def retuned():
+    text = EXTERNAL + "health.watch = false\nstop = { shots = 12, start_within = 0.05 }"
+    lab = Driven(parse_experiment(text, Path()))
+    assert morning(lab, lambda: -100).shots == 12
+    return lab
+
+
+def test_a_retune_ends_at_once_while_the_start_is_as_good_as_the_last_tuning():
+    lab = retuned()
+    results = [morning(lab, lambda level=level: level) for level in (-98, -96, -94)]
+    assert [result.shots for result in results] == [3, 3, 12]
+    assert (results[0].best.values, results[0].best.cost) == ({"x": 0.2}, -98)
+
+
+def test_noise_seldom_passes_a_poor_start_for_a_good_one():
+    rng = random.Random(0)
+    early = [morning(retuned(), lambda: rng.gauss(-92, 6)).shots < 12 for _ in range(40)]
+    assert sum(early) <= 1
+
+
+def test_a_run_can_stop_when_the_model_is_settled():
+    lab = Driven(parse_experiment(EXTERNAL + "stop.when_settled = true", Path()))
+    lab.command("start")
+    lab.trainer_says(ipc.Estimate(None, 0, 0))
+    assert lab.manager.active
+    lab.trainer_says(ipc.Estimate(None, 0, 0, settled=True))
+    assert lab.state.result.reason == "there is nothing left to gain"
+
+
+def test_a_total_that_is_already_spent_is_refused():
+    lab = Campaign(RIG)
+    lab.until(lambda: lab.status.spent == 5)
+    with pytest.raises(Refused, match="5 shots are spent already; give 8 for 3 more"):
+        lab.command("extend", shots=3)
+    assert lab.status.budget is None
+
+
+def test_a_new_log_carries_the_budget_the_time_and_the_pending_shots_across_a_restart():
+    lab = Driven(parse_experiment(EXTERNAL + 'optimizer.strategy = "hold"', Path()))
+    lab.command("start", shots=50)
+    for number in range(6):
+        lab.wait(1)
+        lab.command("ask")
+        if number >= 2:
+            lab.command("tell", shot=number - 2, cost=1.0 + number)
+    lab.manager.roll_over()
+    for _ in range(2):
+        status = lab.status
+        assert (status.shots, status.spent, status.pending, status.elapsed) == (0, 4, 2, 6)
+        lab.restart(resume=True)
+    assert lab.command("tell", shot=4, cost=0.0)["counted"]
+    assert lab.command("ask")["shot"] == 6
