@@ -133,7 +133,7 @@ class Optimizer:
 
             suggestion = self._keeper.suggest(self._strategy, lead, rng) if self._keeper else lead()
             target = self._trusted(suggestion.x)
-            self._readings.keep()
+            self._readings.keep(cube, readings)
         position = next(reversed(self._trail.values()), target)
         values = cube.space.toward(position, target)
         walking = suggestion.insist and values not in (target, position)

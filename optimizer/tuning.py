@@ -184,7 +184,8 @@ class ReadingsTuning:
     # Limits
     shot_risk: float = 0.015  # of crossing, that a shot may take
     result_risk: float = 0.045
-    first_step: float = 0.02  # share of each range
+    first_step: float = 0.03  # share of each range
+    widest_step: float = 0.08  # likewise, of an opening step that a limit has turned aside
     step_growth: float = 2.0  # of a step, over the distance explored
     approach: float = 0.55  # the largest share of the room left to a limit that a step may use,
     least_approach: float = 0.2  # and the share that it may use however flat the reading has been

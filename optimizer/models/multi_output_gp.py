@@ -20,7 +20,9 @@ from .distances import squared_distances
 from .linalg import lbfgs, matern
 
 _CONSTANT = 10.0
-_NOISES = np.logspace(-6, 2.5, 24)  # the variances to choose from, relative to the kernel's
+# The variances to choose from, relative to the kernel's. A reading that looks like mere noise may
+# still have a slope as large as that noise, so the model is not sure of it far from the shots.
+_NOISES = np.logspace(-6, 0.5, 20)
 _MEMORY = 200.0  # the drift's time scale, in shot periods
 
 

@@ -55,10 +55,11 @@ class ReadingLog:
         self._latest.context = context
         return self._latest
 
-    def keep(self) -> None:
-        """Let later fits start from those that a proposal has just used."""
-        if self._latest:
-            self._kept = self._latest.fits
+    def keep(self, cube: UnitCube, context: tuple[float, ...]) -> None:
+        """Let later fits start from the present ones. Call it for each proposal."""
+        if self.today and (self.goal.used or self.goal.limits or self._latest):
+            models = self.models(cube, context)
+            self._kept = models.fits | {block.names: block.fit for block in models.needed}
 
 
 Fit = tuple[int, "Kernel"]  # how many shots there were when the kernel was fitted
@@ -94,8 +95,8 @@ class Block:
         )
 
     @cached_property
-    def gp(self) -> MultiOutputGP:
-        from .multi_output_gp import Kernel, MultiOutputGP
+    def fit(self) -> Fit:
+        from .multi_output_gp import Kernel
 
         models, samples = self._models, self.samples
         fitted_at, kernel = models.earlier.get(self.names, (0, None))
@@ -109,6 +110,13 @@ class Block:
             start = replace(start, vector=kernel.vector) if kernel else start
             fitted_at, kernel = models.count, start.fitted(near, 10 if kernel else 25)
         models.fits[self.names] = fitted_at, kernel
+        return fitted_at, kernel
+
+    @cached_property
+    def gp(self) -> MultiOutputGP:
+        from .multi_output_gp import MultiOutputGP
+
+        models, samples, kernel = self._models, self.samples, self.fit[1]
         gp = MultiOutputGP(kernel, samples, models.now)
         if not (glitches := self._glitches(gp)).any():
             return gp
@@ -213,10 +221,14 @@ class ReadingModels:
         groups = [[name] for name in known] if len(known) <= _MOST_APART else [known]
         return [block for block in map(self.block, groups) if len(block.rows)]
 
+    @property
+    def needed(self) -> list[Block]:
+        """For the formula and the limits."""
+        return [*self.blocks(self.goal.used), *self.blocks(self.goal.limited)]
+
     def expected(self, x: Array) -> dict[str, Any]:
         """The readings at a point, as numbers and lists. Those that no goal needs share a block."""
-        latest, limited = self.shots[-1].readings, self.goal.limited
-        blocks = [*self.blocks(self.goal.used), *self.blocks(limited)]
+        latest, blocks = self.shots[-1].readings, self.needed
         rest = [name for name in latest if not any(name in block.names for block in blocks)]
         sizes = np.cumsum([latest[name].size for name in rest])
         if rest := [name for name, size in zip(rest, sizes, strict=True) if size <= _MOST_OUTPUTS]:

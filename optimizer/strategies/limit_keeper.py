@@ -63,7 +63,8 @@ class LimitKeeper:
         self._is_in = bool(model and len(model.safe))
         if model is None or not self._is_in:
             found = self._find_way_in(strategy, rng) if model else lead()
-            return found._replace(x=self._not_too_far(found.x, strategy, model))
+            x = self._not_too_far(found.x, strategy, model) if self._guards else found.x
+            return found._replace(x=x)
         latest = self._log.shots[-1].x[None]
         # A reading that only its noise took past the limit needs no step back.
         if crossed and model.bounds(latest, wary=False)[0, model.hard].max() > 0:
@@ -71,8 +72,30 @@ class LimitKeeper:
         suggestion = lead()
         if not self._guards:
             return suggestion
-        x = self._not_too_far(suggestion.x, strategy, model)
-        return suggestion._replace(x=strategy.cube.for_shots.repair(x))
+        x = strategy.cube.for_shots.repair(self._not_too_far(suggestion.x, strategy, model))
+        if suggestion.source == "design" and model.for_shots().bounds(x[None]).max() > -0.2:
+            x = self._freer_step(x, strategy, model, rng)
+        return suggestion._replace(x=x)
+
+    def _freer_step(
+        self, x: Array, strategy: Strategy, model: LimitModel, rng: np.random.Generator
+    ) -> Array:
+        """A step in any direction would do, so one that a limit cut short goes where it can."""
+        cube, home = strategy.cube.for_shots, strategy.cube.repair(self._lowest().x)
+        tried = np.vstack([model.tried, strategy.history.waiting])
+        length = 2 * max(np.linalg.norm(x - home), np.median(np.linalg.norm(tried - home, axis=1)))
+        directions = rng.standard_normal((24, cube.dim)) * (cube.free & cube.numeric)
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-300
+        widest = READINGS.widest_step * math.sqrt(cube.free.sum())
+        steps = [
+            self._not_too_far(home + min(length, widest) * d, strategy, model) for d in directions
+        ]
+        others = np.vstack([x, cube.feasible(np.array(steps))])
+        return np.asarray(others[squared_distances(others, tried).min(axis=1).argmax()])
+
+    def _lowest(self) -> Observation:
+        shots = list(self._log.shots)[-self._log.today :]
+        return min(shots, key=lambda shot: math.inf if math.isnan(shot.cost) else shot.cost)
 
     def _find_way_in(self, strategy: Strategy, rng: np.random.Generator) -> Suggestion:
         assert isinstance(strategy.cube, LimitedCube)
@@ -92,7 +115,7 @@ class LimitKeeper:
         gap = (x - home) * cube.continuous
         first = READINGS.first_step * math.sqrt(max((cube.free & cube.continuous).sum(), 1))
         reach = max(first, READINGS.step_growth * self._explored)
-        if not self._guards or (length := float(np.linalg.norm(gap))) <= reach:
+        if (length := float(np.linalg.norm(gap))) <= reach:
             return x
         return np.asarray(x - gap * (1 - reach / length))
 
@@ -103,10 +126,10 @@ class LimitKeeper:
             return choice, model
         if not len(model.safe):
             x = model.tried[model.bounds(model.tried).max(axis=1).argmin()]
-        elif strategy.cube.allows(choice.x):
-            return choice, model
         else:
-            x = strategy.cube.repair(choice.x)
+            x = strategy.cube.repair(self._not_too_far(choice.x, strategy, model))
+        if np.allclose(x, choice.x, rtol=0, atol=1e-9):
+            return choice, model
         good = [shot for shot in self._log.shots if not math.isnan(shot.cost)]
         nearest = min(reversed(good), key=lambda s: float(np.linalg.norm(s.x - x)), default=choice)
         return Estimate(x, nearest.cost, math.inf), model
