@@ -23,6 +23,7 @@ from .strategies.auto.strategy import Auto
 from .strategies.base import Suggestion
 from .strategies.limit_keeper import LimitKeeper
 from .strategies.registry import check_strategy, strategy_class
+from .strategies.trade_off.base import TradeOffStrategy
 
 _HUGE = 1e100  # larger costs are clipped, so that their squares stay finite
 _FEWEST_FOR_NOISE = 10
@@ -73,15 +74,16 @@ class Optimizer:
         if isinstance(space, Space) and constraints:
             raise ValueError("give constraints to the Space, or give a list of parameters here")
         self.space = space if isinstance(space, Space) else Space(space, constraints)
-        settings = check_strategy(strategy, options, self.space)
         self._seed, self._goal = seed, Goal(objective, limits, -1 if maximize else 1)
+        settings = check_strategy(strategy, options, self.space, self._goal.is_trade_off)
+        kind = strategy_class(strategy, self._goal.is_trade_off)
         self._context = Context(context, strategy)
-        self._history = strategy_class(strategy).history_type(self.space.dim)
+        self._history = kind.history_type(self.space.dim)
         if self._goal.limits and settings.get("scouting", False) is None:
             settings["scouting"] = False
         self._cube_type = LimitedCube if self._goal.limits else UnitCube
         cube = self._cube_type(self.space)
-        self._strategy = strategy_class(strategy)(cube, self._history, settings, seed)
+        self._strategy = kind(cube, self._history, settings, seed)
         self._strategy.goal = self._goal
         self._readings = ReadingLog(self._goal)
         self._begin_run()
@@ -238,6 +240,21 @@ class Optimizer:
         keeper, strategy = self._keeper, self._strategy
         return self._described(*(keeper.best(strategy) if keeper else (strategy.best(), None)))
 
+    def front(self, context: Mapping[str, float | None] | None = None) -> list[Best]:
+        """The settings that no other beats in every objective, from the best in the first on.
+
+        With one objective, or while no setting surely meets the limits, it is `best` alone.
+        """
+        best, strategy = self.best(context), self._strategy
+        limits = strategy.cube.limits if isinstance(strategy.cube, LimitedCube) else None
+        if (
+            best is None
+            or not isinstance(strategy, TradeOffStrategy)
+            or (self._keeper and not limits)
+        ):
+            return [best] if best else []
+        return [self._described(point, limits) for point, _ in strategy.front()] or [best]
+
     def _described(self, choice: Estimate, limits: LimitModel | None) -> Best:
         strategy, space, readings = self._strategy, self._strategy.cube.space, {}
         values = space.nearest(space.decode(choice.x))
@@ -245,6 +262,8 @@ class Optimizer:
         if self._readings.today:
             models = self._readings.models(strategy.cube, strategy.context)
             readings = {n: v for n, v in models.expected(x).items() if n not in self._told_knobs}
+        if isinstance(strategy, TradeOffStrategy):
+            readings |= strategy.expected(x)
         confidence = float(limits.probability(x[None])[0]) if limits else float(not self._keeper)
         return Best(values, self._goal.sign * choice.cost, choice.uncertainty, readings, confidence)
 

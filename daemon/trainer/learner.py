@@ -67,7 +67,7 @@ class Learner:
     def front(self) -> list[Best]:
         """Its points have only the readings that the run is about, as there are many of them."""
         points = []
-        for found in self.optimizer.front() if self._goal.trade_off else ():  # type: ignore[attr-defined]
+        for found in self.optimizer.front() if self._goal.trade_off else ():
             readings = self._readings(found)
             points.append(
                 self._described(found, {k: readings[k] for k in self._names if k in readings})

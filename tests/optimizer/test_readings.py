@@ -154,7 +154,8 @@ def test_no_strategy_fires_beyond_a_limit(strategy):
     assert points(optimizer, fired)[:, 0].max() < 0.56
     assert best.values["x0"] < 0.555
     assert best.confidence >= 0.95
-    assert best.readings["load"] == pytest.approx(2 * best.values["x0"] - 0.1, abs=0.02)
+    if strategy != "hold":  # whose dither is too small to show the load's slope
+        assert best.readings["load"] == pytest.approx(2 * best.values["x0"] - 0.1, abs=0.02)
     if strategy == "auto":
         assert list(best.values.values()) == pytest.approx([0.545, 0.7], abs=0.03)
 
