@@ -1,7 +1,9 @@
 """Search spaces, models and strategies. Importing this package loads numpy alone."""
 
 from .goal import Limit
-from .optimizer import Best, Optimizer, Proposal, minimize
+from .loop import minimize
+from .optimizer import Optimizer
+from .records import Best, Proposal, Result, Shot
 from .space import AnyParameter, Choice, Column, Constraint, Parameter, Space, Values, Waveform
 from .strategies.registry import STRATEGIES, check_strategy
 from .surrogate import Surrogate
@@ -17,6 +19,8 @@ __all__ = [
     "Optimizer",
     "Parameter",
     "Proposal",
+    "Result",
+    "Shot",
     "Space",
     "Surrogate",
     "Values",

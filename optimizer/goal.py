@@ -87,6 +87,7 @@ class Goal:
         self.formula = objective if callable(objective) else None
         self.senses = {} if objective is None or callable(objective) else _senses(objective, sign)
         """For objectives given by name: 1 for a reading to minimise, and -1 to maximise."""
+        self.named = dict(objective) if isinstance(objective, Mapping) else None
         self.sign = next(iter(self.senses.values()), sign)
         """The cost is this times the objective, or times the first of a trade-off."""
         self.limits = tuple(limits) if isinstance(limits, Iterable) else (limits,)

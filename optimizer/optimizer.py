@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import copy
 import math
+import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -15,9 +17,12 @@ import numpy as np
 
 from .context import Context
 from .data import Estimate, Observation
-from .goal import Goal, Limit, Objective
+from .goal import Formula, Goal, Limit, Objective
 from .models.limits import LimitedCube, LimitModel
 from .models.readings import ReadingLog
+from .records import Best as Best
+from .records import Proposal as Proposal
+from .records import Shot
 from .space import AnyParameter, Array, Constraint, Setting, Space, UnitCube, Values, is_number
 from .strategies.auto.strategy import Auto
 from .strategies.base import Suggestion
@@ -27,30 +32,7 @@ from .strategies.trade_off.base import TradeOffStrategy
 
 _HUGE = 1e100  # larger costs are clipped, so that their squares stay finite
 _FEWEST_FOR_NOISE = 10
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """A setting to measure, and the part of the strategy that chose it."""
-
-    values: Values
-    source: str
-    number: int  # counts this optimiser's proposals
-    context: tuple[float, ...] = ()  # the readings that it was made for
-
-
-@dataclass(frozen=True)
-class Best:
-    """The setting to keep, the model's estimate of its cost now, and that estimate's deviation.
-
-    The deviation is `math.inf` while it is unknown, and never NaN.
-    """
-
-    values: Values
-    cost: float
-    uncertainty: float
-    readings: dict[str, Any] = field(default_factory=dict)  # as expected there
-    confidence: float = 1.0  # the probability that it meets all the limits
+_KEPT_OF_A_HOLD = 2000  # shots
 
 
 class Optimizer:
@@ -87,10 +69,13 @@ class Optimizer:
         self._strategy.goal = self._goal
         self._readings = ReadingLog(self._goal)
         self._begin_run()
+        self._arguments = strategy, dict(options or {})
+        self._shots: deque[Shot] = deque(maxlen=_KEPT_OF_A_HOLD if strategy == "hold" else None)
+        self._run = 0
         self._frozen: Values = {}
         self._told_knobs: set[str] = set()
         self._asked = 0
-        # Hyperparameters by proposal number, in order. max_step counts from the last one.
+        # Settings by proposal number, in order. max_step counts from the last one.
         self._trail: dict[int, Values] = {}
         self._told_of_moves = False
         self._destination: Suggestion | None = None
@@ -99,6 +84,11 @@ class Optimizer:
         self._keeper = LimitKeeper(self._readings, self.space.dim) if self._goal.limits else None
         if isinstance(self._strategy, Auto):
             self._strategy.readings = self._readings
+
+    @property
+    def shots(self) -> list[Shot]:
+        """All that were told or observed, in order. A hold keeps only its latest."""
+        return list(self._shots)
 
     @property
     def model_free(self) -> bool:
@@ -166,7 +156,8 @@ class Optimizer:
                 f"proposal {proposal.number} is not pending: it was told or withdrawn already;"
                 " use observe() for a repeat"
             )
-        self._learn(Observation(self._history.pending.pop(proposal.number), *result))
+        x = self._history.pending.pop(proposal.number)
+        self._learn(Observation(x, *result), proposal.values, proposal.source)
         if math.isnan(result[0]) and self._destination and self._destination.source == "scout":
             self._destination = None  # a scout does not walk on into lost shots
         if proposal.number in self._trail:
@@ -187,11 +178,18 @@ class Optimizer:
         cost, numbers = self._read(dict(values), cost, readings, complete=False)
         result = (*self._result(cost, uncertainty), _clock(time))
         self._strategy.context = known = self._context.readings(context, optional=True)
-        self._learn(Observation(self.space.encode(values), *result, known, numbers))
+        self._learn(Observation(self.space.encode(values), *result, known, numbers), values)
         if not self._history.pending and not self._told_of_moves:
             self._trail = {0: self.space.values(self.space.vector(values))}
 
-    def _learn(self, shot: Observation) -> None:
+    def _learn(self, shot: Observation, values: Setting, source: str = "") -> None:
+        read = {n: v[()] for n, v in shot.readings.items() if n not in self._told_knobs}
+        context = dict(zip(self._context.names, map(_known, shot.context), strict=True))
+        figures = _known(self._goal.sign * shot.cost), shot.deviation or None
+        setting = {name: copy.copy(values[name]) for name in self.space.names}
+        self._shots.append(
+            Shot(setting, *figures, read, context, _known(shot.clock), source, self._run)
+        )
         self._history.append(shot)
         self._readings.append(shot)
         if self._keeper:
@@ -205,6 +203,7 @@ class Optimizer:
             self._trail = {}  # an old log does not say where the apparatus is now
         self._history.new_run()
         self._readings.new_run()
+        self._run += 1
         self._strategy, self._destination = self._strategy.new_run(), None
         self._begin_run()
 
@@ -283,6 +282,58 @@ class Optimizer:
             if np.isfinite(column).any()
         }
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write its arguments and shots as JSON. Pending proposals are left out."""
+        from .saving import Saved, SavedSpace
+
+        goal, position = self._goal, next(reversed(self._trail.values()), None)
+        Saved(
+            SavedSpace.of(self.space),
+            *self._arguments,
+            int(self._seed),
+            maximize=goal.sign < 0 and not goal.senses,
+            objective="function" if goal.formula else goal.named,
+            limits=list(goal.limits),
+            context=list(self._context.names),
+            frozen=self._frozen,
+            position=position,
+            run=self._run,
+            shots=self.shots,
+        ).write(path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], objective: Formula | None = None) -> Optimizer:
+        """One that has seen the saved shots. A function is not saved, so it is given again."""
+        from .saving import Saved, blamed_on
+
+        with blamed_on(path):
+            saved = Saved.read(path)
+            optimizer = cls(saved.space.build(), **saved.arguments(objective))
+            for shot in saved.shots:
+                optimizer._go_to_run(shot.run)
+                readings = {name: np.array(value, float) for name, value in shot.readings.items()}
+                cost = math.nan if shot.cost is None else shot.cost
+                optimizer.observe(
+                    shot.values,
+                    cost,
+                    shot.uncertainty,
+                    readings=readings,
+                    time=shot.time,
+                    context=shot.context,
+                )
+                optimizer._shots[-1] = replace(optimizer._shots[-1], source=shot.source)
+            optimizer._go_to_run(saved.run)
+            optimizer._hold(saved.frozen)
+            if saved.position:
+                optimizer.moved_to(saved.position)
+                optimizer._told_of_moves = False
+        return optimizer
+
+    def _go_to_run(self, run: int) -> None:
+        if run != self._run:
+            self.new_run()
+            self._run = run
+
     def _owes_start(self) -> bool:
         """After a warm start, a working point that the user gave is still measured first."""
         if not self._history.begun or self._asked:
@@ -346,35 +397,13 @@ class Optimizer:
         )
 
 
+def _known(number: float) -> float | None:
+    return None if math.isnan(number) else number
+
+
 def _clock(time: float | None) -> float:
     if time is None or time != time:  # a log holds NaN for "not known"
         return math.nan
     if not is_number(time):
         raise ValueError(f"time must be a number of seconds, or None if unknown, not {time!r}")
     return float(time)
-
-
-def minimize(
-    function: Callable[[Values], float | tuple[float, float] | None],
-    space: Space | Iterable[AnyParameter],
-    shots: int = 100,
-    strategy: str = "auto",
-    seed: int = 0,
-    *,
-    constraints: Iterable[Constraint | str] = (),
-    maximize: bool = False,
-    options: Mapping[str, Any] | None = None,
-) -> Best:
-    """Tune a function of a setting. It returns a cost, (cost, uncertainty), or None if bad."""
-    optimizer = Optimizer(
-        space, strategy, seed, constraints=constraints, maximize=maximize, options=options
-    )
-    for _ in range(shots):
-        proposal = optimizer.ask()
-        result = function(proposal.values)
-        optimizer.tell(proposal, *(result if isinstance(result, tuple) else (result,)))
-        if optimizer.exhausted:
-            break
-    if (best := optimizer.best()) is None:
-        raise ValueError(f"none of the {shots} shots gave a cost")
-    return best

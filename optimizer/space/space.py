@@ -49,6 +49,7 @@ class Space:
         self._rules = [*self.constraints, *(r for p in self.parameters for r in slope_limits(p))]
         self.region = polytope_of(self.columns, self._rules)
         self.whole = self
+        self.narrowings: list[tuple[dict[str, Any], dict[str, Any]]] = []  # of the whole
         self._log = np.array([column.log for column in self.columns])
         self._numeric = np.array([not column.choice for column in self.columns])
         self._ends = np.array([(column.min, column.max) for column in self.columns], float).T
@@ -270,7 +271,7 @@ class Space:
                 f"with {', '.join({**bounds, **frozen})} limited like this, no setting is left that"
                 " meets the constraints, steps and pins"
             )
-        space._start = start
+        space._start, space.narrowings = start, [*self.narrowings, (dict(bounds), dict(frozen))]
         return space
 
     def _span(self, name: str) -> slice:

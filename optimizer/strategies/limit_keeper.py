@@ -28,16 +28,19 @@ class LimitKeeper:
         self._violations = History(dim)  # today's shots until one is safe, costed by their excess
         self._units: list[float] = []
         self._way_in: LocalSearch | None = None
-        self._is_in = self._crossed = False
+        self._was_in = False
+        self._crossed: Array | None = None  # the latest shot that did, since the last proposal
         self._first: Array | None = None
         self._explored = 0.0
 
     def note(self, shot: Observation) -> None:
         limits = self._goal.limits
         excess = np.array([limit.excess(shot.readings.get(limit.name)) for limit in limits])
-        self._crossed |= any(e > 0 and not m.may_cross for e, m in zip(excess, limits, strict=True))
+        if any(e > 0 and not limit.may_cross for e, limit in zip(excess, limits, strict=True)):
+            self._crossed = shot.x
+        self._was_in |= bool((excess <= 0).all())
         self._first = shot.x if self._first is None else self._first
-        if not (excess > 0).any() or not self._is_in:
+        if not (excess > 0).any() or not self._was_in:
             self._explored = max(self._explored, float(np.linalg.norm(shot.x - self._first)))
         if not self._units and np.isfinite(excess).all():
             sizes = [abs(limit.max or limit.min or 0) / 10 for limit in limits]
@@ -59,16 +62,14 @@ class LimitKeeper:
         self, strategy: Strategy, lead: Callable[[], Suggestion], rng: np.random.Generator
     ) -> Suggestion:
         """`lead` gives the strategy's own suggestion."""
-        model, crossed, self._crossed = self._model(strategy), self._crossed, False
-        self._is_in = bool(model and len(model.safe))
-        if model is None or not self._is_in:
+        model, crossed, self._crossed = self._model(strategy), self._crossed, None
+        if model is None or not len(model.safe):
             found = self._find_way_in(strategy, rng) if model else lead()
             x = self._not_too_far(found.x, strategy, model) if self._guards else found.x
             return found._replace(x=x)
-        latest = self._log.shots[-1].x[None]
         # A reading that only its noise took past the limit needs no step back.
-        if crossed and model.bounds(latest, wary=False)[0, model.hard].max() > 0:
-            return Suggestion(model.nearest_safe(latest)[0], "retreat")
+        if crossed is not None and model.bounds(crossed[None], wary=False)[0, model.hard].max() > 0:
+            return Suggestion(model.for_shots().nearest_safe(crossed[None])[0], "retreat")
         suggestion = lead()
         if not self._guards:
             return suggestion
@@ -109,7 +110,7 @@ class LimitKeeper:
     def _not_too_far(self, x: Array, strategy: Strategy, model: LimitModel | None) -> Array:
         """Steps grow from small ones, as a reading that has not yet moved says nothing of walls."""
         cube = strategy.cube
-        known = (model.safe if self._is_in else model.tried) if model else x[:0]
+        known = (model.safe if len(model.safe) else model.tried) if model else x[:0]
         known = known if len(known) else cube.start[None]
         home = known[squared_distances(x[None], known).argmin()]
         gap = (x - home) * cube.continuous
