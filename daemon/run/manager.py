@@ -19,7 +19,7 @@ from shotloop.daemon.run.outbox import Outbox
 from shotloop.daemon.run.persistent import LatestRun, PersistentState, PreviousBest
 from shotloop.daemon.run.roll_over import ROLLED_OVER, carried_over
 from shotloop.daemon.run.run import Run
-from shotloop.daemon.run.stages import confine
+from shotloop.daemon.run.stages import confine, warn_of_missing_readings
 from shotloop.daemon.run.storage import Storage
 from shotloop.daemon.run.succession import Succession
 
@@ -48,7 +48,7 @@ class RunManager:
         self.error = ""
         """Why a run that was to follow could not start."""
         self.succession = Succession(persistent, outbox, storage)
-        self._next_is_due = self._is_unconfined = False
+        self._next_is_due = self._is_unconfined = self._is_unseen = False
 
     @property
     def active(self) -> Run | None:
@@ -104,6 +104,7 @@ class RunManager:
         run.record(header)
         run.record(settings)
         run.emit_event("started", f"logging to {log}", log=str(log), steering=settings)
+        self._is_unseen = bool(header.stage) and not done
         if account:
             run.emit_event("notice", account)
         self._note_open(log)
@@ -274,6 +275,9 @@ class RunManager:
         if run and self._is_unconfined and (run.state.connected or not controller):
             self._is_unconfined = False
             confine(run)
+        if run and self._is_unseen and run.state.last_good:
+            self._is_unseen = False
+            warn_of_missing_readings(run)
         if run and not self.stopping:
             run.advance()
         if controller:

@@ -7,6 +7,8 @@ from typing import Any
 from shotloop.daemon.bus.messages import Extend, Plan
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core.enums import EndCause, PauseCause
+from shotloop.daemon.core.errors import suggest
+from shotloop.daemon.core.formula import names_in
 from shotloop.daemon.core.records import Paused, Values
 from shotloop.daemon.run.persistent import NextRun
 from shotloop.daemon.run.run import Run
@@ -71,3 +73,17 @@ def confine(run: Run) -> None:
         return
     run.emit_event("steered", f"the stage {stage.label} moves {', '.join(stage.moving)}", **changes)
     run.retrain(**changes)
+
+
+def warn_of_missing_readings(run: Run) -> None:
+    """`check` cannot know what the user's code gives, but the first good shot shows it."""
+    state, stages = run.state, run.experiment.stages
+    known = {*state.reading_names, *state.header.parameters, "cost"}
+    later = stages[[stage.label for stage in stages].index(state.header.stage) + 1 :]
+    for stage in later:
+        own = [text for text, _ in stage.objective.senses] if stage.objective else []
+        texts = {*own, *stage.limits} - known
+        missing = sorted({name for text in texts for name in names_in(text)} - known)
+        if missing:
+            message = f"the stage {stage.label} needs {', '.join(missing)}, which this shot lacks"
+            run.emit_event("notice", f"{message}; {suggest(missing[0], known)}", alert=True)

@@ -215,6 +215,15 @@ def test_the_file_needs_no_objective_if_each_stage_has_one():
         parse_experiment(text, Path())
 
 
+def test_a_reading_that_a_later_stage_will_miss_raises_the_alert_at_the_first_shot():
+    stages = '[[stages]]\nshots = 9\n[[stages]]\nname = "b"\nobjective.maximize = "atms / x"'
+    lab = Driven(parse_experiment(EXTERNAL + stages, Path()))
+    lab.command("start")
+    lab.command("tell", shot=lab.command("ask")["shot"], cost=1.0, readings={"atoms": 2.0})
+    [alert] = lab.outbox.alerts
+    assert "stage b needs atms" in alert.message and "did you mean 'atoms'" in alert.message
+
+
 def morning(lab, cost):
     lab.command("start")
     while lab.manager.active:
