@@ -12,6 +12,7 @@ import typer
 from shotloop.daemon.cli.options import AsJson, Config, FromBest, Stage
 from shotloop.daemon.cli.progress import progress_bar, showing_messages
 from shotloop.daemon.core import formatting
+from shotloop.daemon.core.errors import InputError
 
 if TYPE_CHECKING:
     from shotloop.daemon.bus.messages import Plan
@@ -100,14 +101,21 @@ def run_once(
     """
     from shotloop.daemon.bus.messages import Plan
     from shotloop.daemon.core.codec import plain
+    from shotloop.daemon.run.plans import stage_of
     from shotloop.daemon.service.lifetime import open_daemon
 
+    plan = Plan(**choices)
+    try:
+        # Before an interrupted run is closed for it.
+        stage_of(experiment, plan)
+    except ValueError as error:
+        raise InputError(str(error)) from None
     # The terminal is let go last, as it may be stalled and the daemon must not wait for it.
     with ExitStack() as terminal:
         terminal.enter_context(showing_messages(logging.WARNING))
         with open_daemon(experiment) as daemon:
             show = terminal.enter_context(progress_bar())
-            _begin(daemon, Plan(**choices), resume=resume)
+            _begin(daemon, plan, resume=resume)
             runs = _watch(daemon, lambda: show(plain(daemon.status())), wait=wait)
             daemon.shut_down(make_safe=False)
             status: dict[str, Any] = plain(daemon.status())
@@ -129,8 +137,8 @@ def run_once(
             )
     if status["storage_error"]:
         raise OSError(f"{status['storage_error']}; the journal keeps the shots for the next daemon")
-    if error := daemon.manager.error or daemon.handover.error:
-        raise OSError(error)
+    if fault := daemon.manager.error or daemon.handover.error:
+        raise OSError(fault)
     if trainer["error"]:
         raise OSError(
             f"{trainer['error']}, so {status['fallbacks']} shots had no model behind them"

@@ -9,15 +9,14 @@ from shotloop.daemon.config.load import fingerprint_of
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import EndCause, PauseCause, State
 from shotloop.daemon.core.errors import Refused
-from shotloop.daemon.core.records import Header, Paused, Record, StopRequested
+from shotloop.daemon.core.records import Header, Record, StopRequested
 from shotloop.daemon.core.results import RunResult
 from shotloop.daemon.run.apparatus_controller import ApparatusController
-from shotloop.daemon.run.apparatus_states import Mode
 from shotloop.daemon.run.ask_tell import AskTellSession
 from shotloop.daemon.run.earlier_runs import Beginning, begin, remember_tuning
 from shotloop.daemon.run.outbox import Outbox
 from shotloop.daemon.run.persistent import LatestRun, PersistentState, PreviousBest
-from shotloop.daemon.run.roll_over import ROLLED_OVER, carried_over
+from shotloop.daemon.run.roll_over import roll_over
 from shotloop.daemon.run.run import Run
 from shotloop.daemon.run.stages import confine, warn_of_missing_readings
 from shotloop.daemon.run.storage import Storage
@@ -133,22 +132,8 @@ class RunManager:
 
     def roll_over(self) -> None:
         """Go on in a new log, if the run is a hold. Every record must have been committed."""
-        run, full = self.active, self.storage.log
-        if not (run and full and run.state.settings.holds and run.state.connected):
-            return
-        if run.state.stop_requested or run.state.confirmation or run.cause is PauseCause.STORAGE:
-            return
-        header, settings, rest = carried_over(run, full.name)
-        try:
-            log = self.storage.roll_over([header, settings, *rest])
-        except OSError as error:
-            run.pause(PauseCause.STORAGE, f"cannot begin the next log: {error}")
-            return
-        run.model.roll_over()
-        run.state.apply(header)
-        run.state.apply(settings)
-        self.outbox.announce(ROLLED_OVER, f"logging to {log}", log=str(log), full=str(full))
-        self._note_open(log)
+        if self.active and (log := roll_over(self.active, self.storage)):
+            self._note_open(log)
 
     def start_queued(self) -> None:
         self.start(Plan.model_validate(self.persistent.queue[0]))
@@ -290,10 +275,15 @@ class RunManager:
             self._remember(run)
             self._next_is_due = self.persistent.follows_queue and result.cause is EndCause.FINISHED
         self._next_is_due &= bool(self.persistent.queue) and not self.stopping
+        self._guard_gap()
         if self._is_between_runs and self.log_is_closed:
             self._start_next()
-        if controller and controller.keeps_on and (run := self.run) and run.state.result:
-            self._guard_gap(run, controller)
+            self._guard_gap()
+
+    def _guard_gap(self) -> None:
+        run, controller = self.run, self.controller
+        if controller and controller.keeps_on and run and run.state.result:
+            self.succession.guard_gap(run, controller, stopping=self.stopping)
 
     @property
     def _is_between_runs(self) -> bool:
@@ -302,9 +292,6 @@ class RunManager:
     def _start_next(self) -> None:
         """A stage goes before the queue."""
         following, self._next_is_due = self.persistent.next_run, False
-        if self.controller and self.controller.keeps_on and self.run:
-            self._guard_gap(self.run, self.controller)
-            following = self.persistent.next_run
         try:
             if following:
                 self.start(Plan.model_validate(following.plan), following.logs)
@@ -317,23 +304,6 @@ class RunManager:
             return
         if following and (pause := following.pause) and self.run:
             self.run.pause(pause.cause, pause.reason)
-
-    def _guard_gap(self, run: Run, controller: ApparatusController) -> None:
-        """The knobs were left on for the next run, and stay so only while it is about to come."""
-        has_instruments = self.experiment.instruments
-        if has_instruments and (controller.mode is not Mode.HOLDING or controller.is_going_safe):
-            self.hold_back(PauseCause.FAILURE, "the apparatus was made safe between two runs")
-        following = self.persistent.next_run
-        if following is None or following.pause or self.stopping:
-            controller.keeps_on = False
-            is_on = controller.mode is Mode.HOLDING and self.experiment.declares_safe
-            if is_on and (run.state.rules.at_end == "safe" or (following and following.pause)):
-                controller.make_safe()
-                controller.advance(stopping=self.stopping)
-
-    def hold_back(self, cause: PauseCause, reason: str) -> None:
-        """If a run is about to follow, it begins paused."""
-        self.succession.hold_back(Paused(cause, reason))
 
     def _remember(self, run: Run) -> None:
         """What later runs, and a later daemon, need of one that has ended."""

@@ -1,19 +1,40 @@
-"""The first records of a hold's next log: all that a restart needs of the log before."""
+"""Takes a hold on into a new journal and log, between two of its shots or during one."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from shotloop.daemon.config.parameters import starting_at
 from shotloop.daemon.core import records as r
 from shotloop.daemon.core.codec import plain
-from shotloop.daemon.core.enums import EndCause
+from shotloop.daemon.core.enums import EndCause, PauseCause
 from shotloop.daemon.core.results import RunResult
 from shotloop.daemon.run.run import Run
+from shotloop.daemon.run.storage import Storage
 
 ROLLED_OVER = "rolled_over"
 
 
-def carried_over(run: Run, full_log: str) -> tuple[r.Header, r.RunSettings, list[r.Record]]:
-    """The last record is an event that holds the full log's result."""
+def roll_over(run: Run, storage: Storage) -> Path | None:
+    """The new log, unless the run is no hold or is about to end."""
+    state, full = run.state, storage.log
+    is_ending = state.stop_requested or state.confirmation
+    if is_ending or not (full and state.settings.holds) or run.cause is PauseCause.STORAGE:
+        return None
+    header, settings, rest = _carried_over(run, full.name)
+    try:
+        log = storage.roll_over([header, settings, *rest])
+    except OSError as error:
+        run.pause(PauseCause.STORAGE, f"cannot begin the next log: {error}")
+        return None
+    run.model.roll_over()
+    state.apply(header)
+    state.apply(settings)
+    run.outbox.announce(ROLLED_OVER, f"logging to {log}", log=str(log), full=str(full))
+    return log
+
+
+def _carried_over(run: Run, full_log: str) -> tuple[r.Header, r.RunSettings, list[r.Record]]:
+    """All that a restart needs of the full log. The last record, an event, holds its result."""
     state, now = run.state, run.clock.wall
     header = replace(
         state.header,

@@ -6,6 +6,8 @@ from shotloop.daemon.bus.messages import Plan
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core.enums import EndCause, PauseCause
 from shotloop.daemon.core.records import Paused
+from shotloop.daemon.run.apparatus_controller import ApparatusController
+from shotloop.daemon.run.apparatus_states import Mode
 from shotloop.daemon.run.outbox import Outbox
 from shotloop.daemon.run.persistent import NextRun, PersistentState
 from shotloop.daemon.run.run import Run
@@ -39,9 +41,23 @@ class Succession:
         said_safe = stage and "at_end" in stage.model_fields_set and stage.at_end == "safe"
         return bool(self.replacement or not said_safe)
 
-    def hold_back(self, pause: Paused) -> None:
+    def guard_gap(self, run: Run, controller: ApparatusController, *, stopping: bool) -> None:
+        """The knobs were left on for the next run, and stay so only while it is about to come."""
+        is_on = controller.mode is Mode.HOLDING
+        if run.experiment.instruments and (controller.is_going_safe or not is_on):
+            self.hold_back(PauseCause.FAILURE, "the apparatus was made safe between two runs")
+        following = self._persistent.next_run
+        if following is None or following.pause or stopping:
+            controller.keeps_on = False
+            wants_safe = run.state.rules.at_end == "safe" or (following and following.pause)
+            if is_on and wants_safe and run.experiment.declares_safe:
+                controller.make_safe()
+                controller.advance(stopping=stopping)
+
+    def hold_back(self, cause: PauseCause, reason: str) -> None:
+        """If a run is about to follow, it begins paused."""
         if (following := self._persistent.next_run) and not following.pause:
-            self._set(replace(following, pause=pause))
+            self._set(replace(following, pause=Paused(cause, reason)))
 
     def release(self) -> None:
         """On a person's word, the run that is about to follow does not begin paused."""
@@ -62,7 +78,7 @@ class Succession:
             why = "the next stage will not start, as the experiment file has changed"
             self._outbox.announce("queue", f"{why}; `start --stage` begins one", alert=True)
         elif not resume:
-            self.hold_back(Paused(PauseCause.RESTART, "the daemon was restarted between two runs"))
+            self.hold_back(PauseCause.RESTART, "the daemon was restarted between two runs")
 
     def _set(self, following: NextRun | None) -> None:
         self._persistent.next_run, self._outbox.save_persistent = following, True

@@ -194,7 +194,8 @@ class Daemon:
         if self.apparatus:
             self.apparatus.instruct(self.storage.log)
         if self._cannot_write:
-            self.manager.hold_back(PauseCause.STORAGE, self.write_error or self.streamer.error)
+            why = self.write_error or self.streamer.error
+            self.manager.succession.hold_back(PauseCause.STORAGE, why)
         if not self.write_error:
             self._roll_over()
             self.trainer.instruct(news=news)

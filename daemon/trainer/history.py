@@ -86,9 +86,12 @@ def _history(
     if len(faults) > MOST_NAMED:
         faults[MOST_NAMED:] = [f"{len(faults) - MOST_NAMED} more files were passed over"]
     if not runs:
-        return [], [*faults, f"there is no run to learn from in {', '.join(settings.history)}"]
+        places = (str(own.parent) if each == RECENT else each for each in settings.history)
+        return [], [*faults, f"there is no earlier run to learn from in {', '.join(places)}"]
     count = f"{len(runs)} earlier runs" if len(runs) > 1 else "1 earlier run"
-    return runs, [*faults, f"the history has {shots} shots of {count}; last, {runs[0].account}"]
+    remarks = dict.fromkeys(remark for run in runs for remark in run.account.split("; ")[1:])
+    account = f"learned from {shots} shots of {count}, up to {runs[0].observations[0].run}"
+    return runs, [*faults, "; ".join([account, *(f"for one or more, {each}" for each in remarks)])]
 
 
 def _matches(pattern: str) -> Iterator[Path]:

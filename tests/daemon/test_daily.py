@@ -121,7 +121,7 @@ def test_a_morning_learns_from_the_folder_and_names_what_it_passes_over(lab):
         notices = "\n".join(event.message for event in log.events if event.kind == "notice")
         assert log.settings(0, 1) == [first["best"]["values"]]
     assert all(f"passed over: {data / name}.h5" in notices for name in ("cut", "foreign", "text"))
-    assert "the history has 8 shots of 1 earlier run" in notices
+    assert "learned from 8 shots of 1 earlier run" in notices
 
 
 def test_a_hold_rolls_over_with_no_shot_missing_and_finds_the_peak_after_a_knock(lab):
