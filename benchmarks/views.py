@@ -1,4 +1,4 @@
-"""Times the report on long logs, and how soon the dashboard shows a new shot.
+"""Times the report on long logs and on a year of them, and how soon the dashboard shows a new shot.
 
     python benchmarks/views.py
 
@@ -20,6 +20,7 @@ import numpy as np
 
 from shotloop.daemon import BusError, Client
 from shotloop.daemon.core.records import Header, Shot
+from shotloop.daemon.log.summary import summaries_in
 from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.views.dashboard.launch import dashboard_beside
 
@@ -98,6 +99,22 @@ def time_report(folder, shots, dimension):
     )
 
 
+def time_days(folder, days=365):
+    """A year of logs that have no result file, so that each must be opened."""
+    (data := folder / "year").mkdir()
+    write_made_up_log(first := data / "0.h5", 300, 10)
+    for day in range(1, days):
+        shutil.copy(first, data / f"{day}.h5")
+    for kind in ("with no result files", "with them"):
+        used, command = os.times().children_user, [SHOTLOOP, "report", data]
+        subprocess.run([*command, "--out", folder / "year.html"], check=True, capture_output=True)
+        print(
+            f"report of {days} logs, {kind}: {os.times().children_user - used:.1f} s of processor"
+        )
+        for run in summaries_in(data)[0]:
+            run.save()
+
+
 @contextmanager
 def external_lab(folder, dimension):
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -154,4 +171,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         time_report(Path(temporary), 1000, 63)
         time_report(Path(temporary), 100_000, 63)
+        time_days(Path(temporary))
         time_dashboard(Path(temporary))

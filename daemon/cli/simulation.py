@@ -19,7 +19,8 @@ SimulatorName = Annotated[
     str,
     typer.Argument(
         metavar="NAME",
-        help="fibre, mot, evaporation, qubit, beamline, quadratic, gold, or FILE.py:Class.",
+        help="fibre, mot, evaporation, qubit, beamline, quadratic or gold; limit, trade-off or "
+        "hold, which show those features; or FILE.py:Class.",
     ),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="Chooses the simulated apparatus and its noise.")]
@@ -45,7 +46,7 @@ def demo(
     from shotloop.daemon.config.load import load_experiment
     from shotloop.daemon.simulation.example_files import Example
     from shotloop.daemon.views.dashboard.launch import dashboard_beside
-    from shotloop.simulators import SIMULATORS, Bench
+    from shotloop.simulators import Bench
 
     example = Example(name, seed, assignments(options))
     with Bench(example.simulator, keep=_KEEP) as bench, ExitStack() as stack:
@@ -53,7 +54,7 @@ def demo(
         bus = free_bus(bus)
         example.write(path, bench.addresses, daemon={"data": ".", "bus": bus})
         if not as_json:
-            typer.echo(f"{SIMULATORS.get(name, name)}.\nExperiment file: {path}\nBus: {bus}")
+            typer.echo(f"{example.about}.\nExperiment file: {path}\nBus: {bus}")
             if dashboard:
                 try:
                     typer.echo(f"Watch it at {stack.enter_context(dashboard_beside(bus))}")

@@ -51,13 +51,17 @@ def dry_run(
     shot_replaced = real.shot.kind != "instruments" and not (real.shot.function and own_function)
     if shot_replaced:
         _replace_shot(table, real)
+    # Made-up readings would meet a real limit only by chance.
+    limits = [part.pop("limits", None) for part in _parts(table)]
 
     knobs = {
         output.reference: tuple(sorted(output.to_quantity([*_bounds(knob)])))
         for output in real.outputs.values()
         if not (knob := real.parameters[output.knob]).choices
     }
-    stand_ins = StandIns(Peak(knobs, rising=real.objective.minimize is None))
+    stand_ins = StandIns(
+        Peak(knobs, rising=bool(real.objective.maximize) or not real.objective.minimize)
+    )
     for name, spec in real.instruments.items():
         declared = table["instruments"][name]
         for key in ("backend", "model", "attributes", "identify", "errors", "arguments"):
@@ -73,7 +77,7 @@ def dry_run(
             table["instruments"][name]["address"] = address
         experiment = parse_experiment(tomlkit.dumps(table), real.folder, "the rehearsal")
         _set_as_found(experiment)
-        announce(_announcement(experiment, shot_replaced))
+        announce(_announcement(experiment, shot_replaced, any(limits)))
         yield experiment
 
 
@@ -86,7 +90,14 @@ def _replace_shot(table: Table, real: Experiment) -> None:
     for key in ("external", "command", "arguments", "files"):
         table["shot"].pop(key, None)
     table["shot"]["function"] = f"{script}:shot"
-    table.pop("objective", None)
+    table["context"] = {name: keys for name, keys in table.get("context", {}).items() if keys}
+    for part in _parts(table):
+        part.pop("objective", None)
+
+
+def _parts(table: Table) -> list[Table]:
+    """The file and its stages, each of which may have an objective and limits."""
+    return [table, *table.get("stages", ())]
 
 
 def _bounds(spec: ParameterSpec) -> tuple[float, float]:
@@ -174,8 +185,10 @@ def _set_as_found(experiment: Experiment) -> None:
                 instruments.set(output.reference, as_sent(output, quantity, start))
 
 
-def _announcement(experiment: Experiment, shot_replaced: bool) -> str:
+def _announcement(experiment: Experiment, shot_replaced: bool, had_limits: bool) -> str:
     lines = ["Rehearsing on stand-ins: no address in the file is opened, and readings are made up."]
+    if had_limits:
+        lines.append("The limits on readings are left out.")
     if shot_replaced:
         lines.append("A stand-in also takes the shot and gives the cost.")
     elif own := [

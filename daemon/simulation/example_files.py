@@ -9,17 +9,35 @@ import numpy as np
 import tomlkit
 
 from shotloop.daemon.config.load import load_experiment
-from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.errors import InputError, suggest
 from shotloop.simulators import SIMULATORS, load_simulator
 
 _EXAMPLES = resources.files("shotloop.examples")
+_HERE = resources.files("shotloop.daemon.simulation")
 _SHOTS = 150
+
+# Each has a file demo_NAME.toml, whose tables replace those of its simulator's example.
+DEMOS = {
+    "limit": "Make the coldest cloud that keeps 300,000 atoms: a limit on a reading",
+    "trade-off": "Weigh atoms against temperature: a trade-off and its front",
+    "hold": "Tune a fibre, and then hold it as the room's temperature drifts",
+}
 
 
 class Example:
     """A simulator, and its file from examples/ or one made from its parameters."""
 
     def __init__(self, name: str, seed: int, options: Mapping[str, Any]) -> None:
+        self.about = (SIMULATORS | DEMOS).get(name, name)
+        file, _, self.name = name.rpartition(":")
+        self._demo = (
+            (_HERE / f"demo_{name}.toml").read_text(encoding="utf-8") if name in DEMOS else ""
+        )
+        if self._demo:
+            simulation = tomlkit.parse(self._demo).unwrap()["simulation"]
+            name, options = simulation["name"], simulation.get("options", {}) | dict(options)
+        elif name not in SIMULATORS and ".py" not in name:
+            raise InputError(f"there is no simulator {name!r}; {suggest(name, SIMULATORS | DEMOS)}")
         try:
             self.simulator = load_simulator(name, seed, options)
         except ValueError as error:
@@ -29,7 +47,6 @@ class Example:
                 f"{name} does not say what its parameters are; "
                 "make it a subclass of shotloop.simulators.Simulator with `parameters`"
             )
-        file, _, self.name = name.rpartition(":")
         self._built_in = name in SIMULATORS
         source = f"{Path(file).resolve()}:{self.name}" if file else name
         self._simulation = {"name": source, "seed": seed, "options": dict(options)}
@@ -65,7 +82,13 @@ class Example:
     def _fresh(self, folder: Path) -> Any:
         if not self._built_in:
             return self._generated()
-        document: Any = tomlkit.parse((_EXAMPLES / f"{self.name}.toml").read_text(encoding="utf-8"))
+        document: Any = tomlkit.parse(
+            (_EXAMPLES / f"{self._simulation['name']}.toml").read_text(encoding="utf-8")
+        )
+        if self._demo:
+            usual, document = document, tomlkit.parse(self._demo)
+            del document["simulation"]
+            document.update({key: usual[key] for key in usual if key not in document})
         if list(document["parameters"]) != [knob.name for knob in self.simulator.parameters]:
             return self._generated()
         if function := document["objective"].get("function"):

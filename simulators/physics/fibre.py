@@ -84,7 +84,7 @@ class Fibre(Simulator):
 
     def room(self, index: int) -> float:
         """The room's temperature in °C, which the first mirror's mount follows."""
-        return round(21 + 0.5 * self.wander(index), 2)
+        return round(21 + 0.15 * self.wander(index), 2)
 
     def cost(self, readings: Readings) -> float:
         return -float(readings["power"])

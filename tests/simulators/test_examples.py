@@ -10,7 +10,7 @@ from shotloop.daemon.apparatus.bring_up import BringUp
 from shotloop.daemon.apparatus.instruments import InstrumentSet
 from shotloop.daemon.config.load import load_experiment
 from shotloop.daemon.objective.user_functions import load_function
-from shotloop.daemon.simulation.example_files import Example
+from shotloop.daemon.simulation.example_files import DEMOS, Example
 from shotloop.simulators import SIMULATORS, Bench, load_simulator
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -60,3 +60,11 @@ def test_the_instruments_deliver_exactly_what_the_plain_function_does(tmp_path, 
                 assert load_function(function, tmp_path)(readings) == twin.cost(readings)
         rig.close()
     assert [event.value["index"] for event in bench.record("shot")] == list(range(15))
+
+
+@pytest.mark.parametrize("name", DEMOS)
+def test_a_demo_s_file_is_whole_and_takes_the_user_s_options(tmp_path, name):
+    Example(name, 0, {"noise": 2}).write(tmp_path / "demo.toml", {})
+    experiment = load_experiment(tmp_path / "demo.toml")
+    assert experiment.name == name and (experiment.limits or experiment.stages)
+    assert load_simulator(**experiment.simulation.model_dump()).noise == 2

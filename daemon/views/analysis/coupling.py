@@ -65,7 +65,7 @@ def _grid(explored: Explored, reaches: dict[int, float], points: int) -> Array:
 def _twist(explored: Explored, pair: tuple[int, int], steps: dict[int, float]) -> float:
     """For a bowl, the correlation of the two in its matrix of curvatures."""
     grid = _grid(explored, {column: steps[column] for column in pair}, 3)
-    cost = explored.model.predict(grid)[0].reshape(3, 3)
+    cost = explored.model.mean(grid).reshape(3, 3)
     mixed = (cost[0, 0] - cost[0, 2] - cost[2, 0] + cost[2, 2]) / 4
     bends = cost[1] @ [1, -2, 1], cost[:, 1] @ [1, -2, 1]
     if min(bends) <= 0:  # then there is no valley to follow
@@ -93,8 +93,8 @@ def _mapped(
     explored: Explored, pair: tuple[int, int], steps: dict[int, float], twist: float
 ) -> Coupling:
     grid = _grid(explored, {column: 3 * steps[column] for column in pair}, _MAP_POINTS)
-    usable = explored.allowed(grid) & ~explored.is_bad(grid)
-    cost = np.where(usable, explored.model.predict(grid)[0], np.nan).reshape(_MAP_POINTS, -1)
+    usable = explored.allowed(grid) & ~explored.is_bad(grid) & ~explored.may_cross(grid)
+    cost = np.where(usable, explored.model.mean(grid), np.nan).reshape(_MAP_POINTS, -1)
     real = explored.space.from_unit(grid)
     x, y = real[:_MAP_POINTS, pair[0]], real[::_MAP_POINTS, pair[1]]
     return Coupling(pair, x, y, cost, abs(twist), twist < 0)

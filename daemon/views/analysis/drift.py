@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc
 
+from shotloop.daemon.views.analysis.model import Sample
 from shotloop.daemon.views.analysis.significance import regress
-from shotloop.daemon.views.analysis.validation import CrossValidation, Sample
+from shotloop.daemon.views.analysis.validation import CrossValidation
 from shotloop.daemon.views.common.theme import Array
 
 FEWEST_SHOTS = 30
@@ -34,9 +35,20 @@ def drift_of(sample: Sample, validation: CrossValidation) -> Drift | None:
     if len(validation) < FEWEST_SHOTS:
         return None
     drift = _test(validation, at_end=True)
-    if drift.size and not _test(CrossValidation(sample, shuffled=True), at_end=False).size:
+    if drift.size and not (
+        _fits(drift) and _test(CrossValidation(sample, shuffled=True), at_end=False).size
+    ):
         return replace(drift, trend=None, detectable=max(drift.detectable, drift.size))
     return drift
+
+
+def _fits(drift: Drift) -> bool:
+    """Whether the residuals themselves follow the trend, which was fitted to their differences.
+
+    Along a search's path neighbours are close in time too, so a slight misfit adds up to a trend.
+    """
+    about_trend = np.abs(drift.residuals - drift.trend).mean()
+    return bool(about_trend < np.abs(drift.residuals - np.median(drift.residuals)).mean())
 
 
 def _test(validation: CrossValidation, *, at_end: bool) -> Drift:

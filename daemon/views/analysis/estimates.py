@@ -1,13 +1,13 @@
 """What the start and the best setting gave, and whether the difference is more than luck."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from shotloop.daemon.core.records import Values
+from shotloop.daemon.core.records import Measures, Values
 from shotloop.daemon.views.analysis.evidence import Evidence
 from shotloop.daemon.views.analysis.significance import p_value, standard_error
 from shotloop.daemon.views.common.shots import FEWEST_TO_FIT
@@ -28,6 +28,16 @@ class Estimate:
     uncertainty: float | None
     """None if it is not known."""
     basis: str
+    readings: Measures = field(default_factory=dict)
+    """Where the daemon gave them, as it does the next two."""
+    confidence: float | None = None
+    unmet: str = ""
+
+    @classmethod
+    def of(cls, known: dict[str, Any], basis: str) -> "Estimate":
+        """From a `Best` or `Repeats` as plain data."""
+        keys = ("values", "cost", "uncertainty", "readings", "confidence", "unmet")
+        return cls(**{key: known[key] for key in keys if key in known}, basis=basis)
 
 
 class Gain(NamedTuple):
@@ -35,7 +45,7 @@ class Gain(NamedTuple):
 
     size: float
     error: float | None
-    verdict: Literal["clear", "within noise", "too few shots", "same setting"]
+    verdict: Literal["clear", "within noise", "too few shots", "same setting", "other context"]
 
 
 class Comparison:
@@ -63,6 +73,8 @@ class Comparison:
             clear = self._confirmation["verdict"] == "better"
             error = math.hypot(start.uncertainty, best.uncertainty)
             return Gain(size, error, "clear" if clear else "within noise")
+        if self._shots.has_context or self._shots.is_held:
+            return Gain(size, None, "other context")
         if len(witnesses := self._witnesses(best.values)) < FEWEST_REPEATS:
             return Gain(size, None, "too few shots")
         # The start was measured long before the best, so a drift may pass for a gain.
@@ -88,8 +100,7 @@ class Comparison:
     def _start(self) -> Estimate:
         shots = self._shots
         if self._confirmation and (side := self._confirmation["start"])["repeats"]:
-            basis = f"mean of {side['repeats']} repeats"
-            return Estimate(side["values"], side["cost"], side["uncertainty"], basis)
+            return Estimate.of(side, f"mean of {side['repeats']} repeats")
         declared = all("start" in keys for keys in shots.header.parameters.values())
         # A frozen knob takes the start that was fired away from the one that was declared.
         fired = shots.informative & (shots.shots.source == "start")
@@ -102,25 +113,27 @@ class Comparison:
     def _best(self, known: dict[str, Any] | None) -> Estimate | None:
         shots = self._shots
         if known:
-            values, error, basis = known["values"], known["uncertainty"], known.get("basis")
-            if basis == "measured":
-                return Estimate(values, known["cost"], None, "a single shot, which may be luck")
-            if basis == "confirmed" and self._confirmation:
-                side = "start" if self._confirmation["verdict"] == "worse" else "best"
-                repeats = self._confirmation[side]["repeats"]
-                return Estimate(values, known["cost"], error, f"mean of {repeats} repeats")
-            # A model of a few shots cannot tell noise from shape, so its error means little.
-            error = error if shots.good.sum() >= FEWEST_TO_FIT else None
-            return Estimate(values, known["cost"], error, self._modelled(values))
-        if shots.model:
+            return self._daemons(known)
+        if shots.is_held and shots.allowed.any():
+            return self._measured(shots.setting(np.flatnonzero(shots.allowed)[-1]))
+        if shots.model and len(rows := shots.fitted[shots.allowed[shots.fitted]]):
             # Among settings that were tried: nothing would check the model's word on another.
-            rows = shots.fitted[shots.good[shots.fitted]]
-            costs = shots.model.predict(shots.points[rows])[0]
+            costs = shots.model.mean(shots.points[rows])
             values, cost = shots.setting(rows[np.argmin(costs)]), float(costs.min())
             witnesses = self._witnesses(values)
             error = math.hypot(standard_error(witnesses), cost - witnesses.mean())
             return Estimate(values, cost, error, _MODELLED)
         return None if shots.lowest is None else self._measured(shots.setting(shots.lowest))
+
+    def _daemons(self, known: dict[str, Any]) -> Estimate:
+        if known.get("basis") == "measured":
+            return replace(Estimate.of(known, "a single shot, which may be luck"), uncertainty=None)
+        if known.get("basis") == "confirmed" and (sides := self._confirmation):
+            side = sides["best" if sides["best"]["values"] == known["values"] else "start"]
+            return Estimate.of(known, f"mean of {side['repeats']} repeats")
+        best = Estimate.of(known, self._modelled(known["values"]))
+        # A model of a few shots cannot tell noise from shape, so its error means little.
+        return best if self._shots.good.sum() >= FEWEST_TO_FIT else replace(best, uncertainty=None)
 
     def _modelled(self, values: Values) -> str:
         tried = self._shots.rows_at(values).any()

@@ -1,15 +1,19 @@
 """The shots of a log that may be learned from, and the models that are fitted to them."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.records import Values
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.views.analysis.drift import Drift, drift_of
-from shotloop.daemon.views.analysis.findings import examine
+from shotloop.daemon.views.analysis.findings import examine, is_held
+from shotloop.daemon.views.analysis.model import Model, Sample, unit_context
 from shotloop.daemon.views.analysis.noise import Noise, NoiseEstimator
-from shotloop.daemon.views.analysis.validation import CrossValidation, Sample
+from shotloop.daemon.views.analysis.validation import CrossValidation
+from shotloop.daemon.views.common.series import readings_of
 from shotloop.daemon.views.common.shots import FEWEST_TO_FIT, Shots, ceiling_of, evenly
 from shotloop.daemon.views.common.theme import Array
 from shotloop.optimizer import Choice
@@ -21,26 +25,51 @@ class Evidence:
     """Each array has one entry for each row of the log, which may be closed afterwards."""
 
     def __init__(self, log: Log) -> None:
-        self.header, self.space, self.shots = log.header, log.space, Shots.of_log(log)
+        self.header, self.space, self.goal = log.header, log.space, RunGoal.of(log.header)
+        self.readings = readings_of(log)
+        self.shots = Shots.of_log(log, self.readings.values())
+        self.is_held = is_held(self.shots)
         self.cost, self.stated = self.shots.cost, log.shots["uncertainty"]
         self.points = self.space.to_unit(_vectors(log))
         placed = np.isfinite(self.points).all(axis=1)
         self.findings, sick = examine(log, self.shots, self.points, log.informative & placed)
         self.informative = log.trainable(sick) & placed
         self.good = self.informative & np.isfinite(self.cost)
+        within = [self.readings[text].excess <= 0 for text in self.goal.limits]
+        self.allowed = np.all([self.good, *within], axis=0)
         self.usual = self.good & (self.cost <= ceiling_of(self.cost[self.good]))
         self.fitted = rows = self._rows_to_fit()
         columns = self.shots.number, self.points, self.cost, self.stated, self.usual
-        self._sample = Sample(self.space, *(column[rows] for column in columns))
+        context = [self.readings[name].low for name in self.goal.context]
+        self._context = unit_context(context, len(log))
+        given = (column[rows] for column in (*columns, self._context))
+        self._sample = Sample(self.space, self._context[-1:].ravel(), *given)
         costs = self.cost[rows[self.usual[rows]]]
-        enough = len(costs) >= FEWEST_TO_FIT and np.ptp(costs) > 0
+        # A held optimum moves, so no one landscape describes the run.
+        enough = len(costs) >= FEWEST_TO_FIT and np.ptp(costs) > 0 and not self.is_held
         self.model = self._sample.fit() if enough else None
         self.validation = CrossValidation(self._sample) if enough else None
 
     @cached_property
     def lowest(self) -> int | None:
-        """The row of the good shot with the lowest cost."""
-        return int(np.argmin(np.where(self.good, self.cost, np.inf))) if self.good.any() else None
+        """The row of the good shot with the lowest cost, among those that met the limits."""
+        costs = np.where(self.allowed, self.cost, np.inf)
+        return int(np.argmin(costs)) if self.allowed.any() else None
+
+    @property
+    def has_context(self) -> bool:
+        """Whether any context changed during the run."""
+        return bool(self._context.size)
+
+    @cached_property
+    def limit_models(self) -> list[Model]:
+        """Of how far each limit is exceeded. One whose reading never changed has none."""
+        rows, models = self.fitted, []
+        for text in self.goal.limits:
+            excess = np.where(self.good[rows], self.readings[text].excess[rows], np.nan)
+            if len(read := excess[np.isfinite(excess)]) >= FEWEST_TO_FIT and np.ptp(read):
+                models.append(replace(self._sample, cost=excess, stated=np.zeros(len(rows))).fit())
+        return models
 
     @cached_property
     def leading(self) -> Array:
@@ -78,8 +107,9 @@ class Evidence:
 
     @cached_property
     def _noise(self) -> NoiseEstimator:
-        columns = self.shots.number[self.usual], self.points[self.usual], self.cost[self.usual]
-        return NoiseEstimator(*columns, self.validation)
+        columns = self.shots.number, np.hstack([self.points, self._context]), self.cost
+        numbers, points, costs = (column[self.usual] for column in columns)
+        return NoiseEstimator(numbers, points, costs, self.validation)
 
     def _rows_to_fit(self) -> Array:
         """A long run is thinned by place and time. Choosing by cost would bias the model."""

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from shotloop.daemon.views.analysis.model import Model
 from shotloop.daemon.views.common.theme import Array
-from shotloop.optimizer import Space, Surrogate
+from shotloop.optimizer import Space
 
 CHANCE_OF_A_CLIFF = 1e-3
 
@@ -12,8 +13,16 @@ class Explored:
     """The model around the best setting, and where the shots let it speak. In the unit cube."""
 
     def __init__(
-        self, model: Surrogate, space: Space, centre: Array, good: Array, bad: Array
+        self,
+        model: Model,
+        space: Space,
+        centre: Array,
+        good: Array,
+        bad: Array,
+        limits: list[Model],
     ) -> None:
+        """`limits` are models of how far each limit is exceeded."""
+        self._limits = limits
         self.model, self.space, self.centre = model, space, centre
         self.good_low = np.minimum(good.min(axis=0), centre)
         self.good_high = np.maximum(good.max(axis=0), centre)
@@ -33,6 +42,11 @@ class Explored:
         region = self.space.region
         slack = 1e-9 * (np.abs(region.rows) @ region.width)
         return np.asarray((region.excess(self.space.from_unit(x)) <= slack).all(axis=1))
+
+    def may_cross(self, x: Array) -> Array:
+        """Whether a limit is expected to be crossed, or within a deviation of it."""
+        past = [np.add(*limit.predict(x)) > 0 for limit in self._limits]
+        return np.asarray(np.any([np.zeros(len(x), bool), *past], axis=0))
 
     def past_a_cliff(self, x: Array) -> Array:
         beyond = (x < self.good_low - 1e-9) | (x > self.good_high + 1e-9)

@@ -2,17 +2,19 @@
 
 from typing import Any, cast
 
-from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.config.load import fold_case, parse_toml
+import numpy as np
+
 from shotloop.daemon.core.observation import Spans
 from shotloop.daemon.core.records import Header
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.run.health import Finding, review
 from shotloop.daemon.run.health.offline import excluded_spans
+from shotloop.daemon.views.common.file_tables import table_of
 from shotloop.daemon.views.common.shots import Shots
 from shotloop.daemon.views.common.theme import Array
 
 _KINDS = ("stuck", "collapse", "drift", "recovered")
+HOLDING = ("rest", "survey", "dither")
 
 
 def examine(log: Log, shots: Shots, points: Array, rows: Array) -> tuple[list[Finding], Spans]:
@@ -23,22 +25,25 @@ def examine(log: Log, shots: Shots, points: Array, rows: Array) -> tuple[list[Fi
         return [Finding(cast(Any, e.kind), e.message, e.data["since"]) for e in events], []
     numbers, costs = shots.number[rows], shots.cost[rows]
     findings = review(numbers, points[rows], costs.tolist())
+    if log.header.context or is_held(shots):
+        # The review knows of nothing but the knobs that may move the cost.
+        findings = [finding for finding in findings if finding.kind == "stuck"]
     sick = [(span.first, span.last) for span in excluded_spans(findings, numbers, costs)]
     # The analysis has a stricter test of drift than a review without reference shots.
     return [finding for finding in findings if finding.kind != "drift"], sick
 
 
+def is_held(shots: Shots) -> bool:
+    """Whether the strategy `hold` chose any of the shots."""
+    return bool(np.isin(shots.source, HOLDING).any())
+
+
 def is_rehearsal(header: Header) -> bool:
     """`run --simulate` marks both the name and the data folder."""
-    folder = str(_table(header, "daemon").get("data", ""))
+    folder = str(table_of(header, "daemon").get("data", ""))
     return header.name.endswith("-rehearsal") and folder.endswith("rehearsal")
 
 
 def _was_watched(header: Header) -> bool:
     live = header.experiment and not header.origin
-    return bool(live and _table(header, "health").get("watch", True))
-
-
-def _table(header: Header, name: str) -> dict[str, Any]:
-    tables = fold_case(parse_toml(header.experiment, "the log's experiment"), Experiment)
-    return dict(tables.get(name, {}))
+    return bool(live and table_of(header, "health").get("watch", True))

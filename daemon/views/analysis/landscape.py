@@ -32,6 +32,8 @@ class Slice:
     deviation: Array
     bad: Array
     """Where a bad shot is likely."""
+    crossing: Array
+    """Where a limit may be crossed."""
     effect: float
     """The model's mean change in cost over the range that the shots covered."""
     seen: bool
@@ -60,7 +62,7 @@ class Landscape:
         self._explored, self._validation, self._gain = explored, validation, gain
         self.level, self.levels = level, sorted({level, *LEVELS})
         space, moved = explored.space, explored.high - explored.low > 1e-9
-        self._bottom = float(explored.model.predict(explored.centre[None])[0][0])
+        self._bottom = float(explored.model.mean(explored.centre)[0])
         knobs: list[tuple[Choice | None, Array]] = []
         waveforms: dict[str, Array] = {}
         for item in space.parameters:
@@ -106,7 +108,15 @@ class Landscape:
         effect = float(self._change(cost, bad)[explored.high[columns] > 0].mean())
         options, seen = np.array(list(map(str, item.choices))), explored.cliffs[columns].any()
         return Slice(
-            item.name, int(columns[0]), options, cost, deviation, bad, effect, acts or bool(seen)
+            item.name,
+            int(columns[0]),
+            options,
+            cost,
+            deviation,
+            bad,
+            explored.may_cross(x),
+            effect,
+            acts or bool(seen),
         )
 
     def _slice(self, column: int, acts: bool) -> Slice:
@@ -118,17 +128,20 @@ class Landscape:
         )
         cost, deviation = explored.model.predict(x)
         bad = explored.is_bad(x) if acts else explored.past_a_cliff(x)
-        bad[centre] = False
+        crossing = explored.may_cross(x)
+        bad[centre] = crossing[centre] = False
         even = np.linspace(units[0], units[-1], 200)
         effect = float(np.interp(even, units, self._change(cost, bad)).mean())
         positions, seen = space.from_unit(x)[:, column], acts or bool(explored.cliffs[column])
-        cut = Slice(space.labels[column], column, positions, cost, deviation, bad, effect, seen)
+        cut = Slice(
+            space.labels[column], column, positions, cost, deviation, bad, crossing, effect, seen
+        )
         if not seen:
             return cut
 
         # Where only a cliff is seen, the model's slope is not to be believed.
-        rise = np.where(bad, np.inf, acts * (cost - self._bottom))
-        by_fold = np.array([model.predict(x)[0] for model in self._validation.models])
+        rise = np.where(bad | crossing, np.inf, acts * (cost - self._bottom))
+        by_fold = np.array([model.mean(x) for model in self._validation.models])
         error = acts * jackknife_error(by_fold - by_fold[:, centre, None])
         sides, step = (slice(centre, None, -1), slice(centre, None)), space.columns[column].step
         reaches = {}

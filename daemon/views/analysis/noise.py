@@ -30,6 +30,7 @@ class NoiseEstimator:
     def __init__(
         self, numbers: Array, points: Array, costs: Array, validation: CrossValidation | None
     ) -> None:
+        """`points` include the context, so that only shots in the same context are repeats."""
         self._validation = validation
         self._window = SAME_LEVEL * float(np.ptp(costs)) if len(costs) else 0.0
         labels = setting_labels(points)

@@ -1,14 +1,13 @@
 """Predictions of shots by fits that never saw them, which is what every claim is tested on."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from shotloop.daemon.views.analysis.model import Sample
 from shotloop.daemon.views.analysis.significance import p_value, standard_error
 from shotloop.daemon.views.common.shots import evenly
 from shotloop.daemon.views.common.theme import Array
-from shotloop.optimizer import Space, Surrogate
 
 FOLDS = 5
 MOST_SCORED = 400
@@ -19,23 +18,6 @@ ALIKE = 0.12  # the share of the shots that they are taken from
 FEWEST_TO_GROUP = 20
 FEWEST_TO_DETREND = 30
 TIME_WEIGHT = 2  # against one knob, in how alike two shots are
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The shots that models are fitted to, in order. A bad shot's cost is NaN."""
-
-    space: Space
-    numbers: Array
-    points: Array
-    cost: Array
-    stated: Array
-    usual: Array
-    """The good shots whose cost is not far off the scale."""
-
-    def fit(self, rows: Array | slice = slice(None)) -> Surrogate:
-        settings = [self.space.values(self.space.from_unit(x)) for x in self.points[rows]]
-        return Surrogate(self.space, settings, self.cost[rows], self.stated[rows])
 
 
 class CrossValidation:
@@ -58,6 +40,7 @@ class CrossValidation:
         rows = evenly(np.flatnonzero(sample.usual), MOST_SCORED)
         self.numbers, self.points = sample.numbers[rows], sample.points[rows]
         self.measured, self._settings, self._folds = sample.cost[rows], settings[rows], folds[rows]
+        self._context = sample.context[rows]
         self._times = np.zeros(len(rows), int)
         self.models = []
         for fold in range(FOLDS):
@@ -74,11 +57,12 @@ class CrossValidation:
         return len(self.measured)
 
     def predict(self, points: Array, *, at_end: bool = False) -> Array:
-        """The cost at one point for each scored shot, by the fit that did not see that shot."""
+        """The cost at a point for each scored shot, in its context, by a fit that never saw it."""
         costs = np.empty(len(points))
         for fold, model in enumerate(self.models):
             if (mine := self._folds == fold).any():
-                costs[mine] = model.predict(points[mine], None if at_end else self._times[mine])[0]
+                times = None if at_end else self._times[mine]
+                costs[mine] = model.mean(points[mine], times, self._context[mine])
         return costs
 
     @property

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shotloop.daemon.core.formatting import sentence
 from shotloop.daemon.views.analysis.findings import is_rehearsal
 from shotloop.daemon.views.analysis.run import Analysis
 from shotloop.daemon.views.common.amounts import count, some
@@ -47,6 +48,8 @@ def _ending(run: Analysis) -> Iterator[RunWarning]:
         yield RunWarning(UNSAFE, f"When the run ended: {'; '.join(failures.values())}")
     if (cause := result.get("cause")) in ("aborted", "interrupted"):
         yield RunWarning(cause.capitalize(), f"The run ended early: {result['reason']}.")
+    if run.unmet:
+        yield RunWarning("Limits not met", sentence(run.unmet))
     if len(run.shots) and not run.good.any():
         message = "Every shot was bad, failed or discarded."
         if notes := [note for note in run.notes.tolist() if note]:
@@ -80,7 +83,7 @@ def _sickness(run: Analysis) -> Iterator[RunWarning]:
 
 
 def _bounds(run: Analysis) -> Iterator[RunWarning]:
-    if run.best is None or run.landscape is None:
+    if run.best is None or run.landscape is None or not run.has_tolerances:
         return
     space, centre = run.space, run.space.encode(run.best.values)
     ends = np.array([(column.min, column.max) for column in space.columns], float).T

@@ -71,6 +71,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def chance(probability: float) -> str:
+    """Rounded down, and never certain."""
+    return f"{min(math.floor(1000 * probability + 1e-9), 999) / 10:g}%"
+
+
 def some(names: list[str], most: int = 6) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

@@ -26,6 +26,7 @@ _REFERENCES = {
     "confirm-best": theme.GREEN,
     "reference": theme.PURPLE,
     "recovery": theme.RED,
+    "retreat": theme.SKY,
     "keep-warm": theme.ORANGE,
 }
 _PROPOSERS = {"gp": theme.BLUE, "design": theme.ORANGE, "fallback": theme.GREY}
@@ -43,6 +44,7 @@ def cost_figure(
     rows, marked = _placed(shots)
     logarithmic = not objective.maximised and len(rows) > 0 and _spans_decades(shots.cost[rows])
     traces = list(_by_source(shots, rows, objective))
+    traces += _past_a_limit(shots, rows, objective)
     marks = list(_without_a_place(shots, marked, objective))
     lines = list(_lines(shots, objective, best, left_out)) if len(rows) else []
     # The strip of shots without a place lies on the side of the worse ones.
@@ -86,6 +88,7 @@ def _placed(shots: Shots) -> tuple[Array, dict[str, Array]]:
     ceiling = np.inf if logarithmic else ceiling_of(shots.cost[good])
     references = np.flatnonzero(good & np.isin(shots.source, list(_REFERENCES)))
     rows = np.union1d(rows, evenly(references, MOST_MARKS))
+    rows = np.union1d(rows, evenly(np.flatnonzero(good & shots.crossed), MOST_MARKS))
     kinds = {name: shots.status == name for name in ("bad", "failed")}
     kinds["off scale"] = shots.cost > ceiling
     marked = {name: evenly(np.flatnonzero(mask), MOST_MARKS) for name, mask in kinds.items()}
@@ -128,6 +131,13 @@ def _by_source(shots: Shots, rows: Array, objective: Objective) -> Iterator[Figu
         y = objective.plotted(shots.cost[mine])
         trace = dots(shots.number[mine], y, colour, name or "shot", **style) | _CLICKABLE
         yield trace | {"hovertemplate": "shot %{x:d}<br>%{y}", "uid": name.encode().hex()}
+
+
+def _past_a_limit(shots: Shots, rows: Array, objective: Objective) -> Iterator[Figure]:
+    if len(rows := rows[shots.crossed[rows]]):
+        y, ring = objective.plotted(shots.cost[rows]), {"line": {"width": 1.5}}
+        trace = dots(shots.number[rows], y, theme.RED, "past a limit", 12, symbol="circle-open")
+        yield trace | {"marker": trace["marker"] | ring, "hoverinfo": "skip"}
 
 
 def _without_a_place(

@@ -61,7 +61,7 @@ function draw(element) {
   for (const trace of data) {
     if (trace.meta?.level) trace.visible = trace.meta.level === byId("level")?.value;
   }
-  if (layout.meta?.columns) chooseColumns(data[0], layout);
+  if (layout.meta?.columns) chooseColumns(data, layout);
   Object.assign(layout, {
     width: element.clientWidth,
     height: element.clientHeight,
@@ -84,19 +84,24 @@ function draw(element) {
   if (isNew) listenTo(element);
 }
 
-function chooseColumns(trace, layout) {
+function chooseColumns(data, layout) {
+  layout.shapes = [];
   for (const [axis, chooser] of [["x", byId("across")], ["y", byId("up")]]) {
     const column = layout.meta.columns.find(({ name }) => name === chooser.value);
-    if (column) [trace[axis], layout[`${axis}axis`].title.text] = [column.values, column.title];
+    if (!column) continue;
+    for (const trace of data) trace[axis] = column[trace.meta.column] ?? [];
+    layout[`${axis}axis`].title.text = column.title;
+    layout.shapes.push(...(column[`${axis}limits`] ?? []));
   }
   layout.uirevision = byId("across").value + byId("up").value;
 }
 
-// The page hears of a click on a shot, and of a span of shots that was dragged out.
+// The page hears of a click on a shot or a point of the front, and of a span of shots that was dragged out.
 function listenTo(element) {
   const tell = (name, detail) => dispatchEvent(new CustomEvent(name, { detail }));
   element.on("plotly_click", ({ points: [point] }) => {
     if (point.data.meta?.shot) tell("shot", point[point.data.meta.shot]);
+    if (point.data.meta?.point) tell("point", point.customdata);
   });
   element.on("plotly_selected", (selection) => selection?.range && tell("span", selection.range.x));
 }
@@ -105,7 +110,7 @@ function listenTo(element) {
 let foldsOpenedToPrint = [];
 addEventListener("beforeprint", () => {
   document.documentElement.classList.add("printing");
-  foldsOpenedToPrint = [...document.querySelectorAll("details:not([open], [data-fold=slices])")];
+  foldsOpenedToPrint = [...document.querySelectorAll("details:not([open], [data-fold=slices], [data-fold=readings])")];
   for (const fold of foldsOpenedToPrint) fold.open = true;
   staleFigures().forEach(draw);
 });

@@ -16,6 +16,7 @@ SOURCES = {
     "approach": "on the way to a setting more than the largest step away",
     "walk": "on the way to a setting more than the largest step away",
     "reference": "a known setting again, to check the apparatus",
+    "retreat": "a step back to a setting that met the limits, after a shot that did not",
     "confirm-best": "a repeat of the best setting, at the end",
     "confirm-start": "a repeat of the start, at the end",
     "keep-warm": "fired in a pause, and not learned from",
@@ -24,6 +25,11 @@ SOURCES = {
     "sann": "chosen by an ensemble of neural nets",
     "random": "drawn at random",
     "grid": "the next point of a grid",
+    "rest": "at the optimum that is being held",
+    "survey": "a growing step of every knob, as a hold begins",
+    "probe": "a step of one knob, to measure the peak's width",
+    "dither": "a small step, to follow the optimum",
+    "search": "a wide step, because the signal has gone",
 }
 
 

@@ -69,6 +69,15 @@ def plot(name: str, size: str = "medium") -> Html:
     return tag(f"div.plot.{size}", data_figure=name)
 
 
+def plot_grid(name: str, figures: Sequence[str], in_view: int = 8) -> Html:
+    """Small plots. If there are many, the later ones go in a fold of this name."""
+    plots = [plot(figure, "small") for figure in figures]
+    shown = in_view if len(plots) > in_view + 4 else len(plots)
+    rest = plots[shown:]
+    more = fold(name, f"{len(rest)} more", tag("div.grid.fine", *rest)) if rest else None
+    return join(tag("div.grid.fine", *plots[:shown]), more)
+
+
 def asset(path: str) -> str:
     """A file of the views' package, such as "common/style.css", or plotly's own script."""
     own = files("shotloop.daemon.views")

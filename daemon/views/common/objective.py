@@ -5,7 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.records import Header
+from shotloop.daemon.log.summary import RunSummary
 from shotloop.daemon.views.common.amounts import amount, scale_for
 from shotloop.daemon.views.common.theme import Array, titled
 
@@ -29,6 +31,12 @@ class Objective:
         plain = cls.of_table(header.objective)
         return replace(plain, units=header.reading_units.get(plain.name, ""))
 
+    @classmethod
+    def of_summary(cls, *runs: RunSummary) -> Self:
+        """Of runs that share one. An older run's summary has no units."""
+        units = (run.best.objective.units for run in reversed(runs) if run.best)
+        return replace(cls.of_table(runs[0].objective), units=next(filter(None, units), ""))
+
     def scaled_to(self, costs: Array) -> Self:
         if not len(costs := costs[np.isfinite(costs)]):
             return self
@@ -50,7 +58,21 @@ class Objective:
     def value(self, cost: float, error: float | None = None) -> str:
         return self.difference(-cost if self.maximised else cost, error, digits=4)
 
+    def best_of(self, run: RunSummary) -> str:
+        if run.unmet or (run.best and run.best.unmet):
+            return "limits not met"
+        if run.best is None or run.best.cost is None:
+            return "–"
+        if run.best.basis == "measured":
+            return f"{self.value(run.best.cost)}, in a single shot"
+        return self.value(run.best.cost, run.best.uncertainty)
+
     def difference(self, change: float, error: float | None = None, digits: int = 2) -> str:
         """A gain, a noise or a drift. Far from the usual size, it takes a prefix of its own."""
         usual = 1e-4 * self.size < max(abs(change), error or 0) < 1e3 * self.size
         return amount(change, self.units, error, digits, like=self.size if usual else None)
+
+
+def best_called(goal: RunGoal, *, held: bool, unmet: bool) -> str:
+    """What to call the setting that the daemon keeps, since "best" is not always true of it."""
+    return "Candidate" if unmet else "Held" if held else "Chosen" if goal.trade_off else "Best"

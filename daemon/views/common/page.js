@@ -17,9 +17,13 @@ function showShot(number, details, ...more) {
     );
     return [element("h3", {}, title), element("div", { className: "pairs" }, ...pairs)];
   });
-  const title = element("h2", {}, `Shot ${number}`);
+  showDialog(`Shot ${number}`, facts, ...parts, ...more);
+}
+
+function showDialog(title, facts, ...parts) {
+  const top = [element("h2", {}, title), element("p", {}, facts)];
   byId("shot-details").querySelectorAll(".plot").forEach(Plotly.purge);
-  byId("shot-details").replaceChildren(title, element("p", {}, facts), ...parts, ...more);
+  byId("shot-details").replaceChildren(...top, ...parts);
   byId("shot").showModal();
   byId("shot").scrollTop = 0;
 }
@@ -46,6 +50,13 @@ const actions = {
     setTimeout(() => (button.textContent = "Copy the best values"), 1500);
   },
   "save-best": () => save(new Blob([bestText(), "\n"]), "best.json"),
+  "show-point"({ dataset }) {
+    const lines = Object.entries(JSON.parse(dataset.setting)).map(
+      (pair) => `  ${pair.map((part) => JSON.stringify(part)).join(": ")}`,
+    );
+    const values = element("pre", {}, `{\n${lines.join(",\n")}\n}`);
+    showDialog(`Point ${dataset.point}`, "In the experiment file's units.", values);
+  },
 };
 
 addEventListener("click", ({ target }) => {
@@ -53,3 +64,8 @@ addEventListener("click", ({ target }) => {
   if (button) actions[button.dataset.action](button);
 });
 addEventListener("change", showLevel);
+addEventListener("point", ({ detail }) => {
+  const row = byId(`point-${detail}`).closest("tr");
+  row.querySelector("button").focus({ preventScroll: true });
+  row.scrollIntoView({ block: "nearest" });
+});

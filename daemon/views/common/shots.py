@@ -1,16 +1,20 @@
 """A run's shots as the cost figure needs them, from a log or from the bus."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
+from shotloop.daemon.core.goal import crossed
 from shotloop.daemon.log.reader import Log
+from shotloop.daemon.views.common.series import Series
 from shotloop.daemon.views.common.theme import Array
+from shotloop.optimizer import Limit
 
 # A model of fewer good shots cannot tell noise from shape.
 FEWEST_TO_FIT = 10
+_LOGGED = ("number", "cost", "status", "source")
 
 
 @dataclass(frozen=True)
@@ -21,18 +25,23 @@ class Shots:
     cost: Array = field(default_factory=lambda: np.zeros(0))
     status: Array = field(default_factory=lambda: np.zeros(0, str))
     source: Array = field(default_factory=lambda: np.zeros(0, str))
+    crossed: Array = field(default_factory=lambda: np.zeros(0, bool))
+    """Whether it lay past a limit."""
 
     @classmethod
-    def of_log(cls, log: Log) -> Self:
-        return cls(**{name: log.shots[name] for name in ("number", "cost", "status", "source")})
+    def of_log(cls, log: Log, readings: Iterable[Series]) -> Self:
+        """The readings must include those that have a limit."""
+        past = np.any([np.zeros(len(log), bool), *(each.excess > 0 for each in readings)], axis=0)
+        return cls(**{name: log.shots[name] for name in _LOGGED}, crossed=past)
 
     def __len__(self) -> int:
         return len(self.number)
 
-    def extended(self, rows: Sequence[Mapping[str, Any]]) -> Self:
+    def extended(self, rows: Sequence[Mapping[str, Any]], limits: Sequence[Limit]) -> Self:
         """With more shots, as the bus gives them."""
         if not rows:
             return self
+        rows = [{**row, "crossed": bool(crossed(limits, row["measures"]))} for row in rows]
         columns = {}
         for name, column in vars(self).items():
             new = np.array([row[name] for row in rows], float if name == "cost" else None)

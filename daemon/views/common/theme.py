@@ -21,6 +21,11 @@ def faint(colour: str, opacity: float = 0.18) -> str:
     return f"rgba({red},{green},{blue},{opacity})"
 
 
+def between(first: str, last: str, share: float) -> str:
+    pairs = zip(bytes.fromhex(first[1:]), bytes.fromhex(last[1:]), strict=True)
+    return "#" + bytes(round(a + share * (b - a)) for a, b in pairs).hex()
+
+
 def text(words: object) -> str:
     """Plotly reads some HTML tags in every label, and %{...} in hover labels."""
     return escape(str(words), quote=False).replace("%", "&#37;").replace("$", "&#36;")

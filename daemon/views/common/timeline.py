@@ -12,9 +12,9 @@ LONGEST_MESSAGE = 600
 # These may come by the thousand, so each spell of them makes one entry for each kind.
 REPETITIVE = {"attempt", "failed", "waiting", "ready"}
 _TROUBLE = {
-    *("attempt", "collapse", "damaged", "disconnected", "discarded", "drift", "failed"),
+    *("attempt", "collapse", "crossed", "damaged", "disconnected", "discarded", "drift", "failed"),
     *("interlock", "no_signal", "not_moved", "queue", "refused", "restored", "streamer"),
-    *("stuck", "trainer", "unattended", "unsafe", "waiting"),
+    *("stuck", "trainer", "unattended", "unmet", "unsafe", "waiting"),
 }
 
 

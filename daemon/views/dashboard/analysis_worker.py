@@ -59,7 +59,7 @@ class AnalysisWorker(threading.Thread):
 
     def _analyse(self, process: subprocess.Popen[str], run: Followed) -> None:
         news, status = self._news(run), run.status
-        reply = _ask(process, "parts", run.log, status["best"])
+        reply = _ask(process, "parts", run.log, self.feed.daemons_word(run))
         self._deliver(run, reply)
         # The log lags the bus a little, and then the work must be done again.
         spans = len((status["steering"] or {}).get("discarded", ()))
@@ -79,10 +79,10 @@ class AnalysisWorker(threading.Thread):
                 self.cache.post(**reply["parts"])
 
 
-def whole_report(log: str, best: dict[str, Any] | None) -> str:
+def whole_report(log: str, word: dict[str, Any]) -> str:
     """The HTML file. Raises InputError for a log that cannot be read."""
     with child("analysis_worker") as process:
-        reply = _ask(process, "html", log, best)
+        reply = _ask(process, "html", log, word)
     if "error" in reply:
         raise InputError(reply["error"])
     return str(reply["html"])
@@ -102,14 +102,14 @@ def _failure(why: str) -> dict[str, Any]:
     return {"error": why, "parts": parts} | nothing
 
 
-def _answer(wanted: str, path: str, best: dict[str, Any] | None) -> dict[str, Any]:
+def _answer(wanted: str, path: str, word: dict[str, Any]) -> dict[str, Any]:
     from shotloop.daemon.views.analysis.warnings import UNSAFE
     from shotloop.daemon.views.report import sections
     from shotloop.daemon.views.report.document import Report
 
     began = time.process_time()
     try:
-        report = Report(path, best)
+        report = Report(path, **word)
     except InputError as error:
         return _failure(str(error))
     if wanted == "html":

@@ -38,6 +38,8 @@ def runs(folder: Path) -> Html:
 def best_values(path: Path) -> dict[str, Any]:
     if (best := summary_of(path).best) is None:
         raise InputError(f"{path.name} has no good shot, and so no best setting")
+    if best.unmet:
+        raise InputError(f"{path.name} has no best setting: {best.unmet}")
     return best.values
 
 
@@ -96,8 +98,10 @@ def _run(path: Path) -> list[str]:
     cost, buttons = "", [button("Report", data_action="report", data_log=path.name)]
     # Until a run has ended, its log may know only the luckiest shot.
     if run.cause and run.best and run.best.cost is not None:
-        objective = Objective.of_table(run.objective)
-        cost = f"{objective.name} {objective.value(run.best.cost, run.best.uncertainty)}"
-        buttons.append(button("Best values", data_action="best-of", data_log=path.name))
+        objective = Objective.of_summary(run)
+        cost = objective.best_of(run)
+        if not run.best.unmet:
+            cost = f"{objective.name} {cost}"
+            buttons.append(button("Best values", data_action="best-of", data_log=path.name))
     began = f"{datetime.fromtimestamp(run.created):%Y-%m-%d %H:%M}"
     return [path.name, began, f"{run.shots:,}", run.cause or "", cost, join(*buttons)]

@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from shotloop.daemon.bus.client import BusError, Client, Subscription
+from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.records import Event
 from shotloop.daemon.log.reader import LogError, open_log
 from shotloop.daemon.views.common.cost_figure import cost_figure, cost_panel
 from shotloop.daemon.views.common.markup import Html, card, tag
 from shotloop.daemon.views.common.objective import Objective
+from shotloop.daemon.views.common.series import series_of
 from shotloop.daemon.views.common.shots import Shots
 from shotloop.daemon.views.common.timeline import MOST_ENTRIES, REPETITIVE, timeline
 from shotloop.daemon.views.dashboard import panels
 from shotloop.daemon.views.dashboard.headline import Headline, headline, no_daemon
 from shotloop.daemon.views.dashboard.page_cache import PageCache
+from shotloop.daemon.views.dashboard.stages import stages, stages_of
 
 ASK_AT_MOST_EVERY = 0.1
 ASK_AT_LEAST_EVERY = 0.4
@@ -39,6 +42,8 @@ class Followed:
     """The log was read with a shot in it, so its header had the units that instruments give."""
     shots: Shots = field(default_factory=Shots)
     objective: Objective = field(default_factory=Objective)
+    goal: RunGoal = field(default_factory=RunGoal)
+    stages: list[str] = field(default_factory=list)
     parameters: dict[str, dict[str, Any]] = field(default_factory=dict)
     status: dict[str, Any] = field(default_factory=dict)
     left_out: list[list[int]] | None = None
@@ -51,7 +56,7 @@ class Feed(threading.Thread):
     def __init__(self, bus: str, key: Path | None, cache: PageCache) -> None:
         super().__init__(daemon=True)
         self.client, self.cache = Client(bus, timeout=SILENCE, key=key), cache
-        self.followed = Followed()
+        self._key, self.followed = key, Followed()
         self.events: list[Event] = []
         self.folder: Path | None = None
         """The data folder, once a log in it has been read."""
@@ -71,6 +76,18 @@ class Feed(threading.Thread):
             # A page that went on saying "running" would be worse than none.
             lost = "The dashboard has failed; its terminal says why. The run is not affected."
             self.cache.post(control={"title": "No news", "tone": "alarm", "lost": lost})
+
+    def new_client(self) -> Client:
+        """For another thread."""
+        return Client(self.client.address, key=self._key)
+
+    def daemons_word(self, run: Followed) -> dict[str, Any]:
+        """The best setting and the front, as arguments of a report. Any thread may ask."""
+        word = {"best": run.status["best"]}
+        if run.goal.trade_off:
+            with contextlib.suppress(BusError), self.new_client() as client:
+                word["front"] = client.call("front")
+        return word
 
     def _follow(self) -> None:
         with self.client.subscribe() as subscription:
@@ -96,7 +113,7 @@ class Feed(threading.Thread):
                 rows.append(event["shot"])
         self._note(events)
         if rows:
-            run.shots = run.shots.extended(rows)
+            run.shots = run.shots.extended(rows, run.goal.all_limits)
         if last:
             self._connected = False
             self._read_log(self._adopt(last))
@@ -116,7 +133,8 @@ class Feed(threading.Thread):
         self._listen(subscription)
         if self._connected:
             if len(run.shots) < status["shots"]:
-                run.shots = run.shots.extended(self.client.shots(len(run.shots), PAGE)["shots"])
+                rows = self.client.shots(len(run.shots), PAGE)["shots"]
+                run.shots = run.shots.extended(rows, run.goal.all_limits)
             self._post(headline(status))
 
     def _adopt(self, status: dict[str, Any]) -> Followed:
@@ -142,8 +160,11 @@ class Feed(threading.Thread):
     def _read_log(self, run: Followed) -> None:
         """A new log is slow to appear, and a remote one never does."""
         with contextlib.suppress(LogError, OSError), open_log(run.log or "") as log:
-            if len(log) > len(run.shots):
-                run.shots = Shots.of_log(log)
+            goal = RunGoal.of(log.header)
+            # Shots that came before the limits were known are fetched again.
+            if len(log) > len(run.shots) or goal.limits != run.goal.limits:
+                run.shots = Shots.of_log(log, series_of(log, goal.limits).values())
+            run.goal, run.stages = goal, stages_of(log.header)
             run.objective, run.parameters = Objective.of_header(log.header), log.header.parameters
             run.readable, run.settled, self.folder = True, len(log) > 0, log.path.parent
             self._note(log.events)
@@ -170,15 +191,17 @@ class Feed(threading.Thread):
                 "commands": panels.commands(status) if alive else [],
                 "readable": run.readable,
                 "queue": status["queue"],
-                "best": best.get("values"),
+                "best": None if best.get("unmet") else best.get("values"),
             }
             html |= {
-                "now": panels.tiles(status, run.shots, objective, alive=alive),
+                "stages": stages(status, run.stages),
+                "now": panels.tiles(status, run.shots, objective, run.goal, alive=alive),
                 "instruments": panels.instruments(status, alive=alive),
-                "knobs": panels.knobs(status, run.parameters),
+                "knobs": panels.knobs(status, run.parameters, run.goal),
                 "queue": panels.queue(status),
             }
-            drawn = run.log, len(run.shots), objective, best.get("cost"), run.left_out or ()
+            level = best.get("cost") if panels.best_title(status, run.goal) == "Best" else None
+            drawn = run.log, len(run.shots), objective, level, run.left_out or ()
             if drawn != self._drawn:
                 self._drawn, parts["cost"] = drawn, _cost(run.shots, *drawn[2:])
         with self.posting:

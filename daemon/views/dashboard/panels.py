@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from shotloop.daemon.views.common.amounts import count, exact, span
+from shotloop.daemon.core.goal import RunGoal
+from shotloop.daemon.views.common.amounts import chance, count, exact, span
 from shotloop.daemon.views.common.markup import Html, bar, button, join, table, tag, tile
-from shotloop.daemon.views.common.objective import Objective
+from shotloop.daemon.views.common.objective import Objective, best_called
 from shotloop.daemon.views.common.shots import FEWEST_TO_FIT, Shots
 from shotloop.daemon.views.dashboard.headline import Status, age, clock, overdue
 
@@ -37,12 +38,22 @@ def commands(status: Status) -> list[str]:
     return [*allowed, *_STEERING, "pause" if state == "running" else "resume"]
 
 
-def tiles(status: Status, shots: Shots, objective: Objective, *, alive: bool) -> Html:
+def best_title(status: Status, goal: RunGoal) -> str:
+    held = (status["steering"] or {}).get("strategy") == "hold"
+    return best_called(goal, held=held, unmet=bool((status["best"] or {}).get("unmet")))
+
+
+def tiles(
+    status: Status, shots: Shots, objective: Objective, goal: RunGoal, *, alive: bool
+) -> Html:
     if not status["log"]:
         return Html()
     pace = _time(status) if alive else tile("Time left", "–")
     return join(
-        _progress(status), _latest(status, shots, objective, alive), pace, _best(status, objective)
+        _progress(status),
+        _latest(status, shots, objective, alive),
+        pace,
+        _best(status, objective, goal),
     )
 
 
@@ -64,10 +75,10 @@ def _latest(status: Status, shots: Shots, objective: Objective, alive: bool) -> 
     if not len(shots):
         return tile("Last shot", "–")
     outcome = objective.value(shots.cost[-1]) if shots.status[-1] == "ok" else str(shots.status[-1])
-    when = ""
+    when, past = "", tag("span.past", "past a limit · ") if shots.crossed[-1] else None
     if moment := status["last_shot"]:
         when = f", {age(moment)} ago" if alive else f", at {clock(moment)}"
-    return tile("Last shot", outcome, f"shot {shots.number[-1]}{when}")
+    return tile("Last shot", outcome, past, f"shot {shots.number[-1]}{when}")
 
 
 def _time(status: Status) -> Html:
@@ -83,8 +94,8 @@ def _time(status: Status) -> Html:
     return tile("Time left", span(max(1, round(left)), whole=True), " · ".join(details))
 
 
-def _best(status: Status, objective: Objective) -> Html:
-    best, title = status["best"], f"Best {objective.name}"
+def _best(status: Status, objective: Objective, goal: RunGoal) -> Html:
+    best, title = status["best"], f"{best_title(status, goal)} {objective.name}"
     if not best or best["cost"] is None:
         return tile(title, "–")
     bases = {
@@ -96,10 +107,13 @@ def _best(status: Status, objective: Objective) -> Html:
         best["basis"] == "model" and status["shots"] >= FEWEST_TO_FIT
     )
     error = best["uncertainty"] if known else None
-    return tile(title, objective.value(best["cost"], error), bases[best["basis"]])
+    basis, unmet = bases[best["basis"]], best["unmet"] and tag("p.past", best["unmet"])
+    if best["confidence"] is not None and not unmet:
+        basis += f"; {chance(best['confidence'])} sure to meet the limits"
+    return tile(title, objective.value(best["cost"], error), basis, unmet)
 
 
-def knobs(status: Status, parameters: Mapping[str, Mapping[str, Any]]) -> Html:
+def knobs(status: Status, parameters: Mapping[str, Mapping[str, Any]], goal: RunGoal) -> Html:
     """`parameters` come from the log, so they are empty where it cannot be read."""
     now, best = status["apparatus"]["values"] or {}, (status["best"] or {}).get("values", {})
     steering = status["steering"] if status["state"] != "idle" else None
@@ -110,7 +124,9 @@ def knobs(status: Status, parameters: Mapping[str, Mapping[str, Any]]) -> Html:
         rows.append([name, *values, *_search(name, keys, steering or {})])
     if not rows:
         return tag("p.note", "They show here once a run has begun.")
-    return table("knobs", ["Parameter", "Last sent to", "Best", "Searched", ""], rows)
+    return table(
+        "knobs", ["Parameter", "Last sent to", best_title(status, goal), "Searched", ""], rows
+    )
 
 
 def _search(name: str, keys: Mapping[str, Any], steering: Mapping[str, Any]) -> tuple[str, Html]:

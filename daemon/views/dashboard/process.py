@@ -41,7 +41,7 @@ def serve_dashboard(
 
         feed = Feed(bus, key, cache := PageCache())
         worker = AnalysisWorker(feed, cache)
-        app = make_app(feed, key, token)
+        app = make_app(feed, token)
         settings = uvicorn.Config(app, log_level="warning", lifespan="off", proxy_headers=False)
         server = uvicorn.Server(settings)
 

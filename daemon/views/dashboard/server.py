@@ -74,8 +74,8 @@ class _LocalOnly:
 class _Routes:
     """What the page may ask for. All but the news needs the token."""
 
-    def __init__(self, feed: Feed, key: Path | None, token: str) -> None:
-        self._feed, self._key, self._token = feed, key, token
+    def __init__(self, feed: Feed, token: str) -> None:
+        self._feed, self._token = feed, token
         self._reporting = threading.Lock()
 
     def news(self, request: Request) -> Response:
@@ -110,8 +110,11 @@ class _Routes:
     def command(self, request: Request, body: bytes) -> Response:
         if (name := request.path_params["name"]) not in _COMMANDS:
             return PlainTextResponse(f"the commands are {', '.join(_COMMANDS)}", 404)
-        _, command = messages.parse(messages.decode([body or b"{}"]) | {"command": name})
-        with Client(self._feed.client.address, key=self._key) as client:
+        arguments = messages.decode([body or b"{}"])
+        with self._feed.new_client() as client:
+            if "setting" in arguments:
+                arguments["point"] = _point(client, arguments.pop("setting"))
+            _, command = messages.parse(arguments | {"command": name})
             client.call(name, **command.model_dump(exclude_unset=True))
         return Response(status_code=204)
 
@@ -120,9 +123,9 @@ class _Routes:
 
     def report(self, request: Request, _: bytes) -> Response:
         log, run = self._log(request), self._feed.followed
-        best = run.status["best"] if run.log and Path(run.log).name == log.name else None
+        word = self._feed.daemons_word(run) if Path(run.log or "").name == log.name else {}
         with self._reporting:
-            return Response(whole_report(str(log), best), headers={"X-Name": _name(log, ".html")})
+            return Response(whole_report(str(log), word), headers={"X-Name": _name(log, ".html")})
 
     def best(self, request: Request, _: bytes) -> Response:
         log = self._log(request)
@@ -153,8 +156,8 @@ class _Routes:
         return data_folder.log_named(self._folder, name)
 
 
-def make_app(feed: Feed, key: Path | None, token: str) -> Starlette:
-    own = _Routes(feed, key, token)
+def make_app(feed: Feed, token: str) -> Starlette:
+    own = _Routes(feed, token)
     reading = {
         "/runs": own.runs,
         "/report": own.report,
@@ -169,6 +172,14 @@ def make_app(feed: Feed, key: Path | None, token: str) -> Starlette:
         *(Route(path, own.guarded(answer)) for path, answer in reading.items()),
     ]
     return Starlette(routes=routes, middleware=[Middleware(_LocalOnly)])
+
+
+def _point(client: Client, setting: object) -> int:
+    """Where this setting is on the front now, which may have changed since the page drew it."""
+    settings = [point["values"] for point in client.call("front")]
+    if setting not in settings:
+        raise InputError("that point is no longer on the front; pause the run, and pick again")
+    return settings.index(setting)
 
 
 def _name(log: Path, suffix: str) -> str:

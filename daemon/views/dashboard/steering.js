@@ -53,6 +53,7 @@ function argumentsOf(form, button) {
     else if (value?.constructor === Object) Object.assign(values, value);
     else throw new Error(`${text} is not a JSON object`);
   }
+  if (subject.setting) values.setting = JSON.parse(subject.setting);
   if (button.name === "shoot") values.values ??= {};
   return button.name === "queue" ? { runs: [...control.queue, values] } : values;
 }
@@ -69,7 +70,7 @@ function ask(name, about = {}, fields = {}) {
   form.reset();
   form.querySelector(".banner").textContent = "";
   for (const [key, value] of Object.entries(fields)) form.elements[key].value = value;
-  const shown = { name: about.name, units: about.units && `(${about.units})` };
+  const shown = { ...about, units: about.units && `(${about.units})` };
   for (const place of form.querySelectorAll("[data-show]")) {
     place.textContent = shown[place.dataset.show];
   }

@@ -1,41 +1,39 @@
 """A run explained: one HTML file that needs no network, or figures for a notebook."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from string import Template
 from typing import TYPE_CHECKING, Any
 
-import h5py
-
-from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.views.analysis.diagnostics import diagnostics_of
 from shotloop.daemon.views.analysis.run import Analysis
 from shotloop.daemon.views.analysis.warnings import warnings_of
 from shotloop.daemon.views.common.amounts import count
 from shotloop.daemon.views.common.cost_figure import cost_panel, drawn_rows
-from shotloop.daemon.views.common.markup import Html, asset, card, fold, join, table, tag
+from shotloop.daemon.views.common.markup import Html, card, fold, join, table, tag
+from shotloop.daemon.views.common.series import MOST_READINGS
 from shotloop.daemon.views.common.shot_details import shot_details, single_values
-from shotloop.daemon.views.common.theme import as_json
 from shotloop.daemon.views.common.timeline import timeline
 from shotloop.daemon.views.report import sections
 from shotloop.daemon.views.report.figures import figures_of
-from shotloop.daemon.views.report.readings import readings_figure
+from shotloop.daemon.views.report.front import front_card
+from shotloop.daemon.views.report.limits import readings_at_best
+from shotloop.daemon.views.report.page import page, save_page
+from shotloop.daemon.views.report.scan import scan_card
 from shotloop.daemon.views.report.settings import settings
 from shotloop.daemon.views.report.summary import summary
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
-MOST_READINGS = 40
-
 
 class Report:
     """What a live, finished or imported log says, as it stands now.
 
-    `best` is the daemon's best setting, for a run that goes on. `tolerance` is the share of the
+    `best` and `front` are the daemon's, for a run that goes on. `tolerance` is the share of the
     gain that tolerances are given for.
     """
 
@@ -45,13 +43,12 @@ class Report:
         best: dict[str, Any] | None = None,
         *,
         tolerance: float | None = None,
+        front: Sequence[dict[str, Any]] = (),
     ) -> None:
         with nullcontext(log) if isinstance(log, Log) else open_log(log) as opened:
-            self.analysis = run = Analysis(opened, best, tolerance)
-            self.figure_data = figures_of(run)
+            self.analysis = run = Analysis(opened, best, tolerance, front)
             rows, names = drawn_rows(run.shots), single_values(opened)[:MOST_READINGS]
-            if len(rows) > 1:
-                self.figure_data["readings"] = readings_figure(opened, rows, run.objective, names)
+            self.figure_data = figures_of(run, rows)
             self._details = shot_details(opened, rows, run.objective, names)
         self.diagnostics, self.warnings = diagnostics_of(run), warnings_of(run)
 
@@ -67,42 +64,33 @@ class Report:
 
     def parts(self) -> dict[str, Html]:
         """The parts of the page that the dashboard shows too."""
-        run = self.analysis
+        run, figures = self.analysis, self.figure_data
+        answer = front_card(run, figures) if run.goal.trade_off else summary(run)
         return {
-            "summary": join(summary(run), settings(run)),
+            "summary": join(scan_card(run, figures), answer, readings_at_best(run), settings(run)),
             "explanation": sections.explanation(run, self.diagnostics, self.figure_data),
         }
 
     def html(self) -> str:
-        run = self.analysis
-        shots = len(run.shots) and cost_panel(run.shots, run.objective)
-        return Template(asset("report/report.html")).substitute(
-            self.parts(),
-            name=join(run.header.name),
-            subtitle=join(self._subtitle()),
-            warnings=sections.warnings(self.warnings),
-            cost=card("Shots", "", shots) if shots else "",
-            record=self._record(),
-            data=as_json({"figures": self.figure_data, "details": self._details}),
-            style=asset("common/style.css"),
-            plotly=asset("plotly.min.js"),
-            script=asset("common/figures.js") + asset("common/page.js"),
-        )
+        run, parts = self.analysis, self.parts()
+        shots = card("Shots", "", cost_panel(run.shots, run.objective)) if len(run.shots) else None
+        top = join(sections.warnings(self.warnings), parts["summary"])
+        body = join(top, shots, parts["explanation"], self._record())
+        return page(run.header.name, self._facts(), body, self.figure_data, self._details)
 
     def save(self, path: Path | str) -> None:
-        if h5py.is_hdf5(path := Path(path)):
-            raise InputError(
-                f"{path} is an HDF5 file, which a report would destroy; name a new file"
-            )
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(self.html(), encoding="utf-8")
+        save_page(self.html(), Path(path))
 
-    def _subtitle(self) -> str:
+    def _facts(self) -> list[str]:
         run, header = self.analysis, self.analysis.header
         knobs = sum(getattr(item, "knots", 1) for item in run.space.parameters)
         facts = [count(len(run.shots), "shot"), count(knobs, "knob")]
         if knobs > len(header.parameters):
             facts[-1] += f" in {count(len(header.parameters), 'parameter')}"
+        if header.stage:
+            facts.insert(0, f"stage {header.stage}")
+        if header.continues:
+            facts.append(f"continues {header.continues}")
         if header.simulation:
             facts.append("a simulated apparatus")
         if header.origin:
@@ -113,7 +101,7 @@ class Report:
             facts.append(f"{run.result['cause']}: {run.result['reason']}")
         elif not header.origin:
             facts.append(self._unfinished())
-        return " · ".join([*facts, f"written {datetime.now():%Y-%m-%d %H:%M}"])
+        return facts
 
     def _unfinished(self) -> str:
         kinds = ("paused", "suspended", "resumed")

@@ -11,7 +11,6 @@ from shotloop.daemon.views.analysis.landscape import Landscape, Slice
 from shotloop.daemon.views.analysis.run import Analysis
 from shotloop.daemon.views.analysis.validation import CrossValidation
 from shotloop.daemon.views.common import theme
-from shotloop.daemon.views.common.amounts import scale_for
 from shotloop.daemon.views.common.cost_figure import cost_figure
 from shotloop.daemon.views.common.theme import (
     BLUE,
@@ -22,21 +21,23 @@ from shotloop.daemon.views.common.theme import (
     dots,
     figure,
     line,
-    titled,
 )
 from shotloop.daemon.views.common.traces import trace_figure
+from shotloop.daemon.views.report.axes import colour_scale, column_axis
+from shotloop.daemon.views.report.front import front_figures
+from shotloop.daemon.views.report.readings import readings_figure, series_figure, shot_dots
+from shotloop.daemon.views.report.scan import scan_figures
 from shotloop.daemon.views.report.waveforms import waveform_figure
 from shotloop.optimizer import Waveform
 
 MOST_BARS = 12
 MOST_SLICES = 100
 _SIDES = {"start": GREY, "best": BLUE}
-_VALLEY = [[0, "#f4e36b"], [0.08, "#6cc98a"], [0.3, "#2f93a8"], [0.6, "#33598f"], [1, "#2d2f5e"]]
 
 
-def figures_of(run: Analysis) -> dict[str, Figure]:
-    """A figure that the log has nothing for is left out."""
-    return dict(_figures(run))
+def figures_of(run: Analysis, rows: theme.Array) -> dict[str, Figure]:
+    """`rows` are the shots to draw. A figure that the log has nothing for is left out."""
+    return dict([*_of_shots(run, rows), *_of_the_best(run)])
 
 
 def coupling_name(rank: int) -> str:
@@ -51,11 +52,22 @@ def importances(run: Analysis, landscape: Landscape) -> dict[str, float]:
     return dict(sorted((cuts | landscape.waveforms).items(), key=lambda item: -item[1]))
 
 
-def _figures(run: Analysis) -> Iterator[tuple[str, Figure]]:
-    best, landscape = run.best, run.landscape
+def _of_shots(run: Analysis, rows: theme.Array) -> Iterator[tuple[str, Figure]]:
     if len(run.shots):
-        level = best.cost if best else None
+        level = run.best.cost if run.best and run.best_title == "Best" else None
         yield "cost", cost_figure(run.shots, run.objective, level, run.left_out)
+    yield from front_figures(run, rows)
+    yield from scan_figures(run, rows)
+    if len(rows) > 1:
+        for name, series in run.readings.items():
+            yield f"reading/{name}", series_figure(run, series, rows)
+        for name, series in run.knobs.items() if run.is_held else ():
+            yield f"knob/{name}", series_figure(run, series, rows)
+        yield "readings", readings_figure(run, rows)
+
+
+def _of_the_best(run: Analysis) -> Iterator[tuple[str, Figure]]:
+    best, landscape = run.best, run.landscape
     if best is None:
         return
     if run.gain:
@@ -114,16 +126,6 @@ def _shared_range(slices: list[Slice]) -> list[float]:
     return [float(costs.min() - margin), float(costs.max() + margin)]
 
 
-def _column_axis(run: Analysis, index: int) -> tuple[float, Figure]:
-    """What to divide a column's values by, and the axis that shows them."""
-    column = run.space.columns[index]
-    if column.log:
-        ticks = {"dtick": 1 if column.max >= 100 * column.min else None, "exponentformat": "power"}
-        return 1.0, axis(titled(column.label, column.units), type="log", **ticks)
-    scale, units = scale_for(max(abs(column.min), abs(column.max)), column.units)
-    return scale, axis(titled(column.label, units), hoverformat=".10~g")
-
-
 def _slice(run: Analysis, best: Estimate, cut: Slice, shared: list[float]) -> Figure:
     up = axis(run.objective.title(), range=shared, nticks=5)
     hover = {"hovertemplate": "%{x}<br>%{y}<extra></extra>"}
@@ -132,10 +134,12 @@ def _slice(run: Analysis, best: Estimate, cut: Slice, shared: list[float]) -> Fi
     if run.space.columns[cut.column].choice:
         chosen = cut.positions == str(best.values[cut.label])
         options = dots(list(map(theme.text, cut.positions)), y, colour, size=9)
-        options["marker"]["color"] = np.select([chosen, cut.bad], [theme.ORANGE, theme.RED], colour)
+        options["marker"]["color"] = np.select(
+            [chosen, cut.bad | cut.crossing], [theme.ORANGE, theme.RED], colour
+        )
         options["error_y"] = {"array": spread, "color": theme.faint(colour, 0.5)}
         return figure([options | hover], axis(cut.label, type="category"), up)
-    scale, across = _column_axis(run, cut.column)
+    scale, across = column_axis(run.space.columns[cut.column])
     x, here = cut.positions / scale, run.space.vector(best.values)[cut.column] / scale
     traces = [
         band(x, y - spread, y + spread, colour),
@@ -145,6 +149,9 @@ def _slice(run: Analysis, best: Estimate, cut: Slice, shared: list[float]) -> Fi
     if cut.bad.any():
         marks = dots(x[cut.bad], y[cut.bad], theme.RED, symbol="x")
         traces.append(marks | {"hovertemplate": "%{x}<br>bad shots likely<extra></extra>"})
+    if cut.crossing.any():
+        past = line(x, np.where(cut.crossing, y, np.nan), theme.RED, width=3)
+        traces.insert(2, past | {"hovertemplate": "%{x}<br>may cross a limit<extra></extra>"})
     return figure(traces, across | {"range": _ends(x, across)}, up)
 
 
@@ -154,27 +161,17 @@ def _ends(values: theme.Array, on: Figure) -> list[float]:
 
 
 def _coupling(run: Analysis, best: Estimate, pair: Coupling) -> Figure:
-    (x_scale, across), (y_scale, up) = (_column_axis(run, column) for column in pair.columns)
+    (x_scale, across), (y_scale, up) = (column_axis(run.space.columns[c]) for c in pair.columns)
     x, y = pair.x / x_scale, pair.y / y_scale
     here = run.space.vector(best.values)[list(pair.columns)] / [x_scale, y_scale]
-    surface = {
+    surface = colour_scale(run.objective) | {
         "type": "contour",
         "x": x,
         "y": y,
         "z": run.objective.plotted(pair.cost),
-        "reversescale": run.objective.maximised,
-        "colorscale": _VALLEY,
         "contours": {"coloring": "heatmap"},
         "ncontours": 16,
         "line": {"width": 0.5, "color": "rgba(255,255,255,0.25)"},
-        "colorbar": {
-            "title": {"text": theme.text(run.objective.title()), "side": "right"},
-            "thickness": 10,
-            "outlinewidth": 0,
-            "exponentformat": "none",
-            "nticks": 6,
-        },
-        "hovertemplate": "%{x}, %{y}<br>%{z:.4~g}<extra></extra>",
     }
     mark = dots(here[:1], here[1:], theme.ORANGE, size=11, line={"color": "#222", "width": 1.5})
     mark |= {"hovertemplate": "best: %{x}, %{y}<extra></extra>", "cliponaxis": False}
@@ -195,9 +192,7 @@ def _drift(run: Analysis, drift: Drift) -> Figure:
 def _accuracy(run: Analysis, checked: CrossValidation) -> Figure:
     predicted, measured = run.objective.plotted([checked.predicted, checked.measured])
     ends = [measured.min(), measured.max()]
-    shots = dots(predicted, measured, BLUE, "shot", 5, opacity=0.6) | {
-        "customdata": checked.numbers,
-        "meta": {"shot": "customdata"},
+    shots = shot_dots(predicted, measured, checked.numbers, BLUE, "shot") | {
         "hovertemplate": "shot %{customdata}<br>predicted %{x}<br>measured %{y}<extra></extra>",
     }
     traces = [shots, line(ends, ends, GREY, "perfect prediction", 1, dash="dash")]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from shotloop.daemon.views.analysis.diagnostics import Diagnostics
 from shotloop.daemon.views.analysis.run import Analysis
-from shotloop.daemon.views.common.amounts import span
+from shotloop.daemon.views.common.amounts import count, span
 from shotloop.daemon.views.common.markup import Html, card, plot, table, tag, tile
 
 MOST_REASONS = 10
@@ -21,10 +21,12 @@ def health(run: Analysis, diagnostics: Diagnostics) -> Html:
     ]
     retries = [(name, f"{total:,}", latest) for name, total, latest in diagnostics.retries]
     reasons = [(why.status, f"{why.shots:,}", why.note) for why in diagnostics.reasons]
+    # While an optimum is held, drift is expected, and neither can be told from the dither.
+    scatter = [] if run.is_held else [_noise(run), _drift(run)]
     return card(
         "Health",
         "",
-        tag("div.tiles", _noise(run), _drift(run), *_counts(run, diagnostics)),
+        tag("div.tiles", *scatter, *_counts(run, diagnostics)),
         tag("div.grid", *plots),
         table("retries", ["Status", "Shots", "Why"], reasons[:MOST_REASONS]) if reasons else None,
         table("retries", ["Instrument", "Retries", "Latest fault"], retries)
@@ -46,7 +48,8 @@ def _noise(run: Analysis) -> Html:
 def _drift(run: Analysis) -> Html:
     drift = run.drift
     if drift and drift.size:
-        return tile("Drift", run.objective.difference(drift.size), "at a given setting")
+        given = "at a given setting" + (" and context" if run.has_context else "")
+        return tile("Drift", run.objective.difference(drift.size), given)
     if any(finding.kind == "drift" for finding in run.findings):
         return tile("Drift", "Seen", "by the daemon's reference shots")
     if drift is None:
@@ -64,3 +67,6 @@ def _counts(run: Analysis, diagnostics: Diagnostics) -> Iterator[Html]:
         yield tile("Prediction", foreseen, "of unseen shots' variance")
     bad, failed = (int((run.shots.status == status).sum()) for status in ("bad", "failed"))
     yield tile("Bad shots", f"{bad:,}", f"{failed:,} failed; {len(run.attempts):,} retried")
+    if run.goal.limits:
+        past = int(run.shots.crossed.sum())
+        yield tile("Past a limit", f"{past:,}", f"of {count(len(run.shots), 'shot')}")

@@ -22,13 +22,16 @@ def settings(run: Analysis) -> Html | None:
         return None
     rows, landscape = dict(_rows(run, run.best)), run.landscape
     record = "Highest shot" if run.objective.maximised else "Lowest shot"
-    headings = ["Parameter", "Start", "Best", record, "Units", "In its range", "Tolerance"]
-    note = "The hollow mark is the start and the solid one the best."
-    if landscape:
+    headings = ["Parameter", "Start", run.best_title, "" if run.record is None else record]
+    headings += ["Units", "In its range", "Tolerance" if run.has_tolerances else ""]
+    note = f"The hollow mark is the start and the solid one the {run.best_title.lower()} setting."
+    if landscape and run.has_tolerances:
         note += (
             f" The tolerance is how far one knob alone may move before {run.objective.name} gets "
             "worse by the amount chosen, to within a factor of two."
         )
+        if run.goal.limits:
+            note += " It ends sooner where the model, with no such test, puts a limit."
     parts = [table("settings", headings, rows.values())]
     if len(rows) > ROWS_IN_VIEW + 4:
         seen = [label for label, cut in landscape.slices.items() if cut.seen] if landscape else []
@@ -37,7 +40,11 @@ def settings(run: Analysis) -> Html | None:
         few = table("settings", headings, (rows[name] for name in first))
         short = tag("div.screen-only", tag("p.note", which), few)
         parts = [short, fold("settings", f"All {len(rows)}, in order", *parts)]
-    return card("Best setting", note, _tools(run), *parts, _exact_values(run.best.values))
+    if run.unmet:
+        return card("Candidate setting", note, *parts)
+    return card(
+        f"{run.best_title} setting", note, _tools(run), *parts, _exact_values(run.best.values)
+    )
 
 
 def _exact_values(values: dict[str, object]) -> Html:
@@ -63,7 +70,7 @@ def opening_level(run: Analysis, landscape: Landscape) -> float:
 
 def _tools(run: Analysis) -> Html:
     chooser = None
-    if landscape := run.landscape:
+    if run.has_tolerances and (landscape := run.landscape):
         whole = "the gain" if run.has_gained else "the range seen"
         size = run.objective.difference
         options = {
@@ -81,8 +88,9 @@ def _tools(run: Analysis) -> Html:
 
 def _rows(run: Analysis, best: Estimate) -> Iterator[tuple[str, list[str]]]:
     space, frozen = run.space, run.steered("frozen")
-    lowest = best.values if run.lowest is None else run.setting(run.lowest)
-    sides = [run.start.values, best.values, lowest]
+    sides = [run.start.values, best.values]
+    sides += [] if run.record is None else [run.setting(run.record)]
+    blank = [""] * (run.record is None)
     vectors = [space.vector(values) for values in sides]
     start_x, best_x = map(space.to_unit, vectors[:2])
     for item in space.parameters:
@@ -90,16 +98,19 @@ def _rows(run: Analysis, best: Estimate) -> Iterator[tuple[str, list[str]]]:
         if isinstance(item, Choice):
             values = [str(values[item.name]) for values in sides]
             remark = _remark(run, item.name, indices[0], item.name in frozen)
-            yield item.name, [item.name, *values, item.units, "", remark or ""]
+            yield item.name, [item.name, *values, *blank, item.units, "", remark or ""]
             continue
         for index in indices:
             column = space.columns[index]
             cut = run.landscape.slices.get(column.label) if run.landscape else None
-            numbers = _numbers(run, index, [vector[index] for vector in vectors], cut)
+            *numbers, units = _numbers(run, index, [vector[index] for vector in vectors], cut)
             limits = " to ".join(amount(end, column.units) for end in (column.min, column.max))
             place = _place(start_x[index], best_x[index], limits)
             remark = _remark(run, column.label, index, item.name in frozen)
-            yield column.label, [column.label, *numbers, place, remark or _tolerances(run, cut)]
+            yield (
+                column.label,
+                [column.label, *numbers, *blank, units, place, remark or _tolerances(run, cut)],
+            )
 
 
 def _numbers(run: Analysis, index: int, values: list[float], cut: Slice | None) -> list[str]:
@@ -134,15 +145,16 @@ def _remark(run: Analysis, label: str, index: int, frozen: bool) -> Html | None:
         return tag("span.note", "frozen")
     if len(tried) > 1 and not cut and tried.min() == tried.max():
         return tag("span.note", "the same in every shot")
-    if cut and cut.seen:
+    if (cut and cut.seen) or not run.has_tolerances:
         return None
     enough = run.is_constant or (cut and run.is_well_sampled)
-    return tag("span.note", "no effect seen" if enough else "too few shots")
+    unseen = f"no effect seen on {run.objective.name}" if run.goal.limits else "no effect seen"
+    return tag("span.note", unseen if enough else "too few shots")
 
 
 def _tolerances(run: Analysis, cut: Slice | None) -> Html:
     """One for each level. page.js shows the one that is chosen."""
-    if cut is None or run.landscape is None:
+    if cut is None or run.landscape is None or not run.has_tolerances:
         return Html()
     column, opening = run.space.columns[cut.column], opening_level(run, run.landscape)
     size = max(abs(column.min), abs(column.max))

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from shotloop.daemon.views.analysis.estimates import Estimate
-from shotloop.daemon.views.analysis.findings import is_rehearsal
+from shotloop.daemon.views.analysis.findings import HOLDING, is_rehearsal
 from shotloop.daemon.views.analysis.run import Analysis
 from shotloop.daemon.views.common.amounts import amount, count
 from shotloop.daemon.views.common.markup import Html, card, plot, tag, tile
@@ -11,14 +13,42 @@ from shotloop.daemon.views.common.markup import Html, card, plot, tag, tile
 
 def summary(run: Analysis) -> Html:
     if run.best is None:
-        return card("Start against best", "There is no best setting before the first good shot.")
-    tiles = [_side(run, "Start", run.start), _side(run, "Best", run.best), _gain(run, run.best)]
-    strip = plot("answer", "strip") if run.gain and run.gain.error is not None else None
+        why = "that is known to meet the limits" if run.unmet else "before the first good shot"
+        return card("Start against best", f"There is no best setting {why}.")
+    if run.is_held:
+        return _holding(run, run.best)
+    title = run.best_title
+    tiles = [_side(run, "Start", run.start), _side(run, title, run.best), _gain(run, run.best)]
+    known = run.gain and run.gain.error is not None and not run.unmet
+    strip = plot("answer", "strip") if known else None
     return card(
-        "Start against best",
+        f"Start against {title.lower()}",
         _verdict(run),
         tag("div.answer", tag("div.tiles", *tiles), strip),
         tag("ul.remarks", *(tag("li", remark) for remark in _remarks(run, run.best))),
+    )
+
+
+def _holding(run: Analysis, best: Estimate) -> Html:
+    """Every shot of a hold counts, so what matters is what they delivered."""
+    rows = np.flatnonzero(run.informative)
+    rows = rows[np.argmax(np.isin(run.shots.source[rows], HOLDING)) :] if len(rows) else rows
+    costs, objective = run.cost[rows[run.good[rows]]], run.objective
+    tiles = [_side(run, "Latest", best)]
+    if len(costs):
+        mean, worst = objective.value(costs.mean()), objective.value(np.quantile(costs, 0.95))
+        resting = f"{np.mean(run.shots.source[rows] == 'rest'):.0%}"
+        tiles = [
+            tile("19 shots in 20", worst, f"or {objective.better}"),
+            tile(f"Mean {objective.name}", mean, f"of {count(len(costs), 'good shot')} while held"),
+            *tiles,
+            tile("At rest", resting, "of the shots had no dither"),
+        ]
+    return card(
+        "Holding the optimum",
+        "The knobs follow the optimum as it moves, so no one setting is the best of the whole run.",
+        tag("div.answer", tag("div.tiles", *tiles)),
+        tag("ul.remarks", *(tag("li", remark) for remark in _remarks(run, best))),
     )
 
 
@@ -26,6 +56,8 @@ def _verdict(run: Analysis) -> str:
     if is_rehearsal(run.header):
         return "These costs are made up: the run was a rehearsal."
     errors = "Errors are one standard deviation."
+    if run.unmet:
+        return f"The candidate is no answer, since it is not known to meet the limits. {errors}"
     if not run.confirmation:
         return f"This has not been confirmed by interleaved repeats. {errors}"
     if run.has_gained:
@@ -47,13 +79,19 @@ def _side(run: Analysis, title: str, side: Estimate) -> Html:
 
 def _gain(run: Analysis, best: Estimate) -> Html:
     objective, gain = run.objective, run.gain
+    if run.unmet:
+        return tile("Gain", "None", "the limits are not met")
     if gain is None:
         return tile("Gain", "–", "the start has no cost")
     if gain.verdict == "same setting":
         return tile("Gain", "None seen", "the best setting is the start")
     if gain.verdict == "too few shots":
         return tile("Gain", "Too few shots", "to tell a gain from noise")
+    if gain.verdict == "other context":
+        return tile("Gain", "Not known", "the start was measured in another context")
     size = objective.difference(gain.size, gain.error, digits=3)
+    if not run.has_gained and run.breaches(run.start):
+        return tile("Gain", "The limits", f"which the start was past; the difference is {size}")
     if not run.has_gained:
         return tile("Gain", "None seen", f"the difference is {size}")
     start, end = run.start.cost or 0.0, best.cost or 0.0
@@ -65,13 +103,15 @@ def _gain(run: Analysis, best: Estimate) -> Html:
 
 def _remarks(run: Analysis, best: Estimate) -> Iterator[str]:
     objective = run.objective
-    if not run.best_is_daemons and not run.header.origin:
+    if not run.best_is_daemons and not run.header.origin and not run.is_held:
         yield (
             "The daemon's own choice of a best setting is not in this log yet, so this is the "
             "report's choice among the settings tried. It may differ from the daemon's."
         )
-    if run.lowest is not None:
-        yield _record(run, best, run.lowest)
+    if run.record is not None:
+        yield _record(run, best, run.record)
+    if context := run.latest_context:
+        yield f"The latest context was {context}. The setting to keep may depend on it."
     bad, failed = (int((run.shots.status == status).sum()) for status in ("bad", "failed"))
     left_out = int((~run.informative & (run.shots.status != "failed")).sum())
     parts = {
@@ -87,8 +127,9 @@ def _remarks(run: Analysis, best: Estimate) -> Iterator[str]:
 def _record(run: Analysis, best: Estimate, row: int) -> str:
     """Why the shot that did best is not the answer."""
     extreme = "highest" if run.objective.maximised else "lowest"
+    within = " within the limits" if run.goal.limits else ""
     fact = (
-        f"The {extreme} single shot was number {run.shots.number[row]}, "
+        f"The {extreme} single shot{within} was number {run.shots.number[row]}, "
         f"with {run.objective.value(run.cost[row])}"
     )
     if run.rows_at(best.values)[row]:
@@ -97,6 +138,8 @@ def _record(run: Analysis, best: Estimate, row: int) -> str:
         return f"{fact}. The best setting is expected to do at least as well."
     if run.is_ruled_out(row):
         return f"{fact}, at a setting that narrower bounds or a frozen knob have ruled out."
+    if run.goal.limits:
+        return f"{fact}. One shot may do well, or meet a limit, by luck."
     noise = run.noise
     if noise and best.cost - run.cost[row] < 4 * noise.high:
         size = noise.size if noise.from_repeats else noise.high

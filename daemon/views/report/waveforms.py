@@ -35,14 +35,14 @@ def waveform_figure(run: Analysis, best: Estimate, item: Waveform) -> Figure:
     mode = {"mode": "lines+markers" if item.knots <= 50 else "lines"}
     traces = [
         line(x, start / y_scale, GREY, "start", dash="dot") | mode,
-        line(x, end / y_scale, BLUE, "best", 2.5) | mode,
+        line(x, end / y_scale, BLUE, run.best_title.lower(), 2.5) | mode,
     ]
     across = axis(titled("time", units) if timed else "knot", anchor="free", position=0)
     up = axis(titled(item.name, y_units))
     if not (landscape := run.landscape) or not landscape.waveforms.get(item.name):
         return figure(traces, across, up)
     cuts = [landscape.slices.get(label) for label in run.space.labels[run.space.spans[item.name]]]
-    for level in landscape.levels:
+    for level in landscape.levels if run.has_tolerances else ():
         shown = {"meta": {"level": str(level)}, "visible": level == opening_level(run, landscape)}
         traces += [trace | shown for trace in _bands(x, end, y_scale, cuts, level)]
     below = axis("matters", domain=[0, 0.2], tickformat=".0%", nticks=3, fixedrange=True)

@@ -109,6 +109,12 @@ def test_the_demo_s_log_is_what_the_simulator_gives(lab):
         assert log.readings["power"].tolist() == expected
 
 
+def test_the_demo_of_a_hold_tunes_and_then_holds_by_the_room_s_temperature(lab):
+    with log_of(lab.cli("demo", "hold", "--shots", 8, "--json")) as log:
+        assert (log.header.stage, log.header.context) == ("hold", ["room"])
+        assert np.ptp(log.readings["room"]) > 0
+
+
 def test_a_user_s_simulator_runs_as_a_demo(lab):
     (lab.folder / "cavity.py").write_text(CAVITY)
     with log_of(lab.cli("demo", "cavity.py:Cavity", "--shots", 2, "--json")) as log:
@@ -162,3 +168,12 @@ def test_a_rehearsal_stands_in_for_what_would_move_hardware_by_itself(lab, shot)
     with log_of(lab.cli("run", lab.config, "--simulate", "--shots", 5, "--json")) as log:
         assert np.isfinite(log.cost).sum() == 5
     assert not (lab.folder / "fired").exists()
+
+
+def test_a_rehearsal_leaves_out_what_its_stand_in_cannot_read(lab):
+    goal = "[limits.heat]\nmax = 1\n[context.room]\n[[stages]]\nobjective.maximize = 'atoms'\n"
+    lab.write(f"{PARAMETERS}[shot]\nexternal = true\n{goal}limits.atoms.min = 1e9\n")
+    finished = lab.cli("run", lab.config, "--simulate", "--shots", 5, "--json")
+    assert "limits on readings are left out" in finished.stderr
+    with log_of(finished) as log:
+        assert np.isfinite(log.cost).sum() == 5

@@ -277,7 +277,9 @@ def test_a_long_run_is_thinned_but_keeps_its_best_latest_and_marked_shots():
     cost = np.random.default_rng(0).normal(size=100_000)
     status, source = np.full(100_000, "ok", "U9"), np.full(100_000, "gp", "U9")
     cost[[777, 888, 999]], status[999], source[555] = (-9, 1e6, np.nan), "bad", "reference"
-    figure = cost_figure(Shots(np.arange(100_000), cost, status, source), Objective())
+    figure = cost_figure(
+        Shots(np.arange(100_000), cost, status, source, np.zeros(100_000, bool)), Objective()
+    )
     drawn = {trace["name"]: set(trace["x"]) for trace in figure["data"]}
     assert {777, 99_999} <= drawn["gp"] and len(drawn["gp"]) <= MOST_DOTS
     assert (drawn["reference"], drawn["off scale"], drawn["bad"]) == ({555}, {888}, {999})

@@ -7,6 +7,7 @@ import pytest
 from report_claims import tally
 
 from shotloop.daemon.core.records import Event, Shot
+from shotloop.simulators import load_simulator
 
 UNIT = {"min": -1, "max": 1}
 
@@ -81,6 +82,17 @@ def test_the_knobs_progress_is_not_taken_for_drift(report_of):
     settings = [dict(zip(names, x, strict=True)) for x in path.clip(-1, 1).tolist()]
     costs = np.abs(path - 0.5).sum(axis=1) ** 0.5 + random.normal(0, 0.02, 150)
     assert report_of(dict.fromkeys(names, UNIT), settings, costs.tolist()).analysis.drift.size == 0
+
+
+@pytest.mark.parametrize("seed", [14, 15])
+def test_a_path_with_scouts_far_from_it_shows_no_drift(report_of, seed):
+    bowl, random = load_simulator("quadratic", seed, {"drift": 0}), np.random.default_rng(seed)
+    left, bottom = np.exp(-np.arange(65) / 12)[:, None], np.array([*bowl.optimum().values()])
+    path = bottom * (1 - left) + random.normal(0, 0.02 + 0.1 * left, (65, 10))
+    path[40:54] = random.uniform(-1, 1, (14, 10))
+    settings = [dict(zip(bowl.start, x, strict=True)) for x in path.clip(-1, 1).tolist()]
+    costs = [bowl(values)["cost"] for values in settings]
+    assert report_of(dict.fromkeys(bowl.start, UNIT), settings, costs).analysis.drift.size == 0
 
 
 def test_a_narrow_line_gets_the_digits_that_its_tolerance_needs(report_of):

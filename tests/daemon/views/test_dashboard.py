@@ -296,6 +296,48 @@ def test_the_warning_of_an_unsafe_apparatus_comes_and_goes_with_the_truth(lab, p
         expect(page.locator("#now")).to_contain_text(signal.value(best["cost"])[:3])
 
 
+def test_a_point_of_the_front_is_picked_gone_to_and_tuned_from(lab, page):
+    rig = Rig({"trim": 0.25})
+    rig.source = lambda name: rig.state["trim"] if name == "signal" else 1 + rig.state["trim"] ** 3
+    text = INSTRUMENT.replace('"rig.signal" }}', '"rig.signal", heat = "rig.heat" }}')
+    text = 'objective.minimize = "heat"\nlimits.heat = {{ max = 1.5, may_cross = true }}' + text
+    text = text.replace("shots = 6", "shots = 30") + """heat = {{ get = 'READ? "heat"' }}\n"""
+    with Bench({"rig": rig}) as bench, dashboard(lab, "--port", "0") as address:
+        client = lab.write(text.format(**bench.addresses)).serve("--start")
+        page.goto(address)
+        shows(page, "Finished", "calm")
+        front = client.call("front")
+        expect(page.locator(".points tbody tr")).to_have_count(len(front))
+        expect(page.locator("#summary")).not_to_contain_text("From here on")
+        expect(page.locator("#cost .legendtext").filter(has_text="past a limit")).to_have_count(1)
+
+        page.locator("[data-figure=front]").scroll_into_view_if_needed()
+        page.locator("[data-figure=front] .trace").last.locator(".point").first.click(force=True)
+        steer(page, "Go there", "Move the knobs", ".points tr:focus-within")
+        trim = front[0]["values"]["trim"]
+        eventually(lambda: rig.state["trim"] == trim)
+
+        token = {"Authorization": f"Bearer {urlsplit(address).fragment.partition('=')[2]}"}
+        gone = request(address, "POST", "/command/go_to_best", '{"setting": {"trim": 1}}', **token)
+        assert gone[0] == 409 and "no longer on the front" in gone[1]
+
+        first = client.status()["log"]
+        steer(page, "Tune on", "Start now", ".points tr:has(#point-2)", shots="3")
+        log = lab.until(lambda status: status["log"] != first and status["state"] == "idle")["log"]
+        assert Report(log).analysis.start.values == front[2]["values"]
+
+
+def test_the_page_marks_the_stage_that_is_running(lab, page):
+    stages = '[[stages]]\nname = "trap"\nshots = 2\nconfirm = 0\n[[stages]]\nscan.coil.points = 5\n'
+    client = lab.write(f'{EXTERNAL}{stages}[[stages]]\nstrategy = "hold"\n').serve("--start")
+    with dashboard(lab, "--port", "0") as address:
+        page.goto(address)
+        expect(page.locator(".stages li")).to_have_text(["Stage 1 of 3: trap", "scan", "hold"])
+        take_shots(client, 2)
+        expect(page.locator(".stages .now")).to_have_text("Stage 2 of 3: scan")
+        expect(page.locator(".stages .done")).to_have_text("trap")
+
+
 def test_the_result_stays_on_the_page_when_the_run_and_its_dashboard_exit(lab, page):
     client = lab.write(EXTERNAL).launch("run", "--shots", "8")
     with dashboard_beside(lab.bus) as address:

@@ -64,9 +64,9 @@ def test_a_reader_picks_a_tolerance_a_shot_and_readings_and_takes_the_values(rep
     expect(page.locator("#shot .pairs p", has_text="room")).to_contain_text("20 °C")
     page.keyboard.press("Escape")
 
-    assert drawn(page, "readings", "plot.data[0].y[100]") == 21
-    page.select_option("#across", "room (°C)")
-    eventually(lambda: drawn(page, "readings", "plot.data[0].x[100]") == 21)
+    assert drawn(page, "readings", "plot.data[0].x[100]") == 21
+    page.select_option("#up", "room (°C)")
+    eventually(lambda: drawn(page, "readings", "plot.data[0].y[100]") == 21)
 
     with page.expect_download() as download:
         page.get_by_text("Download the best values").click()
