@@ -54,6 +54,7 @@ class Apparatus:
     def __init__(self, experiment: Experiment, context: JobContext, record: HardwareRecord) -> None:
         self.experiment, self.context = experiment, context
         self._stage = ""
+        self._code: dict[str, str] = {}
         self.instruments = InstrumentSet(experiment)
         self.actuators = Actuators(self.instruments)
         self.guard = Guard(self.actuators, context, record)
@@ -138,7 +139,7 @@ class Apparatus:
             starts, at_safe = read_starts(actuators)
             context = instruments.read_context()
         units = knob_units(self.experiment), reading_units(self.experiment)
-        code = loaded_code(self.experiment.folder)
+        code = self._code = loaded_code(self.experiment.folder) | self._script()
         return ipc.Identified(dict(instruments.identities), starts, at_safe, *units, context, code)
 
     def _move(self, job: ipc.Move) -> ipc.Arrived:
@@ -160,6 +161,7 @@ class Apparatus:
         interlocks = list(dict.fromkeys([*experiment.halting_interlocks, *experiment.interlocks]))
         self._prepare(job.values, experiment.halting_interlocks if job.despite_wait else interlocks)
         self._set_knobs(job.values, experiment.shot.settle)
+        code = self._code | self._script()
         overloads = self._take(job, outcome)
         context = self.instruments.read_context()
         # A laser that lost its lock during the shot has spoilt it.
@@ -174,7 +176,16 @@ class Apparatus:
             raise overloads[0]
         if outcome.retake:
             raise NotReady(outcome.note or "the apparatus was not ready")
-        return ipc.Measured(result, started, time.time(), context)
+        edited, self._code = {} if code == self._code else code, code
+        return ipc.Measured(result, started, time.time(), context, edited)
+
+    def _script(self) -> dict[str, str]:
+        """A command reads its script afresh for each shot."""
+        if not self.experiment.shot.command:
+            return {}
+        from shotloop.daemon.apparatus.shell import script_of
+
+        return script_of(self.experiment)
 
     def _limit_is_unread(self, outcome: Outcome) -> bool:
         names = (name for text in self._goal.limits for name in (text, *names_in(text)))

@@ -176,6 +176,8 @@ class Discard(Model):
 
     first: Index
     last: Index
+    undo: bool = False
+    """Give the model back a span that was discarded."""
 
 
 COMMANDS: dict[str, type[Model]] = {

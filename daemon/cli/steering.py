@@ -105,12 +105,13 @@ def set_strategy(
 def discard(
     first: int,
     last: int,
+    undo: Annotated[bool, typer.Option("--undo", help="Give a discarded span back.")] = False,
     bus: BusAddress = DEFAULT_BUS,
     key: KeyFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Keep a span of shots from the model. They stay in the log."""
-    send(bus, key, as_json, "discard", first=first, last=last)
+    send(bus, key, as_json, "discard", first=first, last=last, undo=undo)
 
 
 def queue(

@@ -99,6 +99,8 @@ class Measured(JobMessage):
     finished: float
     context: dict[str, float] = {}
     """As it was read after the shot, for the next one."""
+    code: dict[str, str] = {}
+    """As in `Identified`, if a command's script had been edited for this shot."""
 
 
 class Arrived(JobMessage):
@@ -250,6 +252,8 @@ class Estimate(TrainerMessage):
     """One shot's standard deviation, for each limit."""
     settled: bool = False
     """There is nothing left to gain. It is worked out only for a run that stops on it."""
+    context_reads: int = 0
+    """The `ContextRead` records that the trainer has read."""
 
 
 class Notice(TrainerMessage):

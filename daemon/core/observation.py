@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shotloop.daemon.core.enums import PAUSE_SOURCES, ShotStatus
-from shotloop.daemon.core.records import Measures, Readings, Shot, Values
+from shotloop.daemon.core.records import Event, Measures, Readings, Shot, Values
 
 Spans = Iterable[Sequence[int]]  # of shot numbers, ends included
 
@@ -47,6 +47,12 @@ def trainable(number: Any, status: Any, source: Any, excluded: Spans) -> Any:
     for first, last in excluded:
         keep = keep & ((number < first) | (number > last))
     return keep
+
+
+def discarded_after(spans: list[list[int]], event: Event) -> list[list[int]]:
+    """The spans in force after a `discarded` event."""
+    span = [event.data["first"], event.data["last"]]
+    return [each for each in spans if each != span] + ([] if event.data.get("undo") else [span])
 
 
 def is_training_data(shot: Shot, excluded: Spans) -> bool:

@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from shotloop.daemon.core import platform
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError, suggest
-from shotloop.daemon.core.observation import Spans, trainable
+from shotloop.daemon.core.observation import Spans, discarded_after, trainable
 from shotloop.daemon.core.records import Attempt, Event, Header, Shot, Values
 from shotloop.daemon.log.layout import (
     ATTEMPTS,
@@ -149,6 +149,11 @@ class Log:
         """How the run ended, with its best setting and confirmation; None if it has not."""
         return next((event.data for event in self.events if event.kind == "ended"), None)
 
+    @cached_property
+    def discarded(self) -> list[list[int]]:
+        """Spans of shot numbers, ends included."""
+        return reduce(discarded_after, (e for e in self.events if e.kind == "discarded"), [])
+
     @property
     def informative(self) -> NDArray[np.bool_]:
         """The rows that a model should learn from: not failed, discarded or fired in a pause."""
@@ -156,9 +161,7 @@ class Log:
 
     def trainable(self, also_excluded: Spans = ()) -> NDArray[np.bool_]:
         """`informative`, less some further spans of shot numbers."""
-        events = (event.data for event in self.events if event.kind == "discarded")
-        excluded = [*((data["first"], data["last"]) for data in events), *also_excluded]
-        shots = self.shots
+        shots, excluded = self.shots, [*self.discarded, *also_excluded]
         return np.asarray(trainable(shots["number"], shots["status"], shots["source"], excluded))
 
     def settings(self, first: int = 0, end: int | None = None) -> list[Values]:

@@ -16,6 +16,7 @@ from shotloop.daemon.core import records as r
 from shotloop.daemon.core.enums import EndCause
 from shotloop.daemon.core.files import draft_of
 from shotloop.daemon.core.goal import RunGoal
+from shotloop.daemon.core.observation import discarded_after
 from shotloop.daemon.core.platform import sync_folder, when_free
 from shotloop.daemon.core.records import Attempt, Event, Record, RunSettings, Shot
 from shotloop.daemon.log.journal import VERSION, Journal, files_of
@@ -120,7 +121,7 @@ def _steered(settings: RunSettings | None, event: Event) -> RunSettings | None:
     if event.kind == "started" and "steering" in data:
         return convert(data["steering"], RunSettings)
     if settings and event.kind == "discarded":
-        return replace(settings, discarded=[*settings.discarded, [data["first"], data["last"]]])
+        return replace(settings, discarded=discarded_after(settings.discarded, event))
     if settings and event.kind == "steered":
         if data.keys() <= settings.stop.keys():
             return replace(settings, stop=settings.stop | data)

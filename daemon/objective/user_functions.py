@@ -54,16 +54,18 @@ def forget_edited() -> None:
 
 def loaded_code(folder: Path) -> dict[str, str]:
     """The text of each file that has been loaded, by its path from the folder."""
-    code = {}
-    for path, source in sorted(_sources.items()):
-        name = path.relative_to(folder) if path.is_relative_to(folder) else path
-        is_long = len(source) > LONGEST_TEXT
-        code[name.as_posix()] = (
-            f"sha256 = {sha256(source).hexdigest()!r}"
-            if is_long
-            else source.decode(errors="replace")
+    return {
+        (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix(): as_logged(
+            text
         )
-    return code
+        for path, text in sorted(_sources.items())
+    }
+
+
+def as_logged(source: bytes) -> str:
+    if len(source) > LONGEST_TEXT:
+        return f"sha256 = {sha256(source).hexdigest()!r}"
+    return source.decode(errors="replace")
 
 
 def _execute(path: Path) -> ModuleType:

@@ -7,21 +7,23 @@ from shotloop.daemon.core.records import Code
 from shotloop.daemon.run.run import Run
 
 
-def note_code(run: Run, files: dict[str, str]) -> None:
-    """`files` are what the apparatus has loaded, for the shots from now on."""
+def note_code(run: Run, files: dict[str, str], first: int) -> None:
+    """`files` are what the apparatus has loaded, for the shots from `first` on."""
     state, versions = run.state, run.state.header.code
     before = versions[-1].files if versions else {}
     if files == before:
         return
-    first = run.persistent.next_shot
     kept = [code for code in versions if code.first_shot < first]
     run.record(replace(state.header, code=[*kept, Code(first, files)]))
     edited = [name for name in files.keys() & before if not _same(files[name], before[name])]
-    if edited and kept:
-        names = ", ".join(sorted(edited))
-        message = f"{names} was edited, so the model forgets the shots so far; the log keeps them"
+    if edited and kept and state.stats.rows:
+        span = kept[0].first_shot, first - 1
+        message = (
+            f"{', '.join(sorted(edited))} was edited, so the shots so far are discarded; if their "
+            f"costs still hold, `shotloop discard {span[0]} {span[1]} --undo` gives them back"
+        )
         run.emit_event("code", message, files=sorted(edited))
-        run.discard(kept[0].first_shot, first - 1, misled=True)
+        run.discard(*span, misled=True)
         run.health.start_over()
 
 

@@ -190,6 +190,16 @@ class Commands:
             rule = f"first must not be after last, nor last after the latest shot, {latest}"
             why = f"cannot discard {command.first} to {command.last}: {rule}"
             raise Refused("bad_argument", why)
+        if command.undo:
+            spans = run.state.settings.discarded
+            overlaps = [s for s in spans if s[0] <= command.last and command.first <= s[1]]
+            if overlaps and [command.first, command.last] not in overlaps:
+                why = (
+                    f"only a whole span can be undone, such as {overlaps[0][0]} to {overlaps[0][1]}"
+                )
+                raise Refused("bad_argument", why)
+            run.undo_discard(command.first, command.last)
+            return
         if len(run.state.settings.discarded) >= MAX_DISCARDED_SPANS:
             raise Refused("too_large", f"a run may discard {MAX_DISCARDED_SPANS} spans of shots")
         run.discard(command.first, command.last)

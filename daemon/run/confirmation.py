@@ -97,6 +97,8 @@ class Confirmation:
         if not (side.repeats or breach):
             return None
         confidence, estimates = self._weighed(source, by_model=not (keeps_start or breach))
+        # The setting is the last repeat's, and is for that shot's context.
+        estimates |= self._goal.context_in(self._shots[source][-1].readings)
         figures = side.cost, side.uncertainty, Basis.CONFIRMED
         best = self._goal.best(side.values, *figures, side.readings | estimates)
         return replace(best, confidence=confidence, unmet=breach and outside(breach))
@@ -142,7 +144,7 @@ class Confirmation:
         shots = self._shots[source]
         costs = [shot.cost for shot in shots if shot.status is ShotStatus.OK]
         return Repeats(
-            self.settings[source],
+            shots[-1].values if shots and self._goal.context else self.settings[source],
             statistics.mean(costs) if costs else None,
             self._standard_error(costs) if len(costs) > 1 else None,
             repeats=len(costs),

@@ -32,7 +32,7 @@ class ModelView:
         self.reading_noise: dict[str, float] = {}
         self.front: list[Best] = []
         self._estimate: Best | None = None
-        self._rows_needed = self.rows_before = 0
+        self._rows_needed = self.rows_before = self._context_reads = 0
         self._rows: int | None = None
         self._more_soon = True
         self._waiting_since: float | None = None
@@ -45,6 +45,12 @@ class ModelView:
     def is_current(self) -> bool:
         return self._rows == self._state.stats.rows
 
+    @property
+    def knows_context(self) -> bool:
+        """Any reading since the last shot will do, as a lab that waits brings new ones."""
+        state = self._state
+        return self._context_reads >= min(state.context_reads, state.context_reads_at_issue + 1)
+
     def handle(self, message: ipc.Proposed | ipc.Estimate | ipc.Idle) -> str:
         """Returns what is wrong with the message, if anything."""
         match message:
@@ -52,7 +58,7 @@ class ModelView:
                 self._estimate, self._rows, self.seen = message.best, message.rows, message.seen
                 self.noise, self.scales = message.noise and known(message.noise), message.scales
                 self.front, self.reading_noise = message.front, message.reading_noise
-                self.settled = message.settled
+                self.settled, self._context_reads = message.settled, message.context_reads
             case ipc.Idle():
                 self.exhausted = message.exhausted
             case ipc.Proposed(request=request) if message.rows < self._rows_needed:

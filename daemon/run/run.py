@@ -131,7 +131,7 @@ class Run:
             request, wanted = None, "the results of pending shots"
         elif self.state.confirmation:
             request = self.scheduler.in_confirmation(self.health.reference())
-            wanted = "the results of pending shots"
+            wanted = "the results of pending shots" if self.state.pending else "the model"
         else:
             searching = not self._stop_reason()
             request = self.scheduler.in_search(self.health.reference()) if searching else None
@@ -250,6 +250,13 @@ class Run:
             chosen_by_it = lost and lost.number <= confirmation.chosen_after
             if chosen_by_it or (misled and first <= confirmation.chosen_after):
                 self.drop_confirmation("the best setting was chosen by shots now discarded")
+
+    def undo_discard(self, first: int, last: int) -> None:
+        kept = [span for span in self.state.settings.discarded if span != [first, last]]
+        if kept != self.state.settings.discarded:
+            message = f"shots {first} to {last} are no longer discarded"
+            self.emit_event("discarded", message, first=first, last=last, undo=True)
+            self.retrain(discarded=kept)
 
     def extend(self, rules: dict[str, Any]) -> None:
         settings = self.state.settings

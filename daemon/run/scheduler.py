@@ -59,8 +59,17 @@ class ShotScheduler:
             return state.queue[0]
         if reference and Source.REFERENCE not in promised:
             return ShotRequest(reference, Source.REFERENCE)
-        source = state.confirmation.next_source(promised)
-        return ShotRequest(state.confirmation.settings[source], source) if source else None
+        if (source := state.confirmation.next_source(promised)) is None:
+            return None
+        values = state.confirmation.settings[source]
+        if source == Source.CONFIRM_BEST and state.goal.context:
+            # What is confirmed is the best setting for each shot's context.
+            model = self._model
+            if self._experiment.optimizer.wait_for_model and not (promised or model.knows_context):
+                return None
+            best = model.best()
+            values = state.within_limits(best.values) if best and not best.unmet else values
+        return ShotRequest(values, source)
 
     def queued_in_pause(self) -> ShotRequest | None:
         allowed = (Source.MANUAL, Source.RETREAT, *PAUSE_SOURCES)
@@ -102,7 +111,7 @@ class ShotScheduler:
         if state.position.sent is None or state.last_number is None:
             return ShotRequest(state.space.start, Source.START)
         if state.goal.hard_limits:
-            untried = None if state.stats.rows else state.space.start
+            untried = None if state.stats.rows or state.header.continues else state.space.start
             if (values := self._model.known_good() or untried) is None:
                 return None
         elif state.settings.holds:

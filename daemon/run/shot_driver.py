@@ -102,6 +102,8 @@ class ShotDriver:
             self._setbacks = 0
             self._unblock()
             if shot and isinstance(end, ipc.Measured):
+                if end.code:
+                    note_code(self.run, end.code, shot.number)
                 result = replace(end.result, readings=shot.readings | end.result.readings)
                 self.run.complete(shot, result, (end.started, end.finished))
                 self.run.note_context(end.context)
@@ -150,7 +152,7 @@ class ShotDriver:
         )
         if header != state.header:
             run.record(header)
-        note_code(run, found.code)
+        note_code(run, found.code, run.persistent.next_shot)
         run.note_context(found.context)
         self.accepts_others, self._setbacks = False, 0
         run.connect("the apparatus is ready")

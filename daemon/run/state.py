@@ -68,6 +68,7 @@ class RunState:
         self.last_good: Values | None = None
         self.crossings = Crossings()
         self.context: dict[str, float] = {}
+        self.context_reads = self.context_reads_at_issue = 0
         self.reading_names: set[str] = set()
         self.connected = self.stop_requested = False
         self.confirmation: Confirmation | None = None
@@ -112,8 +113,10 @@ class RunState:
                 self.position = Position(request.values, self.position.fired)
                 self.last_number = max(self.last_number or 0, number)
                 self._unqueue(request)
+                self.context_reads_at_issue = self.context_reads
             case r.ContextRead(values):
                 self.context |= values
+                self.context_reads += 1
             case Shot():
                 self._apply_shot(record)
             case r.Attempt():

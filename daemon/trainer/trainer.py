@@ -56,7 +56,7 @@ class Trainer:
         self._proposed_for = dict(self._learner.context)
         self._may_settle = bool(settings.stop.get("when_settled"))
         self._read = 0
-        self._rows = self._seen = 0
+        self._rows = self._seen = self._context_reads = 0
         self._reported: int | None = None
         self._open: dict[str, Proposal] = {}
         self._waiting: set[str] = set()
@@ -93,7 +93,7 @@ class Trainer:
         self._catch_up()
         self._journal.close()
         self._journal, self._run = journal, path.stem
-        self._read, self._rows, self._reported = 0, 0, None
+        self._read, self._rows, self._context_reads, self._reported = 0, 0, 0, None
         return True
 
     def withdraw(self, name: str) -> None:
@@ -148,8 +148,11 @@ class Trainer:
             best, of_readings = learner.best(), (learner.front(), learner.reading_noise())
             noise, scales = self._optimizer.noise(), self._optimizer.scales.tolist()
             settled = self._may_settle and self._optimizer.settled
+            counts = self._rows, self._seen
             self._send(
-                ipc.Estimate(best, self._rows, self._seen, noise, scales, *of_readings, settled)
+                ipc.Estimate(
+                    best, *counts, noise, scales, *of_readings, settled, self._context_reads
+                )
             )
 
     def _send(self, message: ipc.TrainerMessage) -> None:
@@ -168,7 +171,7 @@ class Trainer:
             case ContextRead(values, asked):
                 self._context_is_asked |= asked
                 self._learner.context |= values
-                self._reported = None
+                self._reported, self._context_reads = None, self._context_reads + 1
                 for key, value in values.items():
                     low, high = self._context_range.get(key, (value, value))
                     self._context_range[key] = min(low, value), max(high, value)

@@ -1,6 +1,7 @@
 """Limits, trade-offs, context and edited code, through a real daemon."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from shotloop.daemon.config.load import ExperimentError, parse_experiment
 from shotloop.daemon.objective.user_functions import forget_edited, load_function, loaded_code
 
 BENCH = """
+import random
+
 class Bench:
     x, shots = 0.2, 0
 
@@ -21,7 +24,7 @@ class Bench:
     def fire(self): self.shots += 1
     def get_room(self): return 20 + self.shots / 100
     def get_atoms(self): return 100 * self.x
-    def get_heat(self): return 10 * self.x + self.shots / 100
+    def get_heat(self): return 10 * self.x + random.Random(self.shots).gauss(0, 0.05)
 """
 INSTRUMENTS = """
 instruments.bench = { driver = "bench.py:Bench", quantities.heat = { units = "W" } }
@@ -67,7 +70,7 @@ def test_a_run_on_instruments_keeps_its_limit_and_logs_its_context(lab):
     assert done.returncode == 0, done.stderr
     with open_log(lab.logs()[0]) as log:
         assert log.readings["room"] == pytest.approx(20 + np.arange(len(log)) / 100)
-        assert (log.readings["heat"] > 6.1).sum() <= 1
+        assert (log.readings["heat"] > 6.2).sum() <= 1
         best = log.result["best"]
     assert 4.5 < best["readings"]["heat"] <= 6
     assert (best["units"], best["cost"]) == ({"heat": "W"}, -best["readings"]["atoms"])
@@ -77,7 +80,7 @@ def test_a_run_on_instruments_keeps_its_limit_and_logs_its_context(lab):
 
 def test_a_trade_off_gives_a_front_to_go_to_and_to_tune_on_from(lab):
     goal = 'objective = { maximize = "atoms", minimize = "heat / 2" }'
-    client = lab.write(INSTRUMENTS + goal, bench=BENCH.replace("/ 100", "* 0")).serve()
+    client = lab.write(INSTRUMENTS + goal, bench=BENCH).serve()
     client.start(shots=16)
     with lab.log() as log:
         assert log.cost.tolist() == (-log.readings["atoms"]).tolist()
@@ -95,7 +98,7 @@ def test_a_trade_off_gives_a_front_to_go_to_and_to_tune_on_from(lab):
         assert log.header.limits["heat / 2"]["max"] == front[2]["readings"]["heat / 2"]
 
 
-def test_with_wait_for_model_a_proposal_is_for_the_context_of_its_ask(lab):
+def test_with_wait_for_model_the_best_setting_is_for_the_context_of_its_ask(lab):
     text = EXTERNAL + "optimizer = { wait_for_model = true, seed = 0 }\n[context.room]"
     client, rooms, misses = lab.write(text).serve(), np.random.default_rng(0).random(41), []
     client.start(shots=40)
@@ -103,7 +106,10 @@ def test_with_wait_for_model_a_proposal_is_for_the_context_of_its_ask(lab):
         misses.append(values["x"] - 0.2 - 0.6 * rooms[len(misses)])
         client.tell(shot, misses[-1] ** 2)
     # A setting for the room of the shot before would miss by 0.18.
-    assert np.median(np.abs(misses[20:30])) < 0.06
+    with lab.log() as log:
+        assert np.abs(misses)[log.shots["source"] == "confirm-best"].max() < 0.09
+        best = log.result["best"]
+    assert best["values"]["x"] == pytest.approx(0.2 + 0.6 * best["readings"]["room"], abs=0.09)
 
 
 def test_the_costs_of_an_edited_function_are_kept_from_the_old_ones(lab):
@@ -119,14 +125,34 @@ def test_the_costs_of_an_edited_function_are_kept_from_the_old_ones(lab):
         client.resume()
     lab.more_shots(3)
     assert client.best()["cost"] > 4
+    with open_log(client.status()["log"]) as log:
+        assert (log.cost >= 5).tolist() == log.informative.tolist()
+        (advice,) = [event.message for event in log.events if event.kind == "code"]
+    assert lab.cli(*advice.split("`")[1].split()[1:]).returncode == 0
+    lab.until(lambda status: status["best"]["cost"] < 4)
     client.stop()
     with lab.log() as log:
-        assert (log.cost >= 5).tolist() == log.informative.tolist()
+        assert log.informative.all()
         assert [code.files["level.py"] for code in log.header.code][1:] == [
             "LEVEL = 1",
             "LEVEL = 5",
         ]
         assert log.header.code[-1].first_shot == log.shots["number"][old]
+
+
+def test_a_command_s_script_that_is_edited_counts_from_that_very_shot(lab):
+    text = f"parameters.x = {{ min = 0, max = 1 }}\nshot.command = ['{sys.executable}', 'rig.py']"
+    script = """
+import os, pathlib
+print("M-LOOP_start\\ncost = 1\\nM-LOOP_end")
+if os.environ["SHOTLOOP_SHOT"] == "1":
+    me = pathlib.Path(__file__)
+    me.write_text(me.read_text().replace("cost = 1", "cost = 2", 1))
+"""
+    assert lab.write(text, rig=script).cli("run", lab.config, "--shots", 4).returncode == 0
+    with open_log(lab.logs()[0]) as log:
+        assert (log.cost.tolist(), log.discarded) == ([1, 1, 2, 2], [[0, 1]])
+        assert log.header.code[0].files == {"rig.py": script}
 
 
 def test_an_edit_of_the_same_length_in_the_same_second_is_loaded(tmp_path):

@@ -28,8 +28,8 @@ def write_csv(log: Log, file: TextIO) -> None:
     headings = [f"{group}/{name}" if name == "discarded" else name for name in order]
     table = [columns[name] for name in order]
     discarded = np.zeros(len(log), bool)
-    for span in (event.data for event in log.events if event.kind == "discarded"):
-        discarded |= (span["first"] <= columns["number"]) & (columns["number"] <= span["last"])
+    for first, last in log.discarded:
+        discarded |= (first <= columns["number"]) & (columns["number"] <= last)
     if discarded.any():
         headings, table = [*headings, "discarded"], [*table, discarded]
     writer = csv.writer(file)
