@@ -27,7 +27,7 @@ def value(given: Any) -> str:
 def cost(estimate: Mapping[str, Any]) -> str:
     """A maximised signal as itself, and in its units."""
     if estimate["cost"] is None:
-        return "bad"
+        return "not known" if "basis" in estimate else "bad"
     objective = _objective(estimate)
     error = f" ± {estimate['uncertainty']:.2g}" if estimate["uncertainty"] else ""
     return f"{objective.value(estimate['cost']):.5g}{error} {objective.units}".rstrip()

@@ -19,6 +19,7 @@ from shotloop.optimizer import Limit
 MOST_QUOTED = 300
 # The model aims at 0.95. A setting of which it is less sure than this does not count as within.
 LEAST_CONFIDENCE = 0.9
+CLEAR_OF_NOISE = 2.5  # standard deviations of one shot
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,17 @@ def outside(why: str) -> str:
 
 def crossed(limits: Iterable[Limit], measures: Measures) -> list[Limit]:
     return [each for each in limits if each.excess(measures.get(each.name, np.nan)) > 0]
+
+
+def clearly_crossed(
+    limits: Iterable[Limit], measures: Measures, noise: Mapping[str, float]
+) -> list[Limit]:
+    """At a limit that binds, many shots read a little past it by noise alone."""
+    return [
+        limit
+        for limit in limits
+        if limit.excess(measures.get(limit.name)) > CLEAR_OF_NOISE * noise.get(limit.name, 0)
+    ]
 
 
 def without_traces(readings: Readings) -> Readings:

@@ -10,7 +10,7 @@ import numpy as np
 
 from shotloop.daemon.core.enums import Basis, ShotStatus, Source, Verdict
 from shotloop.daemon.core.formatting import sentence
-from shotloop.daemon.core.goal import LEAST_CONFIDENCE, RunGoal, outside
+from shotloop.daemon.core.goal import LEAST_CONFIDENCE, RunGoal, clearly_crossed, outside
 from shotloop.daemon.core.records import ConfirmationBegun, Measures, Shot, Values
 from shotloop.daemon.core.results import Best, Comparison, Objective, Repeats
 from shotloop.daemon.run.limit_confidence import FREEDOM_OF_THE_RUN, stacked, student_95, weigh
@@ -50,6 +50,12 @@ class Confirmation:
         """The limits that the best setting is beyond: clearly at one repeat, or over them all."""
         is_complete = len(self._shots[BEST]) >= self.repeats
         return self._crossed(BEST) or (self._beyond(BEST) if is_complete else "")
+
+    @property
+    def is_narrow_miss(self) -> bool:
+        """The best setting is beyond a limit, but by no more than one shot's noise may be."""
+        limits, noise = self._goal.all_limits, self._plan.reading_noise
+        return bool(self.breach) and not clearly_crossed(limits, self._means[BEST], noise)
 
     def next_source(self, promised: Iterable[str]) -> Source | None:
         """Best, start, start, best: a steady drift cancels, and the knobs travel half as much."""

@@ -1,15 +1,17 @@
 """Acts on a shot that crossed a limit, and on a best setting that does not hold up to one."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from shotloop.daemon.core.enums import Source
-from shotloop.daemon.core.goal import crossed
+from shotloop.daemon.core.enums import Source, Verdict
+from shotloop.daemon.core.goal import clearly_crossed, crossed
 from shotloop.daemon.core.records import Cancelled, Measures, Queued, Shot, ShotRequest
+from shotloop.daemon.core.results import Best, Comparison
 
 if TYPE_CHECKING:
     from shotloop.daemon.run.run import Run
 
-CLEAR_OF_NOISE = 2.5  # standard deviations
+SURE = 0.95
 CROSSINGS_BEFORE_ALERT = 20
 MOST_REJECTIONS = 2
 # A step back, and two repeats each of the best setting and the start.
@@ -17,14 +19,24 @@ SHOTS_TO_CONFIRM_AGAIN = 5
 
 
 def breach_of(run: "Run", measures: Measures) -> str:
-    """At a limit that binds, many shots read a little past it by noise alone."""
-    goal, noise = run.state.goal, run.model.reading_noise
-    limits = [
-        limit
-        for limit in goal.hard_limits
-        if limit.excess(measures.get(limit.name)) > CLEAR_OF_NOISE * noise.get(limit.name, 0)
-    ]
-    return goal.breaches(limits, measures)
+    goal = run.state.goal
+    return goal.breaches(
+        clearly_crossed(goal.hard_limits, measures, run.model.reading_noise), measures
+    )
+
+
+def second_choice(run: "Run", comparison: Comparison) -> tuple[Best, Comparison] | None:
+    """The model's word after a narrow miss, for which the start would be a poor exchange."""
+    confirmation, best = run.state.confirmation, run.model.best()
+    if not (confirmation and confirmation.is_narrow_miss and run.model.is_current and best):
+        return None
+    if best.unmet or (best.confidence or 0) < SURE or best.values == comparison.best.values:
+        return None
+    message = (
+        f"At the setting that was repeated {confirmation.breach}. The best setting is the model's "
+        "next choice, which was not confirmed by repeats."
+    )
+    return best, replace(comparison, verdict=Verdict.UNKNOWN, message=message)
 
 
 def respond_to_limits(run: "Run", shot: Shot) -> None:

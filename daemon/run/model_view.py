@@ -135,6 +135,9 @@ class ModelView:
         It usually catches up within a few shots, which only a final answer cannot wait for.
         """
         state, stats, estimate, rows = self._state, self._state.stats, self._estimate, self._rows
+        if state.settings.holds and state.last_good and not (estimate or state.goal.limits):
+            # Its lowest shot may be hours old.
+            return state.goal.best(state.last_good, None, None, Basis.MEASURED, {})
         breach = estimate and not self.is_current and state.crossings.at(estimate.values)
         if (lowest := stats.lowest) is None:
             return replace(estimate, unmet=outside(breach)) if estimate and breach else estimate
@@ -150,9 +153,9 @@ class ModelView:
 
     @property
     def _is_subtle(self) -> bool:
-        """Whether one shot's low cost says little: it may be at a limit, or of another context."""
+        """Whether one shot's low cost says little: it is at a limit, or of another moment."""
         goal = self._state.goal
-        return bool(goal.measured or goal.context)
+        return bool(goal.measured or goal.context or self._state.settings.holds)
 
     def known_good(self) -> Values | None:
         """The best setting; but with limits on every shot, one that is known to keep to them."""

@@ -14,7 +14,7 @@ from shotloop.daemon.core.records import MAX_READINGS, Readings, Record, Shot, S
 from shotloop.daemon.core.results import Best, FinalState, RunResult
 from shotloop.daemon.run.confirmation import BEST, affordable_repeats
 from shotloop.daemon.run.health_watch import HealthWatch
-from shotloop.daemon.run.limit_watch import breach_of, respond_to_limits
+from shotloop.daemon.run.limit_watch import breach_of, respond_to_limits, second_choice
 from shotloop.daemon.run.model_view import ModelView
 from shotloop.daemon.run.outbox import Outbox
 from shotloop.daemon.run.persistent import PersistentState
@@ -343,7 +343,8 @@ class Run:
         if state.confirmation and not state.pending:
             doubt = self.health.suspects_stuck and self.health.reference()
             more = state.queue or doubt or state.confirmation.next_source(())
-            if not more or self.budget_left <= 0:
+            is_over = not more or self.budget_left <= 0
+            if is_over and not (state.confirmation.is_narrow_miss and self._awaits_model()):
                 cause = EndCause.STOPPED if state.stop_requested else EndCause.FINISHED
                 self.end(cause, state.confirmation.reason)
 
@@ -375,13 +376,16 @@ class Run:
         steps = self.scheduler.steps_from_start(best.values)
         return affordable_repeats(rules.confirm, budget, steps)
 
+    def _awaits_model(self) -> bool:
+        """An external lab must not be refused a shot, so it gets the model's word as it stands."""
+        return not self.model.is_current and (
+            self.experiment.optimizer.wait_for_model
+            or (not self._lab_wants_shots and self.model.be_patient())
+        )
+
     def _begin_confirmation(self, reason: str) -> None:
         state, model = self.state, self.model
-        # An external lab must not be refused a shot, so it gets the model's word as it stands.
-        if not model.is_current and (
-            self.experiment.optimizer.wait_for_model
-            or (not self._lab_wants_shots and model.be_patient())
-        ):
+        if self._awaits_model():
             self.waiting_for = "the model"
             return
         for request in state.queue:
@@ -429,6 +433,7 @@ class Run:
         comparison = state.confirmation.comparison() if state.confirmation else None
         if state.confirmation and comparison:
             best, start = state.confirmation.kept(comparison) or best, comparison.start.values
+            best, comparison = second_choice(self, comparison) or (best, comparison)
         unmet = best.unmet if best else ""
         if not best and state.goal.limits and state.stats.statuses[ShotStatus.OK]:
             unmet = f"no shot has met the limits on {', '.join(state.goal.limits)}"

@@ -125,14 +125,13 @@ def test_the_costs_of_an_edited_function_are_kept_from_the_old_ones(lab):
         client.resume()
     lab.more_shots(3)
     assert client.best()["cost"] > 4
-    with open_log(client.status()["log"]) as log:
-        assert (log.cost >= 5).tolist() == log.informative.tolist()
-        (advice,) = [event.message for event in log.events if event.kind == "code"]
-    assert lab.cli(*advice.split("`")[1].split()[1:]).returncode == 0
+    ((first, last),) = client.status()["steering"]["discarded"]
+    assert lab.cli("discard", first, last, "--undo").returncode == 0
     lab.until(lambda status: status["best"]["cost"] < 4)
     client.stop()
     with lab.log() as log:
         assert log.informative.all()
+        assert (log.cost >= 5).tolist() == (log.shots["number"] > last).tolist()
         assert [code.files["level.py"] for code in log.header.code][1:] == [
             "LEVEL = 1",
             "LEVEL = 5",

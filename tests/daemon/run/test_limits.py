@@ -138,6 +138,23 @@ def test_a_best_setting_that_crosses_in_the_confirmation_gives_way_to_another():
     assert (rig.state.result.best.values, rig.state.result.unmet) == ({"x": 0.2}, "")
 
 
+@pytest.mark.parametrize(("extra_heat", "kept"), [(0.3, 0.55), (3, 0.2)])
+def test_with_no_budget_left_only_a_narrow_miss_gives_way_to_the_model_s_next_word(
+    extra_heat, kept
+):
+    rig = Rig(EXTERNAL + "limits.heat.may_cross = true\nstop.confirm = 2", shots=20)
+    rig.fire(15)
+    rig.believe(0.59, noise={"heat": 0.1})
+    rig.propose(0.3)
+    rig.fire()
+    rig.extra_heat = extra_heat
+    rig.fire(4)
+    rig.believe(0.55)
+    result = rig.state.result
+    assert (result.best.values, result.unmet) == ({"x": kept}, "")
+    assert ("not confirmed" in result.confirmation.message) == (result.best.basis == "model")
+
+
 @pytest.mark.parametrize("may_cross", ["true", "false"])
 def test_the_apparatus_is_not_left_at_a_result_that_breaks_a_limit(may_cross):
     rig = Rig(HARDWARE + f"limits.heat.may_cross = {may_cross}", at_end="best", shots=50)

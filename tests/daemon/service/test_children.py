@@ -26,7 +26,7 @@ BROKEN_TRAINER = """
 import sys
 if "shotloop.daemon.trainer" in sys.orig_argv:
     import shotloop.optimizer
-    shotloop.optimizer.Optimizer.ask = lambda self: 1 / 0
+    shotloop.optimizer.Optimizer.ask = lambda *_: 1 / 0
 """
 
 
