@@ -28,9 +28,7 @@ def cost(estimate: Mapping[str, Any]) -> str:
     """A maximised signal as itself, and in its units."""
     if estimate["cost"] is None:
         return "not known" if "basis" in estimate else "bad"
-    objective = _objective(estimate)
-    error = f" ± {estimate['uncertainty']:.2g}" if estimate["uncertainty"] else ""
-    return f"{objective.value(estimate['cost']):.5g}{error} {objective.units}".rstrip()
+    return _objective(estimate).amount(estimate["cost"], 5, estimate["uncertainty"] or None)
 
 
 def best_so_far(estimate: Mapping[str, Any]) -> list[str]:

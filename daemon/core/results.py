@@ -21,6 +21,15 @@ class Objective:
     def value(self, cost: float) -> float:
         return 0.0 - cost if self.maximized else cost
 
+    def amount(self, cost: float, digits: int = 4, error: float | None = None) -> str:
+        spread = "" if error is None else f" ± {error:.2g}"
+        return f"{self.value(cost):.{digits}g}{spread} {self.units}".rstrip()
+
+    @property
+    def noun(self) -> str:
+        """As in "the shot gave a cost of 3"."""
+        return "a cost" if self.name == "cost" else self.name
+
 
 @dataclass(frozen=True)
 class Best:

@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,6 +45,17 @@ class LogError(InputError):
     """The file is missing, damaged, foreign or too new."""
 
 
+@contextmanager
+def naming_damage(path: Path | str, part: str) -> Iterator[None]:
+    """For what h5py and the decoders raise, in a file that opens but is damaged further in."""
+    try:
+        yield
+    except LogError:
+        raise
+    except (ValueError, KeyError, TypeError, OSError, RuntimeError) as error:
+        raise LogError(f"{path} is damaged at {part}: {error}") from None
+
+
 class Columns(Mapping[str, NDArray[Any]]):
     """The datasets of one group, each read when it is asked for. Text comes as `str`."""
 
@@ -68,14 +79,10 @@ class Columns(Mapping[str, NDArray[Any]]):
         """Only some rows, which matters for long traces."""
         end = self._rows if end is None else min(end, self._rows)
         dataset = self._dataset(name)
-        try:
+        with naming_damage(dataset.file.filename, dataset.name):
             dataset.refresh()
             block: NDArray[Any] = dataset[min(first, end) : end]
-        except (OSError, RuntimeError) as error:
-            raise LogError(
-                f"{dataset.file.filename} is damaged at {dataset.name}: {error}"
-            ) from None
-        return np.strings.decode(block, "utf-8") if block.dtype.kind == "S" else block
+            return np.strings.decode(block, "utf-8") if block.dtype.kind == "S" else block
 
     def units(self, name: str) -> str:
         return str(self._dataset(name).attrs["units"].decode())
@@ -99,7 +106,8 @@ class Columns(Mapping[str, NDArray[Any]]):
     def _dataset(self, name: str) -> h5py.Dataset:
         if name not in self._names:
             raise KeyError(f"the log has no {name!r}; {suggest(name, self._names)}")
-        return self._group[name]
+        with naming_damage(self._group.file.filename, name):
+            return self._group[name]
 
 
 class Log:
@@ -136,8 +144,9 @@ class Log:
     @cached_property
     def events(self) -> list[Event]:
         fields = ["time", "kind", "message", "data"]
-        rows = _rows(Columns(self._file["events"], fields, self._rows["events"]), fields)
-        return [Event(**row | {"data": json.loads(row["data"])}) for row in rows]
+        with naming_damage(self.path, "/events"):
+            rows = _rows(Columns(self._file["events"], fields, self._rows["events"]), fields)
+            return [Event(**row | {"data": json.loads(row["data"])}) for row in rows]
 
     @cached_property
     def attempts(self) -> list[Attempt]:

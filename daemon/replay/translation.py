@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from shotloop.daemon.config.experiment import Experiment, ShotSpec
+from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import ReadingSpec, split_reference
 from shotloop.daemon.config.load import fold_case, parse_toml
 from shotloop.daemon.config.objective import ObjectiveSpec
+from shotloop.daemon.config.shot import ShotSpec
 from shotloop.daemon.core.errors import BadShot, InputError
 from shotloop.daemon.core.records import Shot, ShotResult, Values
 from shotloop.daemon.log.reader import Log

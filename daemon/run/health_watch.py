@@ -26,7 +26,7 @@ class HealthWatch:
     """Discards the shots of a sick experiment, and pauses and resumes its run."""
 
     def __init__(self, run: "Run") -> None:
-        self._run, self._monitor = run, HealthMonitor()
+        self._run, self._monitor = run, HealthMonitor(run.state.goal.objectives[0])
         self._recent: deque[Shot] = deque(maxlen=WATCHED_AGAIN)
         self._safe_at = math.inf
         self._was_stuck = False
@@ -74,7 +74,8 @@ class HealthWatch:
 
     def start_over(self) -> None:
         """Learn what is normal from the recent shots that still count and could be fired again."""
-        self._monitor, state = HealthMonitor(), self._run.state
+        state = self._run.state
+        self._monitor = HealthMonitor(state.goal.objectives[0])
         for shot in self._recent:
             if state.trains(shot) and self._may_fire(shot.values):
                 self._examine(shot)

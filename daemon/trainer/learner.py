@@ -15,6 +15,9 @@ from shotloop.daemon.core.results import Best
 from shotloop.optimizer import Best as ModelsBest
 from shotloop.optimizer import Optimizer, Proposal, Space
 
+# With any other strategy, such as a scan's, context is only logged.
+USE_CONTEXT = ("auto", "hold")
+
 
 class Learner:
     """Each limit and each objective of a trade-off reaches the optimiser as a reading."""
@@ -22,6 +25,7 @@ class Learner:
     def __init__(
         self, goal: RunGoal, space: Space, strategy: str, seed: int, options: dict[str, Any]
     ) -> None:
+        goal = goal if strategy in USE_CONTEXT else replace(goal, context=[])
         self._goal, self._first = goal, goal.objectives[0]
         self.context: dict[str, float | None] = dict.fromkeys(goal.context)
         """Its present value."""

@@ -169,12 +169,10 @@ class Trainer:
     def _follow(self, record: Record) -> None:
         match record:
             case ContextRead(values, asked):
-                self._context_is_asked |= asked
-                self._learner.context |= values
-                self._reported, self._context_reads = None, self._context_reads + 1
-                for key, value in values.items():
-                    low, high = self._context_range.get(key, (value, value))
-                    self._context_range[key] = min(low, value), max(high, value)
+                self._context_reads += 1
+                self._reported = None
+                if self._learner.context:
+                    self._follow_context(values, asked)
             case ShotIssued(number, request):
                 self._last_issued = number
                 name = self._in_flight[number] = request.proposal
@@ -194,6 +192,13 @@ class Trainer:
                     self._learn(Observation.of(record, self._run), self._open.pop(name, None))
                 else:
                     self.withdraw(name)
+
+    def _follow_context(self, values: dict[str, float], asked: bool) -> None:
+        self._context_is_asked |= asked
+        self._learner.context |= values
+        for name, value in values.items():
+            low, high = self._context_range.get(name, (value, value))
+            self._context_range[name] = min(low, value), max(high, value)
 
     def _learn(self, seen: Observation, proposal: Proposal | None = None) -> None:
         self._seen += 1

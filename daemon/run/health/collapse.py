@@ -5,6 +5,7 @@ from collections import deque
 
 import numpy as np
 
+from shotloop.daemon.core.results import Objective
 from shotloop.daemon.run.health import thresholds as t
 from shotloop.daemon.run.health.baseline import Baseline, find_baseline, scatter, span
 from shotloop.daemon.run.health.finding import Finding, Sample
@@ -17,8 +18,8 @@ class CollapseCheck:
     With `offline` there are none, and the run's own shots near that setting stand in for them.
     """
 
-    def __init__(self, *, offline: bool) -> None:
-        self._offline = offline
+    def __init__(self, objective: Objective, *, offline: bool) -> None:
+        self._objective, self._offline = objective, offline
         self._window: deque[Sample] = deque(maxlen=t.WINDOW)
         self._recent: deque[float] = deque(maxlen=t.RECENT)
         self._evidence: deque[Sample] = deque(maxlen=t.MOST_REFERENCES)
@@ -132,9 +133,9 @@ class CollapseCheck:
             if worse or self._count >= self._wait_until:
                 self.suspicion = Finding(
                     "collapse" if shortfall > baseline.collapse else "drift",
-                    f"{t.RECENT - t.LUCKY} of the last {t.RECENT} shots fell short of the cost of "
-                    f"{baseline.expected:.4g} that settings like shot {baseline.shot.number}'s "
-                    "used to give.",
+                    f"{t.RECENT - t.LUCKY} of the last {t.RECENT} shots fell short of the "
+                    f"{self._objective.name} of {self._objective.amount(baseline.expected)} that "
+                    f"settings like shot {baseline.shot.number}'s used to give.",
                     self._onset(),
                 )
 
@@ -191,10 +192,11 @@ class CollapseCheck:
         if shortfall <= margin or not self._is_reportable(baseline, shortfall):
             return None
         which = "shots near" if self._offline else "reference shots at"
-        outcome = "were bad" if math.isinf(median) else f"gave a cost of about {median:.4g}"
+        noun, amount = self._objective.noun, self._objective.amount
+        outcome = "were bad" if math.isinf(median) else f"gave {noun} of about {amount(median)}"
         facts = (
             f"{len(costs)} {which} the setting of shot {baseline.shot.number} {outcome}, "
-            f"where it used to give {baseline.expected:.4g} ± {baseline.scatter:.2g}."
+            f"where it used to give {amount(baseline.expected, error=baseline.scatter)}."
         )
         if self._is_lost(baseline, shortfall):
             self.declare_collapse(baseline)
@@ -213,9 +215,10 @@ class CollapseCheck:
     def _recover(self, baseline: Baseline, shot: Sample, since: int) -> Finding:
         self._reset()
         self._window.clear()
+        noun, amount = self._objective.noun, self._objective.amount
         return Finding(
             "recovered",
-            f"The signal is back: shot {shot.number} gave a cost of {shot.cost:.4g}, against "
-            f"{baseline.expected:.4g} before the collapse.",
+            f"The signal is back: shot {shot.number} gave {noun} of {amount(shot.cost)}, against "
+            f"{amount(baseline.expected)} before the collapse.",
             since,
         )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shotloop.daemon.core.results import Objective
 from shotloop.daemon.run.health.baseline import Baseline
 from shotloop.daemon.run.health.collapse import CollapseCheck
 from shotloop.daemon.run.health.finding import Finding, Sample
@@ -21,10 +22,10 @@ class HealthMonitor:
     With `offline` it asks for none, and finds what it can from the run's own shots.
     """
 
-    def __init__(self, *, offline: bool = False) -> None:
-        self._offline = offline
-        self._stuck = StuckCheck(offline=offline)
-        self._collapse = CollapseCheck(offline=offline)
+    def __init__(self, objective: Objective | None = None, *, offline: bool = False) -> None:
+        self._objective, self._offline = objective or Objective(), offline
+        self._stuck = StuckCheck(self._objective, offline=offline)
+        self._collapse = CollapseCheck(self._objective, offline=offline)
 
     @property
     def wanted(self) -> Any | None:
@@ -83,7 +84,7 @@ class HealthMonitor:
         if self._collapse.collapsed:
             self._collapse.forget()
             if plateau is None or plateau.noise:
-                self._stuck = StuckCheck(offline=self._offline)
+                self._stuck = StuckCheck(self._objective, offline=self._offline)
         self._stuck.acknowledge()
 
     def _classify(self, finding: Finding) -> Finding:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shotloop.daemon.core.results import Objective
 from shotloop.daemon.run.health import thresholds as t
 from shotloop.daemon.run.health.baseline import span
 from shotloop.daemon.run.health.finding import Finding, Sample
@@ -28,7 +29,8 @@ class StuckCheck:
     With `offline` there are none, and only equal costs that the history cannot explain are found.
     """
 
-    def __init__(self, *, offline: bool) -> None:
+    def __init__(self, objective: Objective, *, offline: bool) -> None:
+        self._objective = objective
         self._offline = offline
         self._history: list[Sample] = []
         self._cleared: deque[_Cleared] = deque(maxlen=t.FIRST_WINDOW)
@@ -51,7 +53,7 @@ class StuckCheck:
     def suspicion(self) -> Finding | None:
         if self.plateau is None or self.confirmed:
             return None
-        return _finding(self.plateau, "though it used to vary")
+        return _finding(self.plateau, "though it used to vary", self._objective)
 
     def acknowledge(self) -> None:
         """Check a confirmed plateau afresh, since the fault may not have been mended."""
@@ -203,12 +205,12 @@ class StuckCheck:
     def _confirm(self, plateau: Plateau, contrast: str) -> Finding:
         self.plateau, self.confirmed = plateau, True
         self._drop_shots(plateau.since)
-        return _finding(plateau, contrast)
+        return _finding(plateau, contrast, self._objective)
 
 
-def _finding(plateau: Plateau, contrast: str) -> Finding:
+def _finding(plateau: Plateau, contrast: str, of: Objective) -> Finding:
     since, level, noise = plateau.since, plateau.level, plateau.noise
-    cost = f"{level:.4g} ± {noise:.2g}" if noise else f"exactly {level:.10g}"
+    cost = of.amount(level, error=noise) if noise else f"exactly {of.amount(level, 10)}"
     return Finding(
-        "stuck", f"The cost has been stuck at {cost} since shot {since}, {contrast}.", since
+        "stuck", f"The {of.name} has been stuck at {cost} since shot {since}, {contrast}.", since
     )
