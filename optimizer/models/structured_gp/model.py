@@ -36,7 +36,7 @@ class FittedGP:
     ) -> None:
         self.context = context  # the present one; by default that of the latest shot
         self.cube, self.shots, self._now = cube, shots, float(shots.time[-1]) + 1
-        self._hint, self._local = earlier.optimum if earlier else None, local
+        self._hint, self._local = earlier.optimum if earlier and local else None, local
         good, self.unconfirmed = screened(shots.good(), wary)
         good = earlier.posterior.denoise(good) if earlier else good
         self.far: Array
@@ -47,7 +47,8 @@ class FittedGP:
         elif refit or earlier._is_stale(len(shots), good):
             self._fitted_at = len(shots)
             known = earlier._without_outliers(good)
-            self._fit(known, earlier._focus(known), earlier.prior, TUNING.fit_steps)
+            focus = earlier._focus(known) if local else known.x[0]
+            self._fit(known, focus, earlier.prior, TUNING.fit_steps)
         else:
             self._fitted_at, self.far, self.prior = earlier._fitted_at, earlier.far, earlier.prior
         near = good[~np.isin(good.row, self.far)] if len(self.far) else good

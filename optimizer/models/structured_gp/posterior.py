@@ -13,7 +13,7 @@ from ...space import Array
 from ...tuning import TUNING
 from ..linalg import inverse_cholesky
 from .context import present_context
-from .prior import Conditions, GPPrior, rational_quadratic
+from .prior import Conditions, GPPrior
 
 _MOST_NEW = 200  # shots that are denoised by prediction
 _MOST_OUTLIERS = 0.15  # share of the shots
@@ -41,7 +41,7 @@ class Posterior:
         )
         covariance.flat[:: len(u) + 1] += noise
         self._inverse = inverse_cholesky(covariance)
-        kept = _inliers(self._inverse, level - prior.mean(u)[0], noise)
+        kept = inliers(self._inverse, level - prior.mean(u)[0], noise)
         if not kept.all():
             self._inverse = inverse_cholesky(covariance[np.ix_(kept, kept)])
         self.outliers = shots.row[~kept]
@@ -171,15 +171,10 @@ class Posterior:
     def smooth_gradient(self, x: Array) -> tuple[Array, Array]:
         """The mean and covariance of the gradient at a point, without the rough kernel's part."""
         prior, u = self.prior, self.prior.place(x)
-        var, metric, gaps = prior.variances, prior.hyper.metric, self._u - u
-        tilts = prior.hyper.tilts @ prior.hyper.tilts.T
-        along = 2 * var.quadratic * self._u @ u + var.gradient_drift * self._fading[0]
-        cross = var.smooth * rational_quadratic((gaps * gaps).sum(axis=1))[1][:, None] * gaps
-        cross += along[:, None] * self._u + self._u @ tilts
+        metric, cross = prior.hyper.metric, prior.gradient_covariance(u, self._u, self._fading[0])
         mean = prior.mean(u)[1] * (u - prior.bottom) + self._weights @ cross
         explained = self._inverse @ cross
-        before = tilts + 2 * var.quadratic * np.outer(u, u)
-        before += (var.smooth + var.gradient_drift + 2 * var.quadratic * u @ u) * np.eye(len(u))
+        before = prior.gradient_variance(u, prior.variances.gradient_drift)
         return metric @ mean, metric @ (before - explained.T @ explained) @ metric.T
 
     def loo_predict(self) -> tuple[Array, Array]:
@@ -188,7 +183,7 @@ class Posterior:
         return self.levels - self._weights / precision, 1 / precision
 
 
-def _inliers(inverse: Array, residual: Array, noise: Array) -> Array:
+def inliers(inverse: Array, residual: Array, noise: Array) -> Array:
     """Drop the shot that most exceeds what the others predict, until none does so by much.
 
     A surprisingly good shot may be a discovery, so it goes only if close neighbours deny it.

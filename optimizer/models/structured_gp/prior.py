@@ -170,6 +170,35 @@ class GPPrior:
         along = weights * (2 * var.quadratic * (others @ u) + var.gradient_drift * fading)
         return np.asarray(towards @ gaps + along @ others + tilts @ (weights @ others @ tilts))
 
+    def smooth_part(self, u: Array, others: Array, weights: Array) -> tuple[Array, Array]:
+        """mean + covariance(u, others) @ weights and its gradient, without roughness and drift."""
+        var, tilts, inner = self.variances, self.hyper.tilts, u @ others.T
+        smooth, slopes = rational_quadratic(squared_distances(u, others))
+        towards, tilt = var.smooth * slopes * weights, tilts @ (weights @ others @ tilts)
+        bowl, steepness = self.mean(u)
+        level = bowl + (var.smooth * smooth + var.quadratic * inner**2 + 1) @ weights + u @ tilt
+        gradient = (towards + 2 * var.quadratic * inner * weights) @ others + tilt
+        gradient += steepness[:, None] * (u - self.bottom) - towards.sum(axis=1)[:, None] * u
+        return level, gradient
+
+    def gradient_covariance(self, u: Array, others: Array, fading: Array | None = None) -> Array:
+        """Of the levels at `others` with the gradient at u, without the rough kernel's part.
+
+        The gradient includes its drift only if that has a `fading`.
+        """
+        var, tilts, gaps = self.variances, self.hyper.tilts @ self.hyper.tilts.T, others - u
+        along = 2 * var.quadratic * others @ u + (
+            0 if fading is None else var.gradient_drift * fading
+        )
+        cross = var.smooth * rational_quadratic((gaps * gaps).sum(axis=1))[1][:, None] * gaps
+        return np.asarray(cross + (along[:, None] * others + others @ tilts))
+
+    def gradient_variance(self, u: Array, drift: float = 0.0) -> Array:
+        """The covariance of that gradient with itself, given the variance of its drift."""
+        var = self.variances
+        total = self.hyper.tilts @ self.hyper.tilts.T + 2 * var.quadratic * np.outer(u, u)
+        return np.asarray(total + (var.smooth + drift + 2 * var.quadratic * u @ u) * np.eye(len(u)))
+
     def variance(self, u: Array) -> Array:
         var = self.variances
         square, tilt = (u * u).sum(axis=1), ((u @ self.hyper.tilts) ** 2).sum(axis=1)

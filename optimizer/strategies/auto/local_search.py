@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,9 +22,12 @@ from .subspace import open_directions
 
 if TYPE_CHECKING:
     from ...models.structured_gp.model import FittedGP
+    from ...models.structured_gp.recall import EarlierRuns
 
 FEWEST_FOR_MODEL = 3  # good shots
 _FEWEST_FOR_LOO = 12  # settings; with fewer, a fit explains noise too
+_SETTLED_GAIN = 0.02  # a search is settled when it expects less than this share of its gain,
+_SETTLED_NOISE = 0.25  # or of one shot's noise
 
 
 class LocalSearch(Strategy):
@@ -35,23 +39,61 @@ class LocalSearch(Strategy):
     def __init__(self, cube: UnitCube, history: History, options: dict[str, Any], seed: int):
         super().__init__(cube, history, options, seed)
         self.scouting = ScoutingPermit(cube, history, options["scouting"])
+        self._recalled: FittedGP | None = None
+        self._recalled_for: object = None
 
     @property
     def model_free(self) -> bool:
-        return self.history.begun < FEWEST_FOR_MODEL
+        return self.history.begun < FEWEST_FOR_MODEL and not self.history.earlier
+
+    def new_run(self) -> Strategy:
+        successor = super().new_run()
+        assert isinstance(successor, LocalSearch)
+        latest = (ScoutingPermit(self.cube, run, True) for run in list(self.history.earlier)[-1:])
+        if not (self.scouting and all(latest)):  # scouting ends for good
+            successor.scouting = ScoutingPermit(self.cube, self.history, False)
+        return successor
+
+    @cached_property
+    def _earlier_runs(self) -> EarlierRuns:
+        from ...models.structured_gp.recall import EarlierRuns
+        from .earlier_runs import recalled_runs
+
+        cube = UnitCube(self.cube.space.whole)
+        return EarlierRuns(cube, recalled_runs(self.history.earlier, cube))
+
+    def recalled(self) -> FittedGP | None:
+        """Today's model by the earlier runs, unless they mislead or today's shots suffice."""
+        if not self.history.earlier:
+            return None
+        from ...models.structured_gp.template import RECALL
+
+        shots = self.history.shots
+        most = RECALL.leading_shots + RECALL.leading_shots_per_column * self.cube.dim
+        if len(shots) > (most if self.history.good_count else FEWEST_FOR_MODEL):
+            return None
+        if self._recalled_for != (key := (len(shots), self.cube, self.context)):
+            self._recalled = self._earlier_runs.model(self.cube, shots, self.context)
+            self._recalled_for = key
+        return self._recalled
 
     @property
     def settled(self) -> bool:
-        shots, hit = since_first_hit(self.own_shots())
-        if len(good := shots.good()) < TUNING.fewest_for_uncertainty + self.cube.free.sum():
-            return False
         from ...acquisition.knowledge_gradient import KnowledgeGradient
+        from ...models.structured_gp.template import RECALL
 
-        model, rng = self.model(), np.random.default_rng(self.seed)
-        if self.is_flat(model, Replicates(good), hit):
+        shots, hit = since_first_hit(self.own_shots())
+        if len(good := shots.good()) < RECALL.fewest_to_settle:
             return False
+        if not (model := self.recalled()):
+            if len(good) < TUNING.fewest_for_uncertainty + self.cube.free.sum():
+                return False
+            if self.is_flat(model := self.model(), Replicates(good), hit):
+                return False
+        rng = np.random.default_rng(self.seed)
         left = KnowledgeGradient(model, model.optimum, good.x[:0], rng).remaining
-        return left < max(TUNING.settled * model.gain, self.noise() / 2)
+        noise = model.prior.noise_in_cost(model.posterior.mean(model.optimum[None])[0])
+        return left < max(_SETTLED_GAIN * model.gain, _SETTLED_NOISE * noise)
 
     def own_shots(self) -> Shots:
         """Those that belong to this search."""
@@ -62,6 +104,11 @@ class LocalSearch(Strategy):
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
         self.remaining = math.inf
+        if recalled := self.recalled():
+            from ...acquisition.knowledge_gradient import KnowledgeGradient
+
+            acquisition = KnowledgeGradient(recalled, recalled.optimum, self.history.waiting, rng)
+            return Suggestion(acquisition.best_shot(), "gp")
         (shots, hit), waiting = since_first_hit(self.own_shots()), self.history.waiting
         good = shots.good()
         if len(shots) >= FEWEST_FOR_MODEL and not len(good):
