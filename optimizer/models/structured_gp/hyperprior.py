@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...space import Array, Space
-from ...tuning import TUNING
+from ...tuning import TUNING, Tuning
 from ..waveform_modes import WaveformModes
 from .context import CONTEXT
 from .frame import Frame
@@ -44,9 +44,9 @@ class Scalars(NamedTuple):
     offset_smoothness: float  # how much less they need to change
 
 
-def _table(dim: int) -> dict[str, tuple[float, float, float, bool]]:
+def _table(dim: int, t: Tuning) -> dict[str, tuple[float, float, float, bool]]:
     """Each scalar's median and spread, how sharply shots fix it, and if its tails are heavy."""
-    root, ln, t = math.sqrt(dim), math.log, TUNING
+    root, ln = math.sqrt(dim), math.log
     return {
         "size": (ln(t.size), t.size_spread, 3, False),
         "inverse_length": (-ln(t.length * root), t.length_spread, 4.5, True),
@@ -84,14 +84,14 @@ class Hyperparameters:
 class Hyperprior:
     """Narrow, as the most probable of so many numbers overfits few shots, but with heavy tails."""
 
-    def __init__(self, space: Space, contexts: int = 0) -> None:
+    def __init__(self, space: Space, contexts: int = 0, tuning: Tuning = TUNING) -> None:
         self.dim = dim = space.dim
-        table = _table(dim)
+        table = _table(dim, tuning)
         rows = np.array([table[name] for name in Scalars._fields]).T
         self._median, self._spread, sharpness, heavy = rows
         self._tails = TUNING.tails * np.r_[heavy, np.ones(dim)]
         self.modes = WaveformModes(space)
-        self._relevance = TUNING.relevance * np.linalg.cholesky(self.modes.kinship)
+        self._relevance = tuning.relevance * np.linalg.cholesky(self.modes.kinship)
         self._scales = np.where([column.choice for column in space.columns], _CHOICE_SCALE, 1)
         self._coupling = TUNING.coupling / math.sqrt(dim) * (dim <= _MOST_COUPLED)
         self._mixing = slice(len(self._tails), len(self._tails) + dim * dim * bool(self._coupling))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data import Estimate, Shots
 from ...space import Array, Box, Smooth, UnitCube
-from ...tuning import TUNING
+from ...tuning import TUNING, Tuning
 from ..feasibility import FeasibilityModel
 from .fit import fitted
 from .frame import Frame, first_metric, local_shots
@@ -33,7 +33,9 @@ class FittedGP:
         wary: bool = False,
         local: bool = True,
         context: tuple[float, ...] = (),
+        tuning: Tuning = TUNING,
     ) -> None:
+        self._tuning = tuning  # of the hyperprior
         self.context = context  # the present one; by default that of the latest shot
         self.cube, self.shots, self._now = cube, shots, float(shots.time[-1]) + 1
         self._hint, self._local = earlier.optimum if earlier and local else None, local
@@ -97,7 +99,9 @@ class FittedGP:
     def _fit(self, good: Shots, focus: Array, earlier: GPPrior | None, steps: int) -> None:
         """Sets the prior, and the rows that lie outside its window."""
         hyperprior = (
-            earlier.hyperprior if earlier else Hyperprior(self.cube.space, good.context.shape[1])
+            earlier.hyperprior
+            if earlier
+            else Hyperprior(self.cube.space, good.context.shape[1], self._tuning)
         )
         metric = earlier.hyper.metric if earlier else first_metric(good, focus)
         noise = earlier.noise_in_cost(0.2) if earlier else math.inf
