@@ -108,7 +108,8 @@ class Driven:
         self.act()
 
     def propose(self, **values):
-        self.trainer_says(ipc.Proposed(ShotRequest(values, "gp", 0, "p"), more_soon=False))
+        request = ShotRequest(values, "gp", 0, "p")
+        self.trainer_says(ipc.Proposed(request, more_soon=False, rows=self.state.stats.rows))
 
     def estimate(self, cost, **values):
         rows = self.state.stats.rows

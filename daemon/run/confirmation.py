@@ -77,7 +77,7 @@ class Confirmation:
             numbers = goal.quoted(shot.readings) | shot.measures
             self._shots[shot.source].append(replace(shot, readings=numbers))
             self._means[shot.source] = mean_readings(self._shots[shot.source])
-        if shot.source == START:
+        if shot.values == self.settings[START]:
             self.start_breach = self.start_breach or shot.crossed
         elif shot.source == Source.APPROACH:
             self._crossings_on_the_way += bool(shot.crossed)

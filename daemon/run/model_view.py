@@ -85,7 +85,7 @@ class ModelView:
     def roll_over(self) -> None:
         """Rows will count from the next log's first, so the trainer's of this one are negative."""
         self.rows_before = self._state.stats.rows
-        self._rows_needed -= self.rows_before
+        self._rows_needed, self._context_reads = self._rows_needed - self.rows_before, 0
         self._rows = None if self._rows is None else self._rows - self.rows_before
 
     def outdate_proposals(self) -> None:

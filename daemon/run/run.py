@@ -218,7 +218,9 @@ class Run:
 
     def retake(self, request: ShotRequest) -> None:
         """Its setting goes again, under a new number."""
-        if self.state.allows(request.values) or request.source == Source.APPROACH:
+        if self.state.crossings.at(request.values) and request.source != Source.MANUAL:
+            self.model.withdraw(request)
+        elif self.state.allows(request.values) or request.source == Source.APPROACH:
             self.record(r.Queued(request, first=True))
 
     def retry(self, request: ShotRequest) -> bool:

@@ -53,7 +53,9 @@ max = 1
 """,
 )
 EXTERNAL = COMMON % ("", "[shot]\nexternal = true\ntimeout = 100\nrepeats = 2")
-EXPERIMENTS = [parse_experiment(text, Path()) for text in (HARDWARE, EXTERNAL)]
+# The cost of a shot is noise, so any setting may cross this.
+LIMITED = EXTERNAL + "\n[limits.cost]\nmax = 0.8"
+EXPERIMENTS = [parse_experiment(text, Path()) for text in (HARDWARE, EXTERNAL, LIMITED)]
 
 unit = st.floats(-0.1, 1.1)
 commands = st.one_of(
@@ -102,6 +104,9 @@ class Audited(Driven):
             for earlier in sent[-1:] + (good[-1:] if self.manager.controller else []):
                 assert space.violations(values, earlier) == []
             assert record.request.source == "approach" or self.state.allows(values)
+            if record.request.source in ("fallback", "repeat", "reference", "confirm-start"):
+                crossings = [shot.crossed for shot in self.of(Shot) if shot.values == values]
+                assert not any(crossings[-1:]), record
             assert record.number not in self.issued
             self.issued.add(record.number)
         if isinstance(record, Shot):
@@ -213,6 +218,8 @@ class Machine(RuleBasedStateMachine):
             self.command({"command": "resume"})
             if manager.session:
                 lab.wait(200 if lab.state.pending else 1)
+            if manager.active and lab.state.goal.limits:
+                lab.propose(**lab.state.within_limits({"x": self.rng.uniform(0, 0.7), "y": 0.5}))
             self.work(1)
         assert manager.state == "idle"
         for issued in lab.of(ShotIssued):
