@@ -44,13 +44,61 @@ def test_results_may_be_foreign_changed_or_bad():
     assert tuned.best().values == {"x": 0.5}
 
 
+def drive(tuned, measure, shots):
+    results = []
+    for _ in range(shots):
+        (point,) = tuned.suggest(1)
+        results.append(point | measure(point["x"]))
+        tuned.ingest(results[-1:])
+    return results
+
+
+def test_several_objectives_give_a_front():
+    vocs = VOCS(variables={"x": [-1, 1]}, objectives={"f": "MINIMIZE", "g": "MAXIMIZE"})
+    drive(tuned := ShotloopGenerator(vocs), lambda x: {"f": x**2, "g": -((x - 0.5) ** 2)}, 15)
+    first, *_, last = tuned.front()
+    assert [first.values["x"], last.values["x"]] == pytest.approx([0, 0.5], abs=0.08)
+    assert first.readings["g"] == pytest.approx(-((first.values["x"] - 0.5) ** 2), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("sign", "rule"),
+    [(1, ["LESS_THAN", 0.4]), (-1, ["GREATER_THAN", -0.4]), (1, ["BOUNDS", -1, 0.4])],
+)
+def test_constraints_are_limits_and_observables_are_readings(sign, rule):
+    vocs = VOCS(
+        variables={"x": [-1, 1]},
+        objectives={"f": "MAXIMIZE"},
+        constraints={"c": rule},
+        observables=["twice", "note"],
+    )
+    tuned = ShotloopGenerator(vocs)
+    results = drive(tuned, lambda x: {"f": x, "c": sign * x, "twice": 2 * x, "note": "fine"}, 20)
+    best = tuned.best()
+    assert max(result["x"] for result in results) <= 0.4
+    assert 0.35 < best.values["x"] <= 0.4
+    assert best.readings["twice"] == pytest.approx(2 * best.values["x"], abs=0.01)
+
+
+def test_points_follow_a_contextual_variable_as_it_was_last_ingested():
+    vocs = VOCS(variables={"x": [-1, 1], "room": "CONTEXTUAL"}, objectives={"f": "MAXIMIZE"})
+    tuned, rooms = ShotloopGenerator(vocs, "hold"), iter(0.1 * np.sin(np.arange(200) / 8))
+
+    def measure(x):
+        return {"room": (room := next(rooms)), "f": math.exp(-10 * (x - room) ** 2)}
+
+    latest = drive(tuned, measure, 113)[-1]["room"]
+    assert tuned.best().values == {"x": pytest.approx(latest, abs=0.02)}
+    assert tuned.suggest(context={"room": -0.1})[0]["x"] == pytest.approx(-0.1, abs=0.03)
+    assert latest > 0.09
+
+
 @pytest.mark.parametrize(
     "keys",
     [
         {"objectives": {"f": "EXPLORE"}},
-        {"objectives": {"f": "MINIMIZE", "g": "MINIMIZE"}},
-        {"constraints": {"c": ["LESS_THAN", 0]}},
-        {"variables": {"x": [0, 1], "t": "CONTEXTUAL"}},
+        {"objectives": dict.fromkeys("abcde", "MINIMIZE")},
+        {"variables": {"x": ContinuousVariable(domain=[0, 1], dtype=(float, 2))}},
     ],
 )
 def test_what_it_cannot_do_is_refused(keys):

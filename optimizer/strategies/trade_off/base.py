@@ -12,15 +12,17 @@ from ...space import Array
 from ..base import Strategy
 from ..grid import GridSearch
 from ..random import RandomSearch
+from .pareto import non_dominated
 
 if TYPE_CHECKING:
     from .model import TradeOffModel
 
 
 class TradeOffStrategy(Strategy):
-    # As with one objective, only suggestions move the kept model.
-    _kept_models: TradeOffModel | None = None
-    _latest_models: TradeOffModel | None = None
+    """The history's cost is the first objective, and its readings hold the others."""
+
+    _models: TradeOffModel | None = None
+    _modelled: object = None  # what those were made from
 
     def tables(self) -> list[Shots]:
         """The shots with each objective as their cost, without good ones that lack a reading."""
@@ -37,12 +39,15 @@ class TradeOffStrategy(Strategy):
         """None before a good shot with every objective."""
         from .model import TradeOffModel
 
-        latest, kept, tables = self._latest_models, self._kept_models, self.tables()
-        if tables[0].bad.all():
-            return None
-        if not (latest and latest.cube is self.cube and len(latest.shots) == len(tables[0])):
-            self._latest_models = latest = TradeOffModel(self.cube, tables, kept)
-        return latest
+        state = len(self.history), self.cube, self.context
+        if state != self._modelled and not (tables := self.tables())[0].bad.all():
+            self._models = TradeOffModel(self.cube, tables, self._earlier_models(), self.context)
+            self._modelled = state
+        return self._models
+
+    def _earlier_models(self) -> TradeOffModel | None:
+        """Those from which the next fit starts."""
+        return self._models
 
     def front(self) -> list[tuple[Estimate, dict[str, float]]]:
         """Each point with its objectives as they are read, from the best in the first one on."""
@@ -58,13 +63,27 @@ class TradeOffStrategy(Strategy):
         return dict(zip(self.goal.senses, objectives.tolist(), strict=True))
 
     def best(self) -> Estimate:
-        """The point of the front that dominates most by itself."""
-        from .model import gains
+        """A balanced point of the front."""
+        models = self.models()
+        return models.processes[0].estimate(models.balanced) if models else super().best()
 
+    def noise(self) -> float:
+        """Of the first objective, at the balanced point."""
         if (models := self.models()) is None:
-            return super().best()
-        balanced = gains(models.costs(models.front)).prod(axis=1).argmax()
-        return models.processes[0].estimate(models.front[balanced])
+            return super().noise()
+        process = models.processes[0]
+        return process.prior.noise_in_cost(process.posterior.mean(models.balanced[None])[0])
+
+    @property
+    def scales(self) -> Array:
+        return self._models.scales if self._models else super().scales
+
+    def centre(self) -> Array:
+        """Of the trust region: each in turn of the shots that measured as not dominated."""
+        if self.roams or not len((good := [shots.good() for shots in self.tables()])[0]):
+            return self.lowest()
+        leaders = non_dominated(np.column_stack([shots.cost for shots in good]))
+        return np.asarray(good[0].x[leaders[self.history.begun % len(leaders)]])
 
 
 class RandomTradeOff(TradeOffStrategy, RandomSearch):

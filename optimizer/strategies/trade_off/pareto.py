@@ -1,4 +1,4 @@
-"""Dominance and hypervolume, for rows of costs that are all minimised."""
+"""Dominance and hypervolume. Costs are minimised, and gains are leads over a reference point."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from functools import cache
 import numpy as np
 
 from ...space import Array
-
-MARGIN = 0.1  # of the front's extent, by which the reference point lies beyond its worst ends
+from .tuning import TRADE_OFF
 
 
 def non_dominated(costs: Array) -> Array:
@@ -20,35 +19,42 @@ def non_dominated(costs: Array) -> Array:
     return np.array(kept, dtype=int)
 
 
+def gains(front: Array) -> Array:
+    """A front's costs as leads over its own reference point, in units of its extent."""
+    extent = np.ptp(front, axis=0)
+    return np.asarray(TRADE_OFF.margin + (front.max(axis=0) - front) / np.where(extent, extent, 1))
+
+
 @cache
 def rays(objectives: int) -> Array:
     """Unit vectors, evenly spread over the directions in which every objective gains."""
     if objectives == 2:
         angles = (np.arange(256) + 0.5) * np.pi / 512
-        return np.column_stack([np.cos(angles), np.sin(angles)])
-    vectors = np.abs(np.random.default_rng(0).standard_normal((256 * objectives, objectives)))
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+        vectors = np.column_stack([np.cos(angles), np.sin(angles)])
+    else:
+        vectors = np.abs(np.random.default_rng(0).standard_normal((512, objectives)))
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), dtype=np.float32)
 
 
-def lengths(gains: Array, directions: Array) -> Array:
-    """How far each ray from the reference point runs within what each row of gains dominates."""
-    result = gains[..., 0, None] / directions[:, 0]
-    for column in range(1, gains.shape[-1]):
-        np.minimum(result, gains[..., column, None] / directions[:, column], out=result)
+def lengths(leads: Array, directions: Array) -> Array:
+    """How far each ray from the reference point runs within what each row of gains dominates.
+
+    A set's hypervolume goes as the mean over rays of its longest, to the power of the objectives.
+    """
+    leads = leads.astype(np.float32)
+    result = leads[..., 0, None] / directions[:, 0]
+    for column in range(1, leads.shape[-1]):
+        np.minimum(result, leads[..., column, None] / directions[:, column], out=result)
     return np.asarray(result)
 
 
-def volumes(gains: Array) -> Array:
-    """Along each ray. A set's hypervolume goes as the mean over rays of its rows' largest."""
-    count = gains.shape[-1]
-    return np.asarray(np.maximum(lengths(gains, rays(count)), 0) ** count)
-
-
-def representatives(gains: Array, count: int) -> Array:
-    """At most so many rows: the best in each column, then each that adds most hypervolume."""
-    volume, chosen = volumes(gains), np.unique(gains.argmax(axis=0)).tolist()
-    covered = volume[chosen].max(axis=0)
-    while len(chosen) < count and (added := np.maximum(volume - covered, 0).sum(axis=1)).any():
+def representatives(costs: Array, count: int) -> Array:
+    """At most so many rows of the front: its ends, and then each that adds most hypervolume."""
+    rows, objectives = non_dominated(costs), costs.shape[1]
+    volumes = lengths(gains(costs[rows]), rays(objectives)) ** objectives
+    chosen = np.unique(costs[rows].argmin(axis=0)).tolist()
+    covered = volumes[chosen].max(axis=0)
+    while len(chosen) < count and (added := np.maximum(volumes - covered, 0).sum(axis=1)).any():
         chosen.append(added.argmax())
-        covered = np.maximum(covered, volume[chosen[-1]])
-    return np.sort(chosen)
+        covered = np.maximum(covered, volumes[chosen[-1]])
+    return np.asarray(rows[np.sort(chosen)])

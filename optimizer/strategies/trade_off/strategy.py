@@ -1,44 +1,102 @@
-"""What `auto` becomes for a trade-off."""
+"""What `auto` becomes for a trade-off: an opening, shots that improve the front, and scouts."""
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...data import History
-from ...space import UnitCube
+from ...data import History, Shots
+from ...models.distances import squared_distances
+from ...space import Array, UnitCube
+from ...tuning import TUNING
 from ..auto.coverage import covering_shot
 from ..auto.local_search import FEWEST_FOR_MODEL
 from ..auto.opening import opening_shot
 from ..auto.scouting import ScoutingPermit
 from ..base import Suggestion
 from .base import TradeOffStrategy
+from .tuning import TRADE_OFF
+
+if TYPE_CHECKING:
+    from .model import TradeOffModel
+
+_FEWEST_FOR_LOO = 12  # shots; with fewer, a fit explains noise too
 
 
 class AutoTradeOff(TradeOffStrategy):
+    """Grows the front outwards from the start."""
+
     def __init__(self, cube: UnitCube, history: History, options: dict[str, Any], seed: int):
         super().__init__(cube, history, options, seed)
         self.scouting = ScoutingPermit(cube, history, options["scouting"])
+        self._kept_models: TradeOffModel | None = None
 
     @property
     def model_free(self) -> bool:
         return self.history.begun < FEWEST_FOR_MODEL
 
+    def _earlier_models(self) -> TradeOffModel | None:
+        """Only suggestions move them, so that `best` and `front` cannot change a run."""
+        return self._kept_models
+
     def suggest(self, rng: np.random.Generator) -> Suggestion:
-        tables, waiting = self.tables(), self.history.waiting
+        tables = self.tables()
         good = tables[0].good()
-        if not self._kept_models and (len(good) or len(tables[0]) < FEWEST_FOR_MODEL):
-            for shots in tables:
-                step = opening_shot(
-                    self.cube, shots, waiting, self.options["first_step"], rng, None
-                )
-                if step is not None:
-                    return Suggestion(step, "design")
+        opening = not self._kept_models and (len(good) or len(tables[0]) < FEWEST_FOR_MODEL)
+        if opening and (step := self._opening_step(tables, rng)) is not None:
+            return Suggestion(step, "design")
         if len(good) < FEWEST_FOR_MODEL or (models := self.models()) is None:
-            tried = np.vstack([self.history.shots.x, waiting])
-            bases = None if self.scouting else good.x if len(good) else tried
-            return Suggestion(covering_shot(self.cube, self.trusted(), tried, rng, bases), "design")
+            return Suggestion(self._covering(good, rng), "design")
         self._kept_models = models
-        hopeful = models.search(lambda x: models.costs(x, -1), models.front, rng)
-        return Suggestion(hopeful[rng.integers(len(hopeful))], "gp")
+        if self._scout_is_due():
+            return Suggestion(self._covering(good, rng), "scout")
+        judged = len(good) >= _FEWEST_FOR_LOO and self.history.begun % 2
+        if judged and not any(process.explains_costs for process in models.processes):
+            return Suggestion(self._covering(good, rng), "design")  # no signal, so far
+        return Suggestion(self._most_telling(models, rng), "gp", insist=True)
+
+    def _opening_step(self, tables: list[Shots], rng: np.random.Generator) -> Array | None:
+        """It goes on while every objective needs it, or one that has just lost its signal.
+
+        From one objective's optimum every step loses, however short, which alone is no overshoot.
+        """
+        waiting, first_step = self.history.waiting, self.options["first_step"]
+        steps = [opening_shot(self.cube, shots, waiting, first_step, rng, None) for shots in tables]
+        for step, costs in zip(steps, (shots.good().cost for shots in tables), strict=True):
+            lost = np.abs(costs[-3:]) < -TUNING.lost_signal * costs.min(initial=0)
+            if step is not None and lost.any():
+                return step
+        return None if any(step is None for step in steps) else steps[0]
+
+    def _scout_is_due(self) -> bool:
+        columns = int(self.cube.free.sum())
+        spare, rate = self.history.begun - 2 * columns, TRADE_OFF.scouts / max(columns, 2)
+        due = spare >= 0 and int(rate * math.sqrt(spare + 1)) > int(rate * math.sqrt(spare))
+        return due and 0 < columns <= TUNING.most_scouted and bool(self.scouting)
+
+    def _covering(self, good: Shots, rng: np.random.Generator) -> Array:
+        tried, bases = np.vstack([self.history.shots.thinned(500).x, self.history.waiting]), None
+        if np.isfinite(self.cube.max_step).any():
+            bases = tried[-1:]
+        elif not self.scouting:
+            bases = good.thinned(500).x if len(good) else tried
+        return covering_shot(self.cube, self.trusted(), tried, rng, bases)
+
+    def _most_telling(self, models: TradeOffModel, rng: np.random.Generator) -> Array:
+        from .acquisition import HypervolumeGradient
+
+        cube, waiting = self.cube, self.history.waiting
+        acquisition = HypervolumeGradient(models, waiting, rng)
+        x = np.clip(acquisition.candidates(), *self.trusted())
+        if not self.scouting:  # no further from a good shot than counts as scouting
+            nearest = models.measured[squared_distances(x, models.measured).argmin(axis=1)]
+            gaps = (x - nearest) * cube.continuous
+            reach = TUNING.far * math.sqrt(max((cube.free & cube.numeric).sum(), 1))
+            x -= gaps * (1 - reach / np.maximum(np.linalg.norm(gaps, axis=1), reach))[:, None]
+        x = cube.feasible(x, 4)
+        # With max_step, the shots on the way count against a target.
+        here = (waiting if len(waiting) else self.history.shots.x)[-1]
+        walks = np.maximum((np.abs(x - here) / cube.max_step).max(axis=1), 1)
+        return np.asarray(x[(acquisition.value(x) - np.log(walks)).argmax()])
