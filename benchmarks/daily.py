@@ -97,10 +97,11 @@ def history(options):
 
 
 def hold(options):
-    text = TABLES + 'optimizer.strategy = "hold"'
+    text, margin = TABLES + 'optimizer.strategy = "hold"', max(100, options.per_log // 20)
+    settings = f"resume = true\nshots_per_log = {options.per_log}"
     with (
         tempfile.TemporaryDirectory() as folder,
-        ServedDaemon(folder, text, daemon="resume = true", lab=SHOT % 0) as daemon,
+        ServedDaemon(folder, text, daemon=settings, lab=SHOT % 0) as daemon,
     ):
         data, status, largest = Path(folder) / "data", daemon.client.start(), 0
 
@@ -121,11 +122,11 @@ def hold(options):
             cpu = cpu_seconds(status["processes"]["daemon"])
             print(f"restart with {status['shots']} shots in the log: {cpu:.2f} s of CPU")
 
-        until(19_000)
+        until(options.per_log - margin)
         restart()
         print(f"{'shots':>8}", *(f"{role:>10}" for role in status["processes"]), "  journals (MB)")
         for tenth in range(1, 11):
-            status = until(options.shots * tenth / 10 - 1000)
+            status = until(options.shots * tenth / 10 - margin)
             sizes = (f"{resident_megabytes(pid):10.1f}" for pid in status["processes"].values())
             print(f"{status['spent']:8}", *sizes, f"{largest / 1e6:10.1f}", flush=True)
             largest = 0
@@ -192,6 +193,7 @@ def main():
     parser.add_argument("what", choices=["history", "hold", "kills"])
     parser.add_argument("--days", type=int, default=365)
     parser.add_argument("--shots", type=int, default=1_000_000)
+    parser.add_argument("--per-log", type=int, default=20_000)
     parser.add_argument("--campaigns", type=int, default=10)
     options = parser.parse_args()
     {"history": history, "hold": hold, "kills": kills}[options.what](options)
