@@ -10,16 +10,22 @@ import numpy as np
 
 from shotloop.daemon.core.enums import Basis, ShotStatus, Source, Verdict
 from shotloop.daemon.core.formatting import sentence
-from shotloop.daemon.core.goal import LEAST_CONFIDENCE, RunGoal, clearly_crossed, outside
+from shotloop.daemon.core.goal import RunGoal, clearly_crossed, outside
 from shotloop.daemon.core.records import ConfirmationBegun, Measures, Shot, Values
 from shotloop.daemon.core.results import Best, Comparison, Objective, Repeats
-from shotloop.daemon.run.limit_confidence import FREEDOM_OF_THE_RUN, stacked, student_95, weigh
+from shotloop.daemon.run.limit_confidence import (
+    FREEDOM_OF_THE_RUN,
+    confidence_of,
+    stacked,
+    student_95,
+)
 
 BEST, START = Source.CONFIRM_BEST, Source.CONFIRM_START
 LARGEST_SHARE = 0.2
 # Fewer repeats than this say little of their own scatter, so the whole run's noise is pooled
 # with it.
 ENOUGH_REPEATS = 5
+REPEATS_TO_DOUBT = 3
 
 
 def affordable_repeats(wanted: int, budget: float, steps_apart: int) -> tuple[int, int]:
@@ -40,6 +46,8 @@ class Confirmation:
         self.start_is_allowed, self._noise = True, plan.noise
         self.start_breach = ""
         """What the start crossed, of the limits on every shot. It is then fired no more."""
+        self.start_is_known = True
+        """With limits on every shot, whether one has found the start to be within them."""
         self._plan, self._goal = plan, goal
         self._crossings_on_the_way = 0
         self._shots: dict[str, list[Shot]] = {BEST: [], START: []}
@@ -47,9 +55,14 @@ class Confirmation:
 
     @property
     def breach(self) -> str:
-        """The limits that the best setting is beyond: clearly at one repeat, or over them all."""
-        is_complete = len(self._shots[BEST]) >= self.repeats
-        return self._crossed(BEST) or (self._beyond(BEST) if is_complete else "")
+        """The limits that the best setting's repeats so far are beyond."""
+        return self._beyond(BEST)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Enough repeats are beyond a limit for the shots left to be better spent on another."""
+        is_enough = len(self._shots[BEST]) >= min(self.repeats, REPEATS_TO_DOUBT)
+        return bool(self._crossed(BEST) or (is_enough and self.breach))
 
     @property
     def is_narrow_miss(self) -> bool:
@@ -57,13 +70,17 @@ class Confirmation:
         limits, noise = self._goal.all_limits, self._plan.reading_noise
         return bool(self.breach) and not clearly_crossed(limits, self._means[BEST], noise)
 
+    @property
+    def _may_visit_start(self) -> bool:
+        return self.start_is_known and not (self.start_breach or self._crossings_on_the_way)
+
     def next_source(self, promised: Iterable[str]) -> Source | None:
         """Best, start, start, best: a steady drift cancels, and the knobs travel half as much."""
         sources = list(promised)
         best, start = (len(self._shots[side]) + sources.count(side) for side in (BEST, START))
-        if self.breach or self._crossings_on_the_way > 1:
+        if self._crossed(BEST) or self._crossings_on_the_way > 1:
             return None
-        if not self.start_is_allowed or self.start_breach or self._crossings_on_the_way:
+        if not (self.start_is_allowed and self._may_visit_start):
             return BEST if best < self.repeats else None
         if min(best, start) >= self.repeats:
             return None
@@ -102,28 +119,22 @@ class Confirmation:
         breach = self._beyond(source)
         if not (side.repeats or breach):
             return None
-        confidence, estimates = self._weighed(source, by_model=not (keeps_start or breach))
+        goal, shots = self._goal, self._shots[source]
+        repeats = [shot.measures for shot in shots if shot.status is ShotStatus.OK]
+        plan = replace(self._plan, confidence=None) if keeps_start or breach else self._plan
         # The setting is the last repeat's, and is for that shot's context.
-        estimates |= self._goal.context_in(self._shots[source][-1].readings)
-        figures = side.cost, side.uncertainty, Basis.CONFIRMED
-        best = self._goal.best(side.values, *figures, side.readings | estimates)
+        readings = side.readings | goal.context_in(shots[-1].readings)
+        best = goal.best(side.values, side.cost, side.uncertainty, Basis.CONFIRMED, readings)
+        confidence = confidence_of(goal.all_limits, repeats, plan)
         return replace(best, confidence=confidence, unmet=breach and outside(breach))
 
     def _crossed(self, source: Source) -> str:
         return next((shot.crossed for shot in self._shots[source] if shot.crossed), "")
 
     def _beyond(self, source: Source) -> str:
-        """A mean that is past a limit is forgiven only if all the evidence is sure it is noise."""
-        breach = self._goal.breaches(self._goal.all_limits, self._means[source])
-        if breach and source == BEST:
-            confidence = self._weighed(source, by_model=True)[0] or 0
-            breach = breach if confidence < LEAST_CONFIDENCE else ""
-        return self._crossed(source) or breach
-
-    def _weighed(self, source: Source, *, by_model: bool) -> tuple[float | None, Measures]:
-        repeats = [shot.measures for shot in self._shots[source] if shot.status is ShotStatus.OK]
-        plan = self._plan if by_model else replace(self._plan, confidence=None)
-        return weigh(self._goal.all_limits, repeats, plan)
+        """By their mean, or clearly at one of them. No model's opinion overrules that."""
+        goal = self._goal
+        return goal.breaches(goal.all_limits, self._means[source]) or self._crossed(source)
 
     def _verdict(self, best: Repeats, start: Repeats) -> tuple[Verdict, str]:
         """Meeting the limits comes before any cost."""
@@ -142,6 +153,9 @@ class Confirmation:
                 Verdict.BETTER,
                 f"The best setting meets the limits; at the start {start_breach}.",
             )
+        if start.repeats < 2 and not self._may_visit_start:
+            why = "it, or the way there, is not known to be within the limits"
+            return Verdict.UNKNOWN, f"The start was not repeated, as {why}."
         freedoms = self._freedom(best.repeats), self._freedom(start.repeats)
         gained = [o.name for o in goal.objectives[1:] if _is_better(o, best, start)]
         return _judge(best, start, freedoms, goal.objectives[0], gained)

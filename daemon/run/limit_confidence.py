@@ -16,18 +16,18 @@ SUREST_MODEL = 0.999
 FREEDOM_OF_THE_RUN = 8
 
 
-def weigh(
+def confidence_of(
     limits: Sequence[Limit], repeats: Sequence[Measures], plan: ConfirmationBegun
-) -> tuple[float | None, Measures]:
-    """The probability that the setting meets the limits, and the best estimate of each reading.
+) -> float | None:
+    """The probability that the setting meets the limits.
 
     The model's estimate and the repeats' mean are independent, and are weighted by their
     precisions. The model's deviation is the largest that its confidence allows.
     """
     if not limits or len(repeats) < 2:
-        return None, {}
+        return None
     prior = min(plan.confidence or 0, SUREST_MODEL)
-    risk, estimates = 0.0, {}
+    risk = 0.0
     for limit in limits:
         rows = stacked([shot[limit.name] for shot in repeats])
         mean, error = rows.mean(axis=0), _error(rows, plan.reading_noise.get(limit.name))
@@ -39,8 +39,7 @@ def weigh(
         with np.errstate(all="ignore"):
             scores = np.ravel(_margins(limit, mean) / error)
         risk += sum(NormalDist().cdf(-score) for score in scores if not math.isnan(score))
-        estimates[limit.name] = mean
-    return max(0.0, 1 - risk), estimates
+    return max(0.0, 1 - risk)
 
 
 def stacked(measures: Sequence[Any]) -> Any:

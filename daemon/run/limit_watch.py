@@ -47,9 +47,9 @@ def respond_to_limits(run: "Run", shot: Shot) -> None:
     if shot.crossed:
         _step_back(run, shot)
     may_try_again = state.rejections < MOST_REJECTIONS and not run.out_of_time
-    breach = state.confirmation and state.confirmation.breach
-    if breach and may_try_again and run.budget_left >= SHOTS_TO_CONFIRM_AGAIN:
-        run.drop_confirmation(f"at the best setting {breach}")
+    doubted = state.confirmation if may_try_again else None
+    if doubted and doubted.is_in_doubt and run.budget_left >= SHOTS_TO_CONFIRM_AGAIN:
+        run.drop_confirmation(f"at the best setting {doubted.breach}")
 
 
 def _step_back(run: "Run", shot: Shot) -> None:

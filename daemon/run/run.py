@@ -400,8 +400,9 @@ class Run:
         plan = r.ConfirmationBegun(reason, best, start, repeats, model.noise)
         if state.goal.limits and (found := model.best(final=True)):
             expected = {k: v for k, v in found.readings.items() if k in state.goal.limits}
-            plan = replace(plan, expected=expected, confidence=found.confidence)
-            plan = replace(plan, reading_noise=model.reading_noise)
+            # A model that has been wrong once adds nothing to the confidence.
+            confidence, noise = None if state.rejections else found.confidence, model.reading_noise
+            plan = replace(plan, expected=expected, confidence=confidence, reading_noise=noise)
         self.record(plan)
         self.emit_event(
             "confirming", reason, best=best, start=start, repeats=repeats, noise=model.noise

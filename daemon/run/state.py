@@ -67,6 +67,7 @@ class RunState:
         self.position = Position()
         self.last_good: Values | None = None
         self.crossings = Crossings()
+        self._good_start: Values | None = None
         self.context: dict[str, float] = {}
         self.context_reads = self.context_reads_at_issue = 0
         self.reading_names: set[str] = set()
@@ -151,6 +152,8 @@ class RunState:
             case r.ConfirmationBegun():
                 self.confirmation = Confirmation(record, self.last_number or 0, self.goal)
                 self.confirmation.start_breach = self.crossings.at(record.start)
+                if self.goal.hard_limits:
+                    self.confirmation.start_is_known = record.start == self._good_start
                 self.queue = deque(item for item in self.queue if item.source == Source.MANUAL)
             case r.ConfirmationDropped():
                 self.rejections += bool(self.confirmation and self.confirmation.breach)
@@ -173,6 +176,8 @@ class RunState:
                 self.last_good = self.crossings.retreat()
         elif shot.status is ShotStatus.OK:
             self.last_good = shot.values
+            if self.goal.hard_limits and shot.values == self.space.start:
+                self._good_start = shot.values
         self.last_shot = shot.finished
         self.reading_names.update(shot.readings)
         self.stats.count(shot, self.seconds_at(shot.finished), trains=self.may_be_best(shot))

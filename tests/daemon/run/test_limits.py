@@ -15,7 +15,7 @@ from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.records import ConfirmationBegun, Shot, ShotRequest
 from shotloop.daemon.objective.evaluate import evaluate_for
 from shotloop.daemon.objective.outcome import Outcome
-from shotloop.daemon.run.limit_confidence import weigh
+from shotloop.daemon.run.limit_confidence import confidence_of
 from shotloop.optimizer import Limit
 
 EXTERNAL = """
@@ -127,6 +127,16 @@ def test_a_start_beyond_a_limit_that_may_be_crossed_is_not_kept_for_its_lower_co
     assert "crossed" not in rig.events()
 
 
+def test_a_start_that_no_shot_has_tried_is_not_fired_for_the_confirmation():
+    rig = Rig(EXTERNAL, start={"x": 0.9})
+    rig.propose(0.5)
+    rig.fire()
+    rig.command("stop", confirm=True)
+    rig.fire(8)
+    assert {x for _, x in rig.shots} == {0.5}
+    assert "start was not repeated" in rig.state.result.confirmation.message
+
+
 def test_a_best_setting_that_crosses_in_the_confirmation_gives_way_to_another():
     rig = Rig(EXTERNAL)
     rig.fire()
@@ -215,6 +225,6 @@ def test_the_confirmation_s_confidence_is_not_overstated():
     """A setting that is right at the limit is as likely as not to be within it."""
     rng, plan = np.random.default_rng(0), ConfirmationBegun("", {}, {}, 5)
     repeats = ([{"heat": heat} for heat in rng.normal(6, 1, 5)] for _ in range(1000))
-    confidences = np.array([weigh([Limit("heat", max=6)], each, plan)[0] for each in repeats])
+    confidences = np.array([confidence_of([Limit("heat", max=6)], each, plan) for each in repeats])
     assert math.isclose(confidences.mean(), 0.5, abs_tol=0.03)
     assert 0.02 < (confidences > 0.95).mean() < 0.06

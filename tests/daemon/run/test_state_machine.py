@@ -237,11 +237,12 @@ def described(state):
 
 
 def plain_data(value):
-    return msgspec.to_builtins(
-        value,
-        enc_hook=lambda other: getattr(other, "__dict__", None) or list(other),
-        order="deterministic",
-    )
+    def plain(other):
+        if isinstance(other, np.generic | np.ndarray):
+            return other.tolist()
+        return getattr(other, "__dict__", None) or list(other)
+
+    return msgspec.to_builtins(value, enc_hook=plain, order="deterministic")
 
 
 TestMachine = Machine.TestCase
