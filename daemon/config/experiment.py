@@ -18,8 +18,7 @@ from shotloop.daemon.config.instruments import (
 from shotloop.daemon.config.objective import ContextSpec, LimitSpec, ObjectiveSpec
 from shotloop.daemon.config.parameters import ParameterSpec, build_space
 from shotloop.daemon.config.search import OptimizerSpec, StopSpec
-from shotloop.daemon.config.shot import Command
-from shotloop.daemon.config.shot import ShotSpec as ShotSpec
+from shotloop.daemon.config.shot import Command, ShotSpec
 from shotloop.daemon.config.stages import MAX_STAGES, StageSpec
 from shotloop.daemon.config.wiring import Output
 from shotloop.daemon.core.errors import suggest

@@ -111,7 +111,10 @@ def _last_best(experiment: Experiment, storage: Storage) -> tuple[Values, str]:
     if problems := space.violations(space.start | found.best):
         why = "; ".join(problems)
         return {}, f"this run starts as the file says, since the best of {found.log} cannot: {why}"
-    return found.best, f"this run starts at the best setting of {found.log}"
+    account = f"this run starts at the best setting of {found.log}"
+    if lacking := [name for name in experiment.parameters if name not in found.best]:
+        account += f", but as the file says for {', '.join(lacking)}, new or in other units"
+    return found.best, account
 
 
 def _is_pattern(text: str, experiment: Experiment) -> bool:
