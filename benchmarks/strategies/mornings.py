@@ -2,15 +2,20 @@
 
     python mornings.py
     python mornings.py --families few knob --seeds 0 4
+    python mornings.py --year 20
 
 A problem is a well of families.py whose optimum and level change overnight. The first day is a full
 tuning. A morning's figure is the shots after which best() has won back 80% of the start's loss for
 good, or twice the run's length. The last night misleads: it realigns the apparatus, or gives
-another shape.
+another shape. With an even seed a morning starts near yesterday's true optimum, as if set by hand;
+with an odd one, at yesterday's best().
 """
 
 import argparse
+import itertools
 import math
+import time
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import families
@@ -20,6 +25,7 @@ from families import log_uniform
 from shotloop.optimizer import Optimizer
 
 DAYS, FROM_DAY = 7, 3
+ENOUGH = 0.2  # of the start's regret
 
 
 @dataclass(frozen=True)
@@ -121,45 +127,100 @@ def make(family, seed):
     return days[:-2], days[-2:]
 
 
-def run(day, seed, earlier=()):
-    """The shots, the regret of best() after each, and whether the optimiser was settled then."""
-    space, rng = day.space(), np.random.default_rng(seed)
+def remembering(space, seed, earlier):
     optimizer = Optimizer(space, seed=seed)
     for shots in earlier:
         for values, cost in shots:
             optimizer.observe(values, cost)
         optimizer.new_run()
-    for shot in range(day.shots):
-        proposal = optimizer.ask()
-        cost = day.noisy(day.true(space.encode(proposal.values), shot), rng)
-        optimizer.tell(proposal, cost)
-        regret = day.regret(space.encode(optimizer.best().values), shot)
-        yield (proposal.values, cost), regret, optimizer
+    return optimizer
 
 
-def needed(regrets):
-    short = np.flatnonzero(np.array(regrets) > 0.2)
-    return 2 * len(regrets) if regrets[-1] > 0.2 else 2 + max(short, default=-1)
+class Morning:
+    """One run: its shots, its result, the shots needed, and the regret when it first settled."""
+
+    def __init__(self, day, seed, earlier=()):
+        space, rng = day.space(), np.random.default_rng(seed)
+        optimizer, regrets = remembering(space, seed, earlier), []
+        self.shots, self.settled = [], (math.nan, math.nan)
+        for shot in range(day.shots):
+            proposal = optimizer.ask()
+            cost = day.noisy(day.true(space.encode(proposal.values), shot), rng)
+            optimizer.tell(proposal, cost)
+            self.shots.append((proposal.values, cost))
+            self.result = space.encode(optimizer.best().values)
+            regrets.append(day.regret(self.result, shot))
+            if math.isnan(self.settled[0]) and optimizer.settled:
+                self.settled = (shot + 1, regrets[-1])
+        short = np.flatnonzero(np.array(regrets) > ENOUGH)
+        self.needed = 2 * day.shots if regrets[-1] > ENOUGH else 2 + max(short, default=-1)
 
 
-def figures(family, seed):
-    """For each morning that counts: the shots needed afresh, and with the earlier days."""
-    (days, misleading), earlier, found = make(family, seed), [], []
-    for number, day in enumerate([*days, *misleading]):
-        shots, regrets, _ = zip(*run(day, seed + number, earlier), strict=True)
+def mornings(family, seed):
+    """For each morning that counts: its kind, and its runs afresh and with the earlier days."""
+    (days, misleading), earlier = make(family, seed), []
+    for number, day in enumerate(days):
+        if earlier and seed % 2 and family != "same start":
+            day = replace(day, start=earlier[-1].result)
+        earlier.append(Morning(day, seed + number, [each.shots for each in earlier]))
         if number >= FROM_DAY:
-            afresh = [regret for _, regret, _ in run(day, seed + number)]
-            found.append((needed(afresh), needed(regrets)))
-        earlier += [shots] * (number < len(days))
-    return found
+            yield family, Morning(day, seed + number), earlier[-1]
+    for kind, day in zip(("realigned", "other shape"), misleading, strict=True):
+        yield kind, Morning(day, seed), Morning(day, seed, [each.shots for each in earlier])
+
+
+def report(found):
+    for kind, pairs in found.items():
+        logs = np.log([[run.needed for run in pair] for pair in pairs])
+        afresh, recalled = np.exp(logs.mean(axis=0))
+        error = recalled / afresh * np.diff(logs).std() / math.sqrt(len(pairs))
+        print(
+            f"{kind:12} {len(pairs):3} mornings: {afresh:5.1f} shots afresh, {recalled:5.1f} with"
+            f" earlier days: {recalled / afresh:.2f} ± {error:.2f}"
+        )
+    pairs = [pair for each in found.values() for pair in each]
+    for name, runs in zip(("afresh", "with earlier days"), zip(*pairs, strict=True), strict=True):
+        shots, regrets = np.array([run.settled for run in runs]).T
+        print(
+            f"{name}: {np.isfinite(shots).sum()} of {len(runs)} settled, after a median of"
+            f" {np.nanmedian(shots):.0f} shots with a regret of {np.nanmedian(regrets):.3f};"
+            f" {np.sum(regrets > 0.1)} above 0.1, {np.sum(regrets > ENOUGH)} above {ENOUGH}",
+            flush=True,
+        )
+
+
+def year(dim):
+    """The CPU time to take in 365 runs, to propose the start, and to make the next proposals."""
+    rng, earlier = np.random.default_rng(0), []
+    apparatus = Apparatus.draw(rng, dim)
+    space, widths = apparatus.well.space(), np.linalg.norm(apparatus.axes, axis=1) * math.sqrt(dim)
+    for _ in range(365):
+        centre = apparatus.centre + 0.3 * rng.standard_normal(dim) / widths
+        day = apparatus.day(rng, centre, centre, rng.integers(40, 201))
+        points = np.clip(centre + 0.6 * rng.standard_normal((day.shots, dim)) / widths, 0, 1)
+        earlier.append([(space.decode(x), day.noisy(day.true(x, 0), rng)) for x in points])
+    times = [time.process_time()]
+    optimizer = remembering(space, 0, earlier)
+    for _ in range(4):
+        times.append(time.process_time())
+        proposal = optimizer.ask()
+        optimizer.tell(proposal, day.true(space.encode(proposal.values), 0))
+    print(f"{dim} knobs: observe, start, second and third proposal:", np.diff(times).round(3), "s")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--families", nargs="+", default=list(FAMILIES))
-    parser.add_argument("--seeds", type=int, nargs=2, default=[0, 4], metavar=("FROM", "TO"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=[10, 12], metavar=("FROM", "TO"))
+    parser.add_argument("--year", type=int, metavar="KNOBS", help="time a year of runs instead")
     args = parser.parse_args()
-    print(figures(args.families[0], args.seeds[0]))
+    if args.year:
+        return year(args.year)
+    found = defaultdict(list)
+    for family, seed in itertools.product(args.families, range(*args.seeds)):
+        for kind, *pair in mornings(family, seed):
+            found[kind].append(pair)
+    return report(found)
 
 
 if __name__ == "__main__":

@@ -14,9 +14,10 @@ class ContextTuning:
     """Chosen on benchmarks/strategies/context.py. docs/earlier-runs.md has the equations."""
 
     length: float = 2.5  # in deviations of a reading
-    gradient: float = 0.15  # the medians of its effects, relative to the smooth kernel's size
-    level: float = 0.05
-    spread: float = 2.0  # of their logarithms
+    gradient: float = 0.03  # the medians of its effects, relative to the smooth kernel's size
+    level: float = 0.01
+    spread: float = 2.8  # of their logarithms
+    matters: float = 0.8  # its share in the gradient's variation, from which no basin is finished
 
 
 CONTEXT = ContextTuning()

@@ -11,6 +11,7 @@ from ...data import Estimate, Shots
 from ...space import Array, Box, Smooth, UnitCube
 from ...tuning import TUNING, Tuning
 from ..feasibility import FeasibilityModel
+from .context import CONTEXT
 from .fit import fitted
 from .frame import Frame, first_metric, local_shots
 from .hyperprior import Hyperprior
@@ -139,6 +140,11 @@ class FittedGP:
     def is_rough(self) -> bool:
         """Whether more of that scatter is taken for roughness than for noise."""
         return bool(self.prior.variances.rough > self.prior.noise(np.array([0.2]))[0])
+
+    @property
+    def follows_context(self) -> bool:
+        """Whether the optimum moves with the context far more than it drifts."""
+        return bool(self.prior.context_shares[0].sum() > CONTEXT.matters)
 
     @property
     def gain(self) -> float:

@@ -140,7 +140,8 @@ class LocalSearch(Strategy):
             return Suggestion(closer, "design")
         optimum, source, _ = self._lead(model, rng)
         acquisition = KnowledgeGradient(model, optimum, waiting, rng, directions)
-        self.remaining = acquisition.remaining
+        # What is left at this context says nothing of the next, so scouting would come too soon.
+        self.remaining = math.inf if model.follows_context else acquisition.remaining
         return Suggestion(acquisition.best_shot(), source)
 
     def _lead(self, model: FittedGP, rng: np.random.Generator) -> Suggestion:
