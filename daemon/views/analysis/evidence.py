@@ -19,6 +19,7 @@ from shotloop.daemon.views.common.theme import Array
 from shotloop.optimizer import Choice
 
 MOST_TO_FIT = 900
+_HUGE = 1e100  # so that squares stay finite
 
 
 class Evidence:
@@ -67,6 +68,7 @@ class Evidence:
         rows, models = self.fitted, []
         for text in self.goal.limits:
             excess = np.where(self.good[rows], self.readings[text].excess[rows], np.nan)
+            excess = excess.clip(-_HUGE, _HUGE)
             if len(read := excess[np.isfinite(excess)]) >= FEWEST_TO_FIT and np.ptp(read):
                 models.append(replace(self._sample, cost=excess, stated=np.zeros(len(rows))).fit())
         return models

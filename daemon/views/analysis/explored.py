@@ -44,8 +44,10 @@ class Explored:
         return np.asarray((region.excess(self.space.from_unit(x)) <= slack).all(axis=1))
 
     def may_cross(self, x: Array) -> Array:
-        """Whether a limit is expected to be crossed, or within a deviation of it."""
-        past = [np.add(*limit.predict(x)) > 0 for limit in self._limits]
+        """Whether a limit lies within a deviation, and nearer than at the best setting."""
+        both = np.vstack([self.centre, x])
+        highs = (np.add(*limit.predict(both)) for limit in self._limits)
+        past = [high[1:] > max(high[0], 0) for high in highs]
         return np.asarray(np.any([np.zeros(len(x), bool), *past], axis=0))
 
     def past_a_cliff(self, x: Array) -> Array:

@@ -87,8 +87,10 @@ class Analysis(Evidence):
 
     def ends_at(self, series: Series, side: Estimate) -> tuple[float, float]:
         """Its lowest and highest number there: the daemon's word, the shots' mean, or NaN."""
-        if (given := (side.values | side.readings).get(series.name)) is not None:
-            return float(np.min(given)), float(np.max(given))
+        known = side.values if series.name in self.knobs else side.readings
+        if series.name in known:
+            given = np.array(known[series.name], float)
+            return float(given.min()), float(given.max())
         there = self.rows_at(side.values) & self.good & np.isfinite(series.low + series.high)
         if not there.any():
             return np.nan, np.nan
@@ -122,7 +124,11 @@ class Analysis(Evidence):
     @property
     def is_well_sampled(self) -> bool:
         """Whether there are shots enough that seeing no effect of a knob says something."""
-        knobs = len(self.landscape.slices) if self.landscape else self.space.dim
+        cuts = self.landscape.slices.values() if self.landscape else ()
+        # A gain shows that some knob has an effect, so tests that see none lack the power to.
+        if self.has_gained and not any(cut.seen for cut in cuts):
+            return False
+        knobs = len(cuts) if self.landscape else self.space.dim
         return bool(self.good.sum() >= SHOTS_PER_KNOB * knobs)
 
     @property

@@ -8,6 +8,7 @@ SOURCES = {
     "start": "the setting that the run began from",
     "design": "spread out at the beginning, before there is a model",
     "gp": "chosen by the model of the cost, a Gaussian process",
+    "readings": "chosen by models of the readings that the objective is a formula of",
     "ensemble": "chosen by the model, with neural nets correcting it",
     "scout": "far from the best, to look for a better region",
     "fallback": "a small step from the best, because the model had no proposal ready",

@@ -37,7 +37,8 @@ class Series:
     def excess(self) -> Array:
         """How far each shot lay beyond the limit; negative within it."""
         low, high = self.bounds
-        return np.asarray(np.maximum(low - self.low, self.high - high))
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.fmax(low - self.low, self.high - high))
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -87,6 +88,7 @@ def readings_of(log: Log) -> dict[str, Series]:
         for name in log.readings
         if name not in parts and name != goal.objectives[0].name and _is_short(log.readings, name)
     ]
+    others.sort(key=lambda name: name not in goal.needs)
     found = series_of(log, others[:MOST_READINGS])
     known = {name: each for name, each in found.items() if np.isfinite(each.low).any()}
     return series_of(log, [*goal.measured, *goal.context]) | known

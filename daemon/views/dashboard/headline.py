@@ -99,6 +99,10 @@ def _silent_instruments(status: Status) -> list[str]:
     return [name for name, about in status["instruments"].items() if not about["responding"]]
 
 
+def is_holding(status: Status) -> bool:
+    return bool(status["steering"] and status["steering"]["strategy"] == "hold")
+
+
 def overdue(status: Status) -> float | None:
     """For how long a running daemon has had no shot, if that is far longer than usual."""
     if status["state"] != "running" or not status["since"]:
@@ -137,6 +141,8 @@ def _title(status: Status) -> tuple[str, Tone]:
         return f"No shot for {span(round(quiet), whole=True)}", "warn"
     if status["stop_requested"]:
         return "Confirming, then stopping", "asked"
+    if status["phase"] == "optimising" and is_holding(status):
+        return "Holding", "good"
     return status["phase"].capitalize(), "good"
 
 

@@ -11,7 +11,7 @@ from shotloop.daemon.views.common.amounts import chance, count, exact, span
 from shotloop.daemon.views.common.markup import Html, bar, button, join, table, tag, tile
 from shotloop.daemon.views.common.objective import Objective, best_called
 from shotloop.daemon.views.common.shots import FEWEST_TO_FIT, Shots
-from shotloop.daemon.views.dashboard.headline import Status, age, clock, overdue
+from shotloop.daemon.views.dashboard.headline import Status, age, clock, is_holding, overdue
 
 _NAME_AND_ADDRESS = re.compile(r"^\S+ \(\S+\), ")
 _STEERING = [
@@ -39,8 +39,8 @@ def commands(status: Status) -> list[str]:
 
 
 def best_title(status: Status, goal: RunGoal) -> str:
-    held = (status["steering"] or {}).get("strategy") == "hold"
-    return best_called(goal, held=held, unmet=bool((status["best"] or {}).get("unmet")))
+    unmet = bool(status["best"] and status["best"]["unmet"])
+    return best_called(goal, held=is_holding(status), unmet=unmet)
 
 
 def tiles(

@@ -12,7 +12,17 @@ from shotloop.daemon.core.results import Best
 from shotloop.daemon.log.summary import RunSummary
 from shotloop.daemon.views.common import theme
 from shotloop.daemon.views.common.amounts import count, scale_for
-from shotloop.daemon.views.common.markup import Html, card, fold, join, plot, plot_grid, table, tag
+from shotloop.daemon.views.common.markup import (
+    Html,
+    card,
+    fold,
+    join,
+    plot,
+    plot_grid,
+    prose,
+    table,
+    tag,
+)
 from shotloop.daemon.views.common.objective import Objective
 from shotloop.daemon.views.common.theme import BLUE, GREY, ORANGE, RED, Figure
 from shotloop.daemon.views.report.page import page
@@ -38,7 +48,7 @@ def day_to_day(runs: Sequence[RunSummary], passed_over: Sequence[str] = ()) -> s
     for run in (runs := sorted(runs, key=lambda run: run.created)):
         groups[run.name, run.stage, repr(run.objective)].append(run)
     figures: dict[str, Figure] = {}
-    cards = [tag("p.caution", tag("strong", "Passed over"), " ", why) for why in passed_over]
+    cards = [tag("p.caution", tag("strong", "Passed over"), " ", prose(why)) for why in passed_over]
     for number, group in enumerate(groups.values()):
         drawn = {f"{number}/{name}": figure for name, figure in _figures(group)}
         figures |= drawn
@@ -62,13 +72,13 @@ def _card(runs: list[RunSummary], figures: list[str]) -> Html:
     note = f"{objective.better.capitalize()} is better. Bars are one standard deviation."
     if last.best and any(isinstance(value, list) for value in last.best.values.values()):
         note += " A waveform has a line for each knot, from blue for the first to orange."
-    headings = ["Began", "Shots", "Ending", f"Best {objective.name}", "Log"]
+    headings = ["Began", f"Best {objective.name}", "Shots", "Ending", "Log"]
     rows = [
         [
             _when(run),
+            objective.best_of(run),
             f"{run.shots:,}",
             run.cause or "not ended",
-            objective.best_of(run),
             Path(run.log).name,
         ]
         for run in reversed(runs)

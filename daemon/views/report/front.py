@@ -8,6 +8,7 @@ import numpy as np
 
 from shotloop.daemon.views.analysis.run import Analysis
 from shotloop.daemon.views.common import theme
+from shotloop.daemon.views.common.amounts import count
 from shotloop.daemon.views.common.markup import Html, button, card, join, plot, table, tag
 from shotloop.daemon.views.common.theme import GREEN, GREY, RED, Array, Figure
 from shotloop.daemon.views.report.readings import limit_lines, shot_dots
@@ -39,7 +40,10 @@ def front_figures(run: Analysis, rows: Array) -> Iterator[tuple[str, Figure]]:
 
 def front_card(run: Analysis, figures: dict[str, Figure]) -> Html:
     plots = [plot(name, "large") for name in figures if name.partition("/")[0] == "front"]
-    note = "The settings that no other beats in every objective. Click one to find it in the table."
+    note = (
+        f"The front has {count(len(run.front), 'setting')} that no other beats in every objective. "
+        "Click one to find it in the table. The setting further down is the daemon's own choice."
+    )
     if not run.front:
         note = "The daemon has given no front for this log, so there are only the shots."
     series = [run.readings[text] for text in run.goal.measured]
@@ -52,7 +56,7 @@ def front_card(run: Analysis, figures: dict[str, Figure]) -> Html:
         label = tag("span", str(index), id=f"point-{index}")
         rows.append([label, *cells, tag("span.past", point.unmet), _buttons(index, point.values)])
     headings = ["Point", *run.goal.measured, "", ""]
-    listed = tag("div.front", table("points", headings, rows)) if rows else None
+    listed = tag("div.front", table("pareto", headings, rows)) if rows else None
     return card("Trade-off", note, tag("div.grid", *plots, listed))
 
 

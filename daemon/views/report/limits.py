@@ -41,13 +41,13 @@ def _verdict(run: Analysis, best: Estimate) -> str:
         return ""
     if run.unmet:
         return "It must not be taken to meet the limits."
+    verdict = "The confidence that it meets the limits is not known."
     if best.confidence is not None:
-        return f"It meets the limits with a confidence of {chance(best.confidence)}."
-    there = run.rows_at(best.values) & run.good
-    if not there.any():
-        return "No shot was taken there, so whether it meets the limits is not known."
+        verdict = f"It meets the limits with a confidence of {chance(best.confidence)}."
+    if not (there := run.rows_at(best.values) & run.good).any():
+        return f"{verdict} No shot was taken there."
     met = f"{int(run.allowed[there].sum()):,} of {count(int(there.sum()), 'shot')}"
-    return f"{met} there met the limits. The confidence that the setting does is not known."
+    return f"{verdict} {met} there met the limits."
 
 
 def _cell(run: Analysis, series: Series, side: Estimate) -> str:

@@ -49,7 +49,14 @@ def limit_lines(series: Series, along: str) -> list[Figure]:
             f"{along}0": end,
             f"{along}1": end,
             "line": {"color": RED, "width": 1.5, "dash": "dash"},
-            "label": {"text": word, "textposition": "end", "font": {"size": 11, "color": RED}},
+            "label": {
+                "text": word,
+                "textposition": "end",
+                "textangle": 0,
+                "xanchor": "left" if along == "x" else "right",
+                "yanchor": "top" if along == "x" else "bottom",
+                "font": {"size": 11, "color": RED},
+            },
         }
         for word, end in zip(("min", "max"), series.plotted(series.bounds).tolist(), strict=True)
         if np.isfinite(end)
@@ -103,7 +110,8 @@ def _first_choice(run: Analysis) -> tuple[str, str]:
     others = [each for each in singles if each.name != run.objective.name]
     varying = [each for each in others if len(np.unique(each.low[np.isfinite(each.low)])) > 1]
     first = next((each.title for each in [*varying, *run.knobs.values()]), "shot")
-    return first, run.objective.title()
+    own = run.readings.get(run.objective.name)
+    return first, own.title if own else run.objective.title()
 
 
 def _columns(run: Analysis, rows: Array) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -117,10 +125,9 @@ def _columns(run: Analysis, rows: Array) -> Iterator[tuple[str, dict[str, Any]]]
         key: objective.plotted(np.array([side.cost for side in sides], float))
         for key, sides in (("best", best), ("front", run.front))
     }
-    yield objective.title(), costs | {"values": objective.plotted(run.cost[rows])}
+    if objective.name not in run.readings:
+        yield objective.title(), costs | {"values": objective.plotted(run.cost[rows])}
     for series in (*run.readings.values(), *run.knobs.values()):
-        if series.name == objective.name and series.name in run.readings and not series.limit:
-            continue
         sides = {"best": best, "front": run.front}
         at = {k: np.reshape([run.ends_at(series, s) for s in v], (-1, 2)) for k, v in sides.items()}
         limits = {f"{along}limits": limit_lines(series, along) for along in "xy"}

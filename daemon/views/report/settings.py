@@ -31,7 +31,7 @@ def settings(run: Analysis) -> Html | None:
             "worse by the amount chosen, to within a factor of two."
         )
         if run.goal.limits:
-            note += " It ends sooner where the model, with no such test, puts a limit."
+            note += " It ends sooner where the model expects a limit, which is less sure."
     parts = [table("settings", headings, rows.values())]
     if len(rows) > ROWS_IN_VIEW + 4:
         seen = [label for label, cut in landscape.slices.items() if cut.seen] if landscape else []
@@ -166,6 +166,8 @@ def _tolerances(run: Analysis, cut: Slice | None) -> Html:
         # In the value's own units, unless it is far smaller.
         like = size if distance > size / 500 and not column.log else None
         number = f"{distance:.0f}" if counted else amount(distance, column.units, None, 2, like)
+        if not reach.at_least and not distance and run.goal.limits:
+            return tag("span.note", f"{sign} no room")
         if not reach.at_least:
             return tag("span", sign + number)
         return tag("span.note", f"past {sign}{number}" if distance else f"{sign} not tried")

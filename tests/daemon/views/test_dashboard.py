@@ -307,13 +307,13 @@ def test_a_point_of_the_front_is_picked_gone_to_and_tuned_from(lab, page):
         page.goto(address)
         shows(page, "Finished", "calm")
         front = client.call("front")
-        expect(page.locator(".points tbody tr")).to_have_count(len(front))
+        expect(page.locator(".pareto tbody tr")).to_have_count(len(front))
         expect(page.locator("#summary")).not_to_contain_text("From here on")
         expect(page.locator("#cost .legendtext").filter(has_text="past a limit")).to_have_count(1)
 
         page.locator("[data-figure=front]").scroll_into_view_if_needed()
         page.locator("[data-figure=front] .trace").last.locator(".point").first.click(force=True)
-        steer(page, "Go there", "Move the knobs", ".points tr:focus-within")
+        steer(page, "Go there", "Move the knobs", ".pareto tr:focus-within")
         trim = front[0]["values"]["trim"]
         eventually(lambda: rig.state["trim"] == trim)
 
@@ -322,13 +322,13 @@ def test_a_point_of_the_front_is_picked_gone_to_and_tuned_from(lab, page):
         assert gone[0] == 409 and "no longer on the front" in gone[1]
 
         first = client.status()["log"]
-        steer(page, "Tune on", "Start now", ".points tr:has(#point-2)", shots="3")
+        steer(page, "Tune on", "Start now", ".pareto tr:has(#point-2)", shots="3")
         log = lab.until(lambda status: status["log"] != first and status["state"] == "idle")["log"]
         assert Report(log).analysis.start.values == front[2]["values"]
 
 
 def test_the_page_marks_the_stage_that_is_running(lab, page):
-    stages = '[[stages]]\nname = "trap"\nshots = 2\nconfirm = 0\n[[stages]]\nscan.coil.points = 5\n'
+    stages = '[[stages]]\nname = "trap"\nshots = 2\nconfirm = 0\n[[stages]]\nscan.coil.pareto = 5\n'
     client = lab.write(f'{EXTERNAL}{stages}[[stages]]\nstrategy = "hold"\n').serve("--start")
     with dashboard(lab, "--port", "0") as address:
         page.goto(address)

@@ -6,6 +6,8 @@ import re
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from shotloop.daemon.core.records import Event, Header, Shot
 from shotloop.daemon.log.writer import write_log
@@ -153,3 +155,26 @@ def test_a_scan_is_a_curve_a_map_or_a_curve_for_each_knob(run_of):
     each = scan([0.0, 1.0], [0.0, 1.0], "ab")
     assert list(each) == ["scan/x", "scan/y", "scan/mode"]
     assert each["scan/y"]["y"] == pytest.approx([0.5, 10.5], abs=0.02)
+
+
+ODD = st.sampled_from([0.0, 1.0, -2.5, 1e99, 1e-99, math.inf, math.nan])
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    numbers=st.lists(st.tuples(ODD, ODD), max_size=13),
+    limit=st.sampled_from(["x", "row", "said", "absent", "x / room", "rms(row)", "1 +"]),
+    source=st.sampled_from(["gp", "grid", "rest"]),
+    trade_off=st.sampled_from([{}, {"signal": "maximize", "x * y": "minimize", "no": "minimize"}]),
+)
+def test_any_readings_give_a_page(run_of, numbers, limit, source, trade_off):
+    def read(number, x, y):
+        first, second = numbers[number]
+        row = np.array([first, second][: 1 + number % 2])
+        return {"signal": x, "x": first, "room": second, "row": row, "said": "hot"}
+
+    goal = {"limits": {limit: {"max": 0.5}}, "context": ["room", "lost"], "trade_off": trade_off}
+    points = [(n / 13, n % 2) for n in range(len(numbers))]
+    report = run_of(read, points, source=source, **goal)
+    assert not re.search(r"\b(nan|inf)\b", words(report)) and report.html()
+    assert report.analysis.best is None or limit not in ("said", "absent", "1 +")

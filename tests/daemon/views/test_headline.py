@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from shotloop.daemon.core.enums import PauseCause
-from shotloop.daemon.core.records import Event
+from shotloop.daemon.core.records import Event, RunSettings
 from shotloop.daemon.core.status import ApparatusStatus, InstrumentStatus, Status
 from shotloop.daemon.views.common.timeline import timeline
 from shotloop.daemon.views.dashboard.headline import headline
@@ -27,6 +27,7 @@ def status(quiet=0, **fields):
         ({"quiet": 30}, "Optimising", "good"),
         ({"quiet": 22 * 60}, "No shot for 22 min", "warn"),
         ({"state": "pausing", "cause": "user"}, "Pausing after this shot", "asked"),
+        ({"steering": RunSettings("hold", {}, {})}, "Holding", "good"),
         ({"stop_requested": True}, "Confirming, then stopping", "asked"),
         ({"phase": "parking", "cause": "stopped"}, "Ending", "asked"),
         ({"state": "halted", "cause": "interlock"}, "Halted", "alarm"),
