@@ -1,20 +1,23 @@
-"""Runs Optuna's GP sampler and Xopt's MOBO on the trade-offs, and stores their shots.
+"""Runs Optuna's GP sampler and Xopt's MOBO on the trade-offs, and stores their curves.
 
-python benchmarks/strategies/trade_off_peers.py FOLDER [SEEDS]
+python benchmarks/strategies/trade_off_peers.py SEEDS
 
+It needs optuna==5.1.0, xopt==3.2.2 and torch, and runs only the seeds that are not yet stored.
 Both begin with the start and nine random shots. Xopt is told the reference point. A bad shot
 counts as the worst costs so far.
 """
 
 import json
 import sys
-import time
 import warnings
 from pathlib import Path
 
 import numpy as np
-from trade_off_problems import PROBLEMS
+from trade_off_problems import EVERY, PROBLEMS, hypervolume
 
+from shotloop.optimizer.strategies.trade_off.pareto import non_dominated
+
+CURVES = Path(__file__).with_suffix(".json")
 OPENING = 10
 
 
@@ -65,17 +68,28 @@ def run(peer, problem, seed):
     start, radius = problem.start, problem.opening_radius
     box = np.maximum(start - radius, 0), np.minimum(start + radius, 1)
     opening = [start, *np.random.default_rng(seed).uniform(*box, (OPENING - 1, problem.dim))]
-    began = time.process_time()
     peer(problem, seed, opening, fire)
-    return {"points": points, "costs": costs, "seconds": time.process_time() - began}
+    return scored(problem, points, costs)
+
+
+def scored(problem, points, costs):
+    """The true hypervolumes of the shots that measured as not dominated, and of all shots."""
+    true = np.array([problem.true(np.array(x)) for x in points])
+    measured = np.array([each or [np.inf] * true.shape[1] for each in costs])
+    ends = range(EVERY, problem.shots + 1, EVERY)
+    sets = {"handed": [non_dominated(measured[:n]) for n in ends], "tried": map(np.arange, ends)}
+    return {"bad": costs.count(None)} | {
+        name: [round(hypervolume(true[rows], problem.reference), 3) for rows in subsets]
+        for name, subsets in sets.items()
+    }
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    folder = Path(sys.argv[1])
-    folder.mkdir(exist_ok=True)
-    for seed in range(int(sys.argv[2]) if sys.argv[2:] else 5):
+    stored = json.loads(CURVES.read_text())
+    for seed in range(int(sys.argv[1])):
         for name, kind in PROBLEMS.items():
             for peer in (optuna, xopt):
-                if not (path := folder / f"{name}.{peer.__name__}.{seed}.json").exists():
-                    path.write_text(json.dumps(run(peer, kind(seed), seed)))
+                if len(runs := stored.setdefault(name, {}).setdefault(peer.__name__, [])) == seed:
+                    runs.append(run(peer, kind(seed), seed))
+                    CURVES.write_text(json.dumps(stored) + "\n")

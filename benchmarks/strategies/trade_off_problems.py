@@ -5,6 +5,18 @@ import numpy as np
 from shotloop.optimizer import Parameter, Space, Waveform
 from shotloop.simulators import load_simulator
 
+EVERY = 5  # shots between scores
+
+
+def hypervolume(costs, reference):
+    """Exact, by slices along the last objective."""
+    costs = costs[(costs < reference).all(axis=1)]
+    if len(reference) == 1 or not len(costs):
+        return float((reference[0] - costs[:, 0]).max(initial=0))
+    costs = costs[costs[:, -1].argsort()]
+    depths = np.diff(np.r_[costs[:, -1], reference[-1]])
+    return sum(d * hypervolume(costs[: i + 1, :-1], reference[:-1]) for i, d in enumerate(depths))
+
 
 class Problem:
     """A subclass has `dim`, `reference`, `noise` and `true`. The start is drawn from the seed."""

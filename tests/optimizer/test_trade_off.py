@@ -94,7 +94,13 @@ def test_the_front_is_the_true_one_from_end_to_end(strategy, shots):
 def test_four_objectives_give_the_square_between_their_optima():
     corners = dict(zip("abcd", itertools.product([-0.4, 0.4], repeat=2), strict=True))
     optimizer = Optimizer(PLANE, objective=dict.fromkeys(corners, "minimize"))
-    drive(optimizer, lambda v: {n: math.dist(v.values(), c) ** 2 for n, c in corners.items()}, 14)
+
+    def measure(values):
+        return {name: math.dist(values.values(), at) ** 2 for name, at in corners.items()}
+
+    for x, y in np.random.default_rng(0).uniform(-0.7, 0.7, (20, 2)):
+        optimizer.observe({"x": x, "y": y}, readings=measure({"x": x, "y": y}))
+    assert drive(optimizer, measure, 3)[-1].source == "gp"
     front = points(optimizer.front())
     assert np.abs(front).max() < 0.55
     assert all(np.linalg.norm(front - corner, axis=1).min() < 0.15 for corner in corners.values())
@@ -148,6 +154,27 @@ def test_shots_and_the_front_keep_a_limit():
     assert 0.1 < front[0].values["x"] <= 0.2
     assert front[-1].values["x"] < -0.2
     assert min(point.confidence for point in front) > 0.9
+
+
+def test_a_new_run_begins_along_the_earlier_front():
+    optimizer = Optimizer(PLANE, objective=SENSES)
+    for x, y in itertools.product(np.linspace(-0.9, 0.9, 10), [-0.5, 0, 0.5]):
+        optimizer.observe({"x": x, "y": y}, readings=two_bowls({"x": x, "y": y}))
+    optimizer.new_run()
+    assert optimizer.front() == []
+    start, *again = drive(optimizer, two_bowls, 6)
+    assert start.source == "start"
+    assert points(again) == pytest.approx(np.array([[0.5 - 0.2 * i, 0] for i in range(5)]))
+    assert np.ptp(points(optimizer.front())[:, 0]) > 0.7
+
+
+def test_the_front_follows_the_context():
+    optimizer, rng = Optimizer(PLANE, objective=SENSES, context=["room"]), np.random.default_rng(0)
+    for x, y, room in rng.uniform(-0.7, 0.7, (60, 3)):
+        read = two_bowls({"x": x, "y": y - room / 2})
+        optimizer.observe({"x": x, "y": y}, readings=read, context={"room": room})
+    for room in (-0.6, 0.6):
+        assert points(optimizer.front({"room": room}))[:, 1] == pytest.approx(room / 2, abs=0.08)
 
 
 def test_narrow_peaks_in_loose_bounds():

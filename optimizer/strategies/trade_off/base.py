@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...data import Estimate, Shots
+from ...data import Estimate, History, Shots
 from ...space import Array
 from ..base import Strategy
 from ..grid import GridSearch
@@ -24,10 +24,11 @@ class TradeOffStrategy(Strategy):
     _models: TradeOffModel | None = None
     _modelled: object = None  # what those were made from
 
-    def tables(self) -> list[Shots]:
+    def tables(self, run: History | None = None) -> list[Shots]:
         """The shots with each objective as their cost, without good ones that lack a reading."""
-        shots, senses = self.history.shots, list(self.goal.senses.items())
-        others = [sign * self.history.table(name, shots.row)[:, 0] for name, sign in senses[1:]]
+        run = self.history if run is None else run
+        shots, senses = run.shots, list(self.goal.senses.items())
+        others = [sign * run.table(name, shots.row)[:, 0] for name, sign in senses[1:]]
         complete = shots.bad | np.isfinite(others).all(axis=0)
         tables = [shots]
         for column in others:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..auto.opening import opening_shot
 from ..auto.scouting import ScoutingPermit
 from ..base import Suggestion
 from .base import TradeOffStrategy
+from .pareto import representatives
 from .tuning import TRADE_OFF
 
 if TYPE_CHECKING:
@@ -30,7 +32,8 @@ class AutoTradeOff(TradeOffStrategy):
 
     def __init__(self, cube: UnitCube, history: History, options: dict[str, Any], seed: int):
         super().__init__(cube, history, options, seed)
-        self.scouting = ScoutingPermit(cube, history, options["scouting"])
+        unharmed = all(ScoutingPermit(cube, run, True) for run in history.earlier)
+        self.scouting = ScoutingPermit(cube, history, unharmed and options["scouting"])
         self._kept_models: TradeOffModel | None = None
 
     @property
@@ -42,6 +45,9 @@ class AutoTradeOff(TradeOffStrategy):
         return self._kept_models
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
+        if 0 < self.history.begun <= len(self._earlier_front):
+            x = self.cube.repair(self._earlier_front[self.history.begun - 1])
+            return Suggestion(x, "repeat", insist=True)
         tables = self.tables()
         good = tables[0].good()
         opening = not self._kept_models and (len(good) or len(tables[0]) < FEWEST_FOR_MODEL)
@@ -56,6 +62,18 @@ class AutoTradeOff(TradeOffStrategy):
         if judged and not any(process.explains_costs for process in models.processes):
             return Suggestion(self._covering(good, rng), "design")  # no signal, so far
         return Suggestion(self._most_telling(models, rng), "gp", insist=True)
+
+    @cached_property
+    def _earlier_front(self) -> list[Array]:
+        """A few good shots along the latest earlier run's front, to be measured again."""
+        for run in reversed(self.history.earlier):
+            if not (tables := self.tables(run))[0].bad.all():
+                from .model import TradeOffModel
+
+                models = TradeOffModel(UnitCube(self.cube.space), tables, None, self.context)
+                rows = representatives(models.costs(models.measured), TRADE_OFF.again * len(tables))
+                return list(models.measured[rows])
+        return []
 
     def _opening_step(self, tables: list[Shots], rng: np.random.Generator) -> Array | None:
         """It goes on while every objective needs it, or one that has just lost its signal.
