@@ -66,7 +66,8 @@ class Auto(LocalSearch):
     def _by_readings(self, composite: CompositeModel, rng: np.random.Generator) -> Suggestion:
         from ...acquisition.composite import CompositeAcquisition
 
-        if self._kept is None:  # the opening finds the scale on which the readings respond
+        # The opening finds the scale on which the readings respond, unless earlier runs know it.
+        if self._kept is None and not (self.history.good_count >= 5 and self.recalled()):
             step = super().suggest(rng)
             if self._kept is None:
                 return step
@@ -109,6 +110,8 @@ class Auto(LocalSearch):
     def best(self) -> Estimate:
         if composite := self._composite():
             return composite.estimate(composite.optimum[0])
+        if recalled := self.recalled():
+            return recalled.estimate(recalled.optimum)
         model, (shots, hit) = self.model(), since_first_hit(self.own_shots())
         good = shots.good()
         if len(good) < FEWEST_FOR_MODEL:
