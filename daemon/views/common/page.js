@@ -66,6 +66,6 @@ addEventListener("click", ({ target }) => {
 addEventListener("change", showLevel);
 addEventListener("point", ({ detail }) => {
   const row = byId(`point-${detail}`).closest("tr");
-  row.querySelector("button").focus({ preventScroll: true });
+  row.querySelector("button")?.focus({ preventScroll: true });
   row.scrollIntoView({ block: "nearest" });
 });

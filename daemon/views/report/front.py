@@ -17,6 +17,7 @@ from shotloop.daemon.views.report.readings import limit_lines, shot_dots
 def front_figures(run: Analysis, rows: Array) -> Iterator[tuple[str, Figure]]:
     """One for each pair of objectives."""
     rows, objectives = rows[run.good[rows]], [run.readings[name] for name in run.goal.trade_off]
+    colours = [RED if point.unmet else GREEN for point in run.front]
     for rank, pair in enumerate(combinations(objectives, 2)):
         up, across = pair
         traces = []
@@ -25,7 +26,7 @@ def front_figures(run: Analysis, rows: Array) -> Iterator[tuple[str, Figure]]:
                 x, y = (series.plotted(series.low[mine]) for series in (across, up))
                 traces.append(shot_dots(x, y, run.shots.number[mine], colour, name))
         x, y = (s.plotted([run.ends_at(s, point)[0] for point in run.front]) for s in (across, up))
-        points = theme.dots(x, y, GREEN, "front", 10) | {
+        points = theme.dots(x, y, colours, "front", 10) | {
             "mode": "markers+lines" if len(objectives) == 2 else "markers",
             "line": {"color": theme.faint(GREEN, 0.5), "width": 1.5},
             "customdata": np.arange(len(run.front)),
@@ -54,8 +55,9 @@ def front_card(run: Analysis, figures: dict[str, Figure]) -> Html:
             " … ".join(map(s.written, e)) if np.isfinite([*e]).all() else "–" for s, e in numbers
         ]
         label = tag("span", str(index), id=f"point-{index}")
-        rows.append([label, *cells, tag("span.past", point.unmet), _buttons(index, point.values)])
-    headings = ["Point", *run.goal.measured, "", ""]
+        past = tag("span.past", "limits not met", title=point.unmet)
+        rows.append([label, *cells, past if point.unmet else _buttons(index, point.values)])
+    headings = ["Point", *run.goal.measured, ""]
     listed = tag("div.front", table("pareto", headings, rows)) if rows else None
     return card("Trade-off", note, tag("div.grid", *plots, listed))
 

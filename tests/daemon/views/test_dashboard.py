@@ -312,9 +312,9 @@ def test_a_point_of_the_front_is_picked_gone_to_and_tuned_from(lab, page):
         expect(page.locator("#cost .legendtext").filter(has_text="past a limit")).to_have_count(1)
 
         page.locator("[data-figure=front]").scroll_into_view_if_needed()
-        page.locator("[data-figure=front] .trace").last.locator(".point").first.click(force=True)
+        page.locator("[data-figure=front] .trace").last.locator(".point").last.click(force=True)
         steer(page, "Go there", "Move the knobs", ".pareto tr:focus-within")
-        trim = front[0]["values"]["trim"]
+        trim = front[-1]["values"]["trim"]
         eventually(lambda: rig.state["trim"] == trim)
 
         token = {"Authorization": f"Bearer {urlsplit(address).fragment.partition('=')[2]}"}

@@ -105,11 +105,12 @@ def test_limits_that_are_not_met_leave_no_best_setting(run_of, limit, more, why)
 
 def test_a_trade_off_shows_its_front_and_claims_no_best(run_of):
     front = [best(x, readings={"signal": x, "heat": x}) for x in (0.9, 0.5, 0.2)]
+    front[0]["unmet"] = "too hot"
     senses = {"signal": "maximize", "heat": "minimize"}
     report = run_of(heated, 30, ended(best=front[1], front=front), trade_off=senses)
     shots, points = report.figures["front"].data
     assert len(shots.x) == 31 and list(points.x) == list(points.y) == [0.9, 0.5, 0.2]
-    assert "Chosen setting" in words(report)
+    assert "Chosen setting" in words(report) and words(report).count("Go there") == 2
     assert not re.search("Best s|Gain|Tolera|ighest s", words(report))
 
 
