@@ -52,7 +52,7 @@ def line(x: Any, y: Any, colour: str, name: str = "", width: float = 2, **style:
     return trace | {"showlegend": bool(name), "line": {"color": colour, "width": width, **style}}
 
 
-def dots(x: Any, y: Any, colour: str, name: str = "", size: float = 6, **style: Any) -> Figure:
+def dots(x: Any, y: Any, colour: Any, name: str = "", size: float = 6, **style: Any) -> Figure:
     trace = {"type": "scatter", "mode": "markers", "x": x, "y": y, "name": text(name)}
     return trace | {"showlegend": bool(name), "marker": {"color": colour, "size": size, **style}}
 

@@ -297,10 +297,13 @@ def test_the_warning_of_an_unsafe_apparatus_comes_and_goes_with_the_truth(lab, p
 
 
 def test_a_point_of_the_front_is_picked_gone_to_and_tuned_from(lab, page):
-    rig = Rig({"trim": 0.25})
+    rig = Rig({"trim": 0.9})  # past the limit
     rig.source = lambda name: rig.state["trim"] if name == "signal" else 1 + rig.state["trim"] ** 3
     text = INSTRUMENT.replace('"rig.signal" }}', '"rig.signal", heat = "rig.heat" }}')
-    text = 'objective.minimize = "heat"\nlimits.heat = {{ max = 1.5, may_cross = true }}' + text
+    text = (
+        'optimizer.seed = 0\nobjective.minimize = "heat"\nlimits.heat = {{ max = 1.5, may_cross = true }}'
+        + text
+    )
     text = text.replace("shots = 6", "shots = 30") + """heat = {{ get = 'READ? "heat"' }}\n"""
     with Bench({"rig": rig}) as bench, dashboard(lab, "--port", "0") as address:
         client = lab.write(text.format(**bench.addresses)).serve("--start")
