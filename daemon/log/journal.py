@@ -146,8 +146,12 @@ class Journal:
             yield after, [_record(*row[1:]) for row in rows]
 
     def records(self, *, traces: bool = True) -> Iterator[Record]:
-        """One by one, so that all those before a damaged one are given."""
-        query = f"SELECT kind, body, {'traces' if traces else 'NULL'} FROM entries"
+        """One by one, so that all those before a damaged one are given.
+
+        Readings that await their cost always have their traces, as they may yet become a shot.
+        """
+        wanted = "traces" if traces else f"CASE kind WHEN '{TAGS[r.ReadingsKept]}' THEN traces END"
+        query = f"SELECT kind, body, {wanted} FROM entries"
         return (_record(*row) for row in self.db.execute(query))
 
     def latest(self, kind: type[R]) -> R | None:

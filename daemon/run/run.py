@@ -11,15 +11,15 @@ from shotloop.daemon.core.codec import plain
 from shotloop.daemon.core.enums import EndCause, PauseCause, ShotStatus, Source
 from shotloop.daemon.core.errors import suggest
 from shotloop.daemon.core.records import MAX_READINGS, Readings, Record, Shot, ShotRequest, Values
-from shotloop.daemon.core.results import Best, FinalState, RunResult
-from shotloop.daemon.run.confirmation import BEST, affordable_repeats
+from shotloop.daemon.core.results import Best, FinalState
+from shotloop.daemon.run.conclusion import Conclusion
+from shotloop.daemon.run.confirmation import BEST
 from shotloop.daemon.run.health_watch import HealthWatch
-from shotloop.daemon.run.limit_watch import breach_of, respond_to_limits, second_choice
+from shotloop.daemon.run.limit_watch import breach_of, respond_to_limits
 from shotloop.daemon.run.model_view import ModelView
 from shotloop.daemon.run.outbox import Outbox
 from shotloop.daemon.run.persistent import PersistentState
 from shotloop.daemon.run.scheduler import ShotScheduler
-from shotloop.daemon.run.start_check import AS_GOOD
 from shotloop.daemon.run.state import PendingShot, RunState
 
 # Seconds by which the wall clock may stray from the monotonic one before it counts as set.
@@ -39,7 +39,7 @@ class Run:
         self.state = RunState(header)
         self.model = ModelView(self.state, outbox)
         self.scheduler = ShotScheduler(experiment, self.state, self.model, self.record)
-        self.health = HealthWatch(self)
+        self.health, self._conclusion = HealthWatch(self), Conclusion(self)
         self.waiting_for = ""
         self._unstored: set[str] = set()
         self._unread_context: set[str] = set()
@@ -133,7 +133,7 @@ class Run:
             request = self.scheduler.in_confirmation(self.health.reference())
             wanted = "the results of pending shots" if self.state.pending else "the model"
         else:
-            searching = not self._stop_reason()
+            searching = not self._conclusion.stop_reason()
             request = self.scheduler.in_search(self.health.reference()) if searching else None
             wanted = "the model"
         self.waiting_for = "" if request else wanted
@@ -266,7 +266,7 @@ class Run:
             self.state.stats.check_extension(rules, self.elapsed)
             self.record(replace(settings, stop=settings.stop | rules))
             self.emit_event("steered", f"the stop rules now have {rules}", **rules)
-            if self.state.confirmation and not self._stop_reason():
+            if self.state.confirmation and not self._conclusion.stop_reason():
                 self.drop_confirmation("the new stop rules leave room to search")
 
     def request_stop(self) -> None:
@@ -333,80 +333,8 @@ class Run:
                 self.end(EndCause.FINISHED, f"the time ran out during a pause: {pause.reason}")
             self.health.advance()
             return
-        if not state.connected:
-            return
-        if not state.pending and state.stats.start_check.passed(state.settings, state.goal):
-            self.end(EndCause.FINISHED, AS_GOOD)
-            return
-        # Pending shots are awaited before confirming, unless an external lab has budget left.
-        may_begin = not state.pending or self._lab_wants_shots
-        if not state.confirmation and may_begin and (reason := self._stop_reason()):
-            self._begin_confirmation(reason)
-        if state.confirmation and not state.pending:
-            doubt = self.health.suspects_stuck and self.health.reference()
-            more = state.queue or doubt or state.confirmation.next_source(())
-            is_over = not more or self.budget_left <= 0
-            if is_over and not (state.confirmation.is_narrow_miss and self._awaits_model()):
-                cause = EndCause.STOPPED if state.stop_requested else EndCause.FINISHED
-                self.end(cause, state.confirmation.reason)
-
-    @property
-    def _lab_wants_shots(self) -> bool:
-        return self.experiment.shot.external and self.budget_left > 0
-
-    def _stop_reason(self) -> str:
-        state = self.state
-        if state.stop_requested:
-            return "stopped on request"
-        if self.model.exhausted and not self.model.proposals and not state.queue:
-            return "the grid is complete"
-        if state.rules.when_settled and self.model.settled:
-            return "there is nothing left to gain"
-        reserve = self._affordable()[1]
-        return state.stats.stop_reason(state.rules, len(state.pending), self.elapsed, reserve)
-
-    def _affordable(self) -> tuple[int, int]:
-        """The confirmation's repeats of each setting, and its shots."""
-        state, rules = self.state, self.state.rules
-        if (best := self.model.best()) is None:
-            return 0, 0
-        if best.unmet and state.goal.hard_limits and (best.confidence or 0) < 0.5:
-            return 0, 0  # its repeats would cross a limit
-        budget = rules.shots or math.inf
-        if rules.duration and (pace := state.stats.seconds_per_shot):
-            budget = min(budget, rules.duration / pace)
-        steps = self.scheduler.steps_from_start(best.values)
-        return affordable_repeats(rules.confirm, budget, steps)
-
-    def _awaits_model(self) -> bool:
-        """An external lab must not be refused a shot, so it gets the model's word as it stands."""
-        return not self.model.is_current and (
-            self.experiment.optimizer.wait_for_model
-            or (not self._lab_wants_shots and self.model.be_patient())
-        )
-
-    def _begin_confirmation(self, reason: str) -> None:
-        state, model = self.state, self.model
-        if self._awaits_model():
-            self.waiting_for = "the model"
-            return
-        for request in state.queue:
-            model.withdraw(request)
-        best, start, repeats = (
-            model.best_values(final=True),
-            state.space.start,
-            self._affordable()[0],
-        )
-        plan = r.ConfirmationBegun(reason, best, start, repeats, model.noise)
-        if state.goal.limits and (found := model.best(final=True)):
-            expected = {k: v for k, v in found.readings.items() if k in state.goal.limits}
-            # A model that has been wrong once adds nothing to the confidence.
-            confidence, noise = None if state.rejections else found.confidence, model.reading_noise
-            plan = replace(plan, expected=expected, confidence=confidence, reading_noise=noise)
-        self.record(plan)
-        self.emit_event(
-            "confirming", reason, best=best, start=start, repeats=repeats, noise=model.noise
-        )
+        if state.connected:
+            self._conclusion.advance()
 
     def end(self, cause: EndCause, reason: str) -> None:
         """Take no more shots. An abort overrides a gentler ending."""
@@ -419,27 +347,11 @@ class Run:
 
     @property
     def best(self) -> Best | None:
-        return (self.state.result or self._result(None)).best
+        return (self.state.result or self._conclusion.result(None)).best
 
     def close(self, final: FinalState | None = None) -> None:
         """The apparatus is at rest: write the last word."""
-        if (result := self._result(final)).unmet:
+        if (result := self._conclusion.result(final)).unmet:
             self.emit_event("unmet", result.unmet, alert=True, limits=list(self.state.goal.limits))
         self.record(result)
         self.emit_event("ended", result.reason, **vars(result))
-
-    def _result(self, final: FinalState | None) -> RunResult:
-        """The result as far as it is known."""
-        state = self.state
-        best, start = self.model.best(final=state.ending is not None), state.whole_space.start
-        best = state.stats.start_check.passed(state.settings, state.goal) or best
-        comparison = state.confirmation.comparison() if state.confirmation else None
-        if state.confirmation and comparison:
-            best, start = state.confirmation.kept(comparison) or best, comparison.start.values
-            best, comparison = second_choice(self, comparison) or (best, comparison)
-        unmet = best.unmet if best else ""
-        if not best and state.goal.limits and state.stats.statuses[ShotStatus.OK]:
-            unmet = f"no shot has met the limits on {', '.join(state.goal.limits)}"
-        ending = state.ending or r.Ending(EndCause.FINISHED, "")
-        about = ending.cause, ending.reason, state.stats.rows
-        return RunResult(*about, best, start, comparison, final, self.model.front, unmet)

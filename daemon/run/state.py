@@ -135,6 +135,7 @@ class RunState:
             case r.Header():
                 if record.continues != self.header.continues:
                     self.stats, self._clock_jumps = RunStats(record.spent_before), 0.0
+                    self.context_reads = self.context_reads_at_issue = 0
                 self.header, self.goal = record, RunGoal.of(record)
                 self.whole_space = space_from(record.parameters, record.constraints)
                 self.space = self.settings.narrow(self.whole_space)

@@ -76,6 +76,7 @@ class Learner:
             points.append(
                 self._described(found, {k: readings[k] for k in self._names if k in readings})
             )
+        points = [point for point in points if not point.unmet] or points
         return sorted(points, key=lambda point: point.cost or 0)
 
     def reading_noise(self) -> dict[str, float]:

@@ -78,6 +78,14 @@ def test_a_run_on_instruments_keeps_its_limit_and_logs_its_context(lab):
     assert "meets the limits with a confidence of 9" in done.stdout
 
 
+def test_a_limited_reading_that_is_off_its_scale_makes_a_bad_shot_that_is_not_retaken(lab):
+    bench = f"from shotloop.drivers import Overload{BENCH}    def get_heat(self): raise Overload()"
+    lab.write(INSTRUMENTS + 'objective.maximize = "atoms"\nlimits.heat.max = 6', bench=bench)
+    lab.cli("run", lab.config, "--shots", 1)
+    with open_log(lab.logs()[0]) as log:
+        assert (log.shots["status"].tolist(), log.attempts) == (["bad"], [])
+
+
 def test_a_trade_off_gives_a_front_to_go_to_and_to_tune_on_from(lab):
     goal = 'objective = { maximize = "atoms", minimize = "heat / 2" }'
     client = lab.write(INSTRUMENTS + goal, bench=BENCH).serve()

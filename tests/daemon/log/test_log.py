@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from shotloop.daemon import open_log
 from shotloop.daemon.core import platform
-from shotloop.daemon.core.records import Attempt, Event, Header, Shot
+from shotloop.daemon.core.records import Attempt, Event, Header, ReadingsKept, Shot
 from shotloop.daemon.log.journal import Journal
 from shotloop.daemon.log.layout import Layout
 from shotloop.daemon.log.reader import LogError
@@ -98,6 +98,15 @@ def test_a_live_log_is_read_from_another_process(tmp_path, monkeypatch, as_on_wi
     printed = subprocess.check_output([sys.executable, "-c", read, tmp_path / "a.h5"], text=True)
     assert printed.split() == ["[-0.", "-1.]"]
     stream.seal()
+
+
+def test_without_traces_a_journal_still_gives_rows_and_all_that_awaits_its_cost(tmp_path):
+    readings = {"orbit": np.ones(24), "trace": np.ones(257), "image": np.ones((2, 2))}
+    journal = Journal(tmp_path / "run.journal", create=True)
+    journal.commit([Shot(0, {}, readings=readings), ReadingsKept(1, readings)])
+    found = [set(record.readings) for record in journal.records(traces=False)]
+    assert (found, journal.shots(0, 1)[0].readings) == ([{"orbit"}, set(readings)], {})
+    journal.close()
 
 
 def test_the_journal_pages_through_many_shots(tmp_path):
