@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from shotloop.daemon.core.codec import plain
 from shotloop.daemon.core.enums import Basis, EndCause
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.files import write_durably
+from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.observation import known
 from shotloop.daemon.core.records import Header
 from shotloop.daemon.core.results import Best, Comparison, FinalState, RunResult, Values
@@ -64,7 +66,11 @@ def summary_of(log: Path) -> RunSummary:
 
     with open_log(log) as opened, naming_damage(log, "its result"):
         if opened.result:
-            return RunSummary.of(log, opened.header, msgspec.convert(opened.result, RunResult))
+            result = msgspec.convert(opened.result, RunResult)
+            # A log of format 1 does not say in its result what the cost stands for.
+            objective = RunGoal.of(opened.header).objectives[0]
+            best = result.best and replace(result.best, objective=objective)
+            return RunSummary.of(log, opened.header, replace(result, best=best))
         about, stage = _about(log, opened.header), opened.header.stage
         return RunSummary(*about, len(opened), _best_so_far(opened), stage=stage)
 
@@ -105,13 +111,18 @@ def paused_best(log: "Log") -> Best | None:
 
 
 def _best_so_far(log: "Log") -> Best | None:
-    """The daemon's word if there is one, or else the lowest shot."""
+    """The daemon's word if there is one, or else the lowest shot within the limits."""
     import numpy as np
 
     if best := paused_best(log):
         return best
     costs = np.where(log.informative & np.isfinite(log.cost), log.cost, np.inf)
+    goal = RunGoal.of(log.header)
+    for row, shot in enumerate(chain.from_iterable(log.whole_rows()) if goal.limits else ()):
+        measures = goal.measures(shot.values, {"cost": shot.cost} | shot.readings)
+        if not all(limit.excess(measures.get(limit.name)) <= 0 for limit in goal.all_limits):
+            costs[row] = np.inf
     if not np.isfinite(costs).any():
         return None
     shot = log.rows(row := int(costs.argmin()), row + 1)[0]
-    return Best(shot.values, shot.cost, known(shot.uncertainty), Basis.MEASURED)
+    return goal.best(shot.values, shot.cost, known(shot.uncertainty), Basis.MEASURED, shot.readings)

@@ -15,6 +15,7 @@ from shotloop.daemon.core.records import Attempt, Event, Header, ReadingsKept, S
 from shotloop.daemon.log.journal import Journal
 from shotloop.daemon.log.layout import Layout
 from shotloop.daemon.log.reader import LogError
+from shotloop.daemon.log.summary import summary_of
 from shotloop.daemon.log.writer import LogWriter, write_log
 from shotloop.daemon.streamer.stream import LogStream
 
@@ -107,6 +108,18 @@ def test_without_traces_a_journal_still_gives_rows_and_all_that_awaits_its_cost(
     found = [set(record.readings) for record in journal.records(traces=False)]
     assert (found, journal.shots(0, 1)[0].readings) == ([{"orbit"}, set(readings)], {})
     journal.close()
+
+
+def test_the_best_of_a_log_with_no_end_is_within_its_limits(tmp_path):
+    goal = {"objective": {"maximize": "atoms"}, "limits": {"max(orbit)": {"max": 2.5}}}
+    header = Header("run", {"x": {"min": 0, "max": 9}}, 0.0, **goal)
+    shots = [
+        Shot(n, {"x": n}, -n, readings={"atoms": float(n), "orbit": np.array([0.0, n])})
+        for n in range(5)
+    ]
+    write_log(tmp_path / "run.h5", header, shots)
+    best = summary_of(tmp_path / "run.h5").best
+    assert (best.values, best.readings, best.objective.maximized) == ({"x": 2}, {"atoms": 2}, True)
 
 
 def test_the_journal_pages_through_many_shots(tmp_path):
