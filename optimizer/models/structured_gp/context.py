@@ -17,6 +17,7 @@ class ContextTuning:
     gradient: float = 0.03  # the medians of its effects, relative to the smooth kernel's size
     level: float = 0.01
     spread: float = 2.8  # of their logarithms
+    tried: float = 1.1  # spreads above the medians, from where a second fit starts
     matters: float = 0.8  # its share in the gradient's variation, from which no basin is finished
 
 

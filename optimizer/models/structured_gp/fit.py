@@ -34,6 +34,9 @@ def fitted(prior: GPPrior, shots: Shots, steps: int) -> GPPrior:
 
     starts = [prior.vector, *prior.hyperprior.with_more_drift(prior.vector)]
     end, value = lbfgs(loss, [start / scale for start in starts], steps)
+    if (start := prior.hyperprior.with_all_context(at(end).vector)) is not None:
+        # Once noise has absorbed a reading's effect, no gradient leads to it.
+        end, value = min((end, value), lbfgs(loss, [start / scale], steps), key=lambda fit: fit[1])
     if (start := _noise_as_roughness(at(end), shots)) is not None:
         other, other_value = lbfgs(loss, [start / scale], steps)
         # Of two mistakes, taking noise for roughness does the less harm.

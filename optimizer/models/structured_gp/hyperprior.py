@@ -132,9 +132,15 @@ class Hyperprior:
         rows = [Scalars._fields.index(name) for name in ("gradient_drift", "level_drift")]
         return [
             np.where(np.arange(self.size) == row, np.maximum(vector, 0) + 1.5, vector)
-            for row in (*rows, *range(self.size)[self._context])
+            for row in rows
             if vector[row] < 0.8
         ]
+
+    def with_all_context(self, vector: Array) -> Array | None:
+        """A start at which every reading matters; None if each does already."""
+        raised = vector.copy()
+        raised[self._context] = np.maximum(vector[self._context], CONTEXT.tried)
+        return raised if (raised - vector > 0.5).any() else None
 
     def with_values(self, vector: Array, **logs: float) -> Array:
         """The vector with other values for some scalars, which must have light tails."""
