@@ -90,6 +90,14 @@ def test_runs_without_a_signal_change_nothing(cost):
     assert tune(with_history(CENTRES[3], cost=cost), 8, CENTRES[4]) == fresh
 
 
+@pytest.mark.parametrize("level", [0.0, 1e-12])
+def test_a_signal_that_is_gone_is_not_remembered_as_there(level):
+    optimizer = with_history(CENTRES[3])
+    tune(optimizer, 8, CENTRES[4], cost=lambda signal: -level * signal)
+    assert abs(optimizer.best().cost) < 1e-9
+    assert not optimizer.settled
+
+
 def test_earlier_runs_go_with_choices_grids_context_bad_shots_and_constraints():
     space = [
         Parameter("a", 0, 1, 0.3),

@@ -16,6 +16,7 @@ from .prior import Conditions
 from .template import RECALL, Sites, Template, aligned
 
 _NUDGE = 1e-5  # in lengths, for the gradients that guide a search
+_LEAST_CHANGE = 2e-3  # in level
 _STRIDE = 0.1  # in lengths, for a gradient that passes over roughness
 
 
@@ -54,6 +55,12 @@ class DepartedPosterior(Posterior):
             self._learn(shots[kept])
         self.evidence: float = self._likelihood - hypothesis.odds - RECALL.outlier * np.sum(~kept)
         self.prior = template.moved(self.departure)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the shots vary less than noise would: the signal is gone, or has other units."""
+        least = max(np.sqrt(self._noise.min()) / 2, _LEAST_CHANGE)
+        return bool(len(self.levels) >= RECALL.fewest_to_settle and np.ptp(self.levels) < least)
 
     def _learn(self, shots: Shots) -> Array:
         """Condition on the shots, linearised round the departure. Returns its next estimate."""

@@ -14,7 +14,7 @@ from ..feasibility import FeasibilityModel
 from ..replicates import Replicates
 from .departure import DepartedPosterior, Hypothesis
 from .model import FittedGP
-from .outliers import screened
+from .outliers import screened, tame
 from .template import RECALL, Run, Template, aligned, pivot_of
 
 _APART = 1e4  # shot periods between runs, so that their drifts are independent
@@ -77,7 +77,7 @@ class EarlierRuns:
     def _add(self, shots: Shots) -> bool:
         if posterior := self._locate(shots):
             self._fired += shots
-            self._runs.append(Run(self._later(shots.good()), posterior.departure, posterior.step))
+            self._runs.append(Run(posterior.shots, posterior.departure, posterior.step))
         return bool(posterior)
 
     def _begin(self, shots: Shots) -> bool:
@@ -144,7 +144,7 @@ class EarlierRuns:
         if not self._runs:
             return None
         good = shots.good()
-        good = self._later(screened(good, wary=False)[0] if len(good) else self._blank())
+        good = self._later(tame(screened(good, wary=False)[0]) if len(good) else self._blank())
         last, here = self._runs[-1].departure, self._peaking_at(good[np.argsort(good.cost)[:1]])
         hypotheses = [
             Hypothesis(self._usual, RECALL.novelty, last, 0.0),
@@ -154,7 +154,7 @@ class EarlierRuns:
         ]
         found = [DepartedPosterior(self._template, good, each, context) for each in hypotheses]
         best = max(found, key=lambda posterior: posterior.evidence)
-        return None if best is found[-1] else best
+        return None if best is found[-1] or best.is_flat else best
 
     def _blank(self) -> Shots:
         """A shot that tells nothing, for a run that has no result yet."""
