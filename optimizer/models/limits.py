@@ -29,6 +29,12 @@ class _Side(NamedTuple):
     may_cross: bool
 
 
+class _Excess(NamedTuple):
+    mean: Array
+    deviation: Array
+    slope: Array  # of the deviation, in the process's variance
+
+
 class LimitModel:
     """Upper confidence bounds on how far each limit is exceeded."""
 
@@ -70,17 +76,17 @@ class LimitModel:
         strict.safe = self.safe[worst <= max(worst.min(), 0)]
         return strict
 
-    def _excess(self, x: Array) -> list[tuple[Array, Array]]:
-        """For each side, the mean and deviation of each point's columns, in a unit of its own."""
-        at = self._models.with_context(x)
+    def _excess(self, x: Array) -> list[_Excess]:
+        """For each side, of each point's columns, in a unit of that side's own."""
+        at, found = self._models.with_context(x), []
         predicted = {block: block.gp.predict(at) for block in self.blocks}
-        return [
-            (
-                side.sign * (predicted[side.block][0][:, side.columns] - side.bound) / unit,
-                np.sqrt(predicted[side.block][1][:, side.columns]) * _inflation(side) / unit,
+        for side, unit in zip(self._sides, self._units, strict=True):
+            mean, variance = (each[:, side.columns] for each in predicted[side.block])
+            spread, slope = _inflated(variance, side)
+            found.append(
+                _Excess(side.sign * (mean - side.bound) / unit, spread / unit, slope / unit)
             )
-            for side, unit in zip(self._sides, self._units, strict=True)
-        ]
+        return found
 
     @cached_property
     def _units(self) -> list[float]:
@@ -90,20 +96,19 @@ class LimitModel:
     def bounds(self, x: Array, wary: bool = True) -> Array:
         """A row for each point and a column for each side. At or below 0 it is met."""
         z = self._deviations * wary
-        worst = [(mean + z * spread).max(axis=1) for mean, spread in self._excess(x)]
+        worst = [(mean + z * spread).max(axis=1) for mean, spread, _ in self._excess(x)]
         return np.asarray(np.transpose(worst) + (self._reserves if wary else 0))
 
     def gradients(self, x: Array) -> Array:
         """Of `bounds`: by side, point and column."""
         at, z, found = self._models.with_context(x), self._deviations, []
-        for side, (mean, spread), unit in zip(
+        for side, (mean, spread, slope), unit in zip(
             self._sides, self._excess(x), self._units, strict=True
         ):
             points, worst = np.arange(len(x)), (mean + z * spread).argmax(axis=1)
             by_mean, by_variance = np.zeros((2, len(x), len(side.block.gp.level)))
             by_mean[points, side.columns[worst]] = side.sign / unit
-            steepness = z * (_inflation(side) / unit) ** 2 / (2 * spread[points, worst] + 1e-100)
-            by_variance[points, side.columns[worst]] = steepness
+            by_variance[points, side.columns[worst]] = z * slope[points, worst]
             found.append(side.block.gp.gradient(at, by_mean, by_variance)[:, : x.shape[1]])
         return np.array(found)
 
@@ -111,7 +116,7 @@ class LimitModel:
         """That all the limits are met, without the readings' noise. 0 while one is unread."""
         if not self.is_complete:
             return np.zeros(len(x))
-        scores = np.hstack([mean / (spread + 1e-100) for mean, spread in self._excess(x)])
+        scores = np.hstack([mean / (spread + 1e-100) for mean, spread, _ in self._excess(x)])
         return np.asarray(np.vectorize(_NORMAL.cdf)(-scores).prod(axis=1))
 
     @cached_property
@@ -158,9 +163,17 @@ def _reserves(bounds: Array) -> Array:
     return np.asarray(room - np.clip(seen, least, most))
 
 
-def _inflation(side: _Side) -> float:
-    """Of a deviation, which knows nothing of the fit's own uncertainty."""
-    return READINGS.inflation + READINGS.inflation_shots / len(side.block.rows)
+def _inflated(variance: Array, side: _Side) -> tuple[Array, Array]:
+    """The deviation to reckon with, and its slope in the variance.
+
+    A posterior knows nothing of the fit's own uncertainty, and a search seeks out its errors. Both
+    matter most away from the shots, where its variance exceeds the noise's.
+    """
+    factor = READINGS.inflation + READINGS.inflation_shots / len(side.block.rows)
+    unseen = variance / (variance + side.block.gp.noise_deviations[side.columns] ** 2 + 1e-300)
+    spread = np.sqrt(variance * (1 + READINGS.extrapolation * unseen))
+    slope = (1 + READINGS.extrapolation * unseen * (2 - unseen)) / (2 * spread + 1e-100)
+    return factor * spread, factor * slope
 
 
 class LimitedCube(UnitCube):
