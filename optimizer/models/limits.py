@@ -76,6 +76,12 @@ class LimitModel:
         strict.safe = self.safe[worst <= max(worst.min(), 0)]
         return strict
 
+    def hopeful(self) -> LimitModel:
+        """With no margins, it allows what may yet be shown to be safe."""
+        bold = copy.copy(self)
+        bold._deviations, bold._reserves = 0.0, 0 * self._reserves
+        return bold
+
     def _excess(self, x: Array) -> list[_Excess]:
         """For each side, of each point's columns, in a unit of that side's own."""
         at, found = self._models.with_context(x), []
@@ -189,8 +195,15 @@ class LimitedCube(UnitCube):
     def for_shots(self) -> UnitCube:
         if self.limits is None or not self.limits.hard.any():
             return self.plain
+        return self._with(self.limits.for_shots())
+
+    @property
+    def hopeful(self) -> UnitCube:
+        return self._with(self.limits.hopeful()) if self.limits else self.plain
+
+    def _with(self, limits: LimitModel) -> LimitedCube:
         cube = copy.copy(self)
-        cube.limits = self.limits.for_shots()
+        cube.limits = limits
         return cube
 
     def allows(self, points: Array) -> Array:

@@ -48,6 +48,11 @@ class UnitCube:
         """Where shots may go. Limits on readings make that differ from where a result may lie."""
         return self
 
+    @property
+    def hopeful(self) -> UnitCube:
+        """Where a result may come to lie, once more is known of those limits."""
+        return self
+
     def box(self, centre: Array, radius: float | Array) -> Box:
         """The bounds within a radius of a point. It always reaches neighbouring discrete values."""
         centre = np.clip(centre, self.low, self.high)
