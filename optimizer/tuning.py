@@ -184,7 +184,8 @@ class ReadingsTuning:
     # Limits
     shot_risk: float = 0.015  # of crossing, that a shot may take
     result_risk: float = 0.045
-    extrapolation: float = 1.5  # further variance away from the shots, relative to the posterior's
+    extrapolation: float = 2.5  # further variance away from the shots, relative to the posterior's;
+    bent: float = 0.6  # half of it counts if the kernel's nonlinear terms are as large as this
     first_step: float = 0.03  # share of each range
     widest_step: float = 0.08  # likewise, of an opening step that a limit has turned aside
     step_growth: float = 2.0  # of a step, over the distance explored

@@ -38,7 +38,9 @@ class KnowledgeGradient:
         )
         self._steps, gains = self._newton_steps()
         others = np.vstack([optimum + self._steps, rng.permutation(cube.neighbours(optimum))])
-        self._points = np.vstack([optimum, cube.hopeful.feasible(others[: 2 * TUNING.challengers], 8)])
+        self._points = np.vstack(
+            [optimum, cube.hopeful.feasible(others[: 2 * TUNING.challengers], 8)]
+        )
         self._challengers = at = self._posterior.predict(self._points)
         shared = self._posterior.covariance(at, at)[0]
         variance = np.maximum(at.variance + at.variance[0] - 2 * shared, 1e-14)  # of each lead

@@ -173,12 +173,14 @@ def _inflated(variance: Array, side: _Side) -> tuple[Array, Array]:
     """The deviation to reckon with, and its slope in the variance.
 
     A posterior knows nothing of the fit's own uncertainty, and a search seeks out its errors. Both
-    matter most away from the shots, where its variance exceeds the noise's.
+    matter most away from the shots, where its variance exceeds the noise's, and on a bent reading.
     """
     factor = READINGS.inflation + READINGS.inflation_shots / len(side.block.rows)
     unseen = variance / (variance + side.block.gp.noise_deviations[side.columns] ** 2 + 1e-300)
-    spread = np.sqrt(variance * (1 + READINGS.extrapolation * unseen))
-    slope = (1 + READINGS.extrapolation * unseen * (2 - unseen)) / (2 * spread + 1e-100)
+    bent = side.block.gp.kernel.terms[:2].sum()
+    more = READINGS.extrapolation * bent / (bent + READINGS.bent)
+    spread = np.sqrt(variance * (1 + more * unseen))
+    slope = (1 + more * unseen * (2 - unseen)) / (2 * spread + 1e-100)
     return factor * spread, factor * slope
 
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from ..data import Estimate, History, Observation
 from ..models.distances import squared_distances
+from ..models.feasibility import FeasibilityModel
 from ..models.limits import LimitedCube, LimitModel
 from ..models.readings import ReadingLog
 from ..space import Array
-from ..tuning import READINGS
+from ..tuning import READINGS, TUNING
 from .auto.local_search import LocalSearch
 from .base import Strategy, Suggestion
 from .registry import check_strategy
@@ -26,6 +27,7 @@ class LimitKeeper:
         self._log, self._goal = log, log.goal
         self._guards = not all(limit.may_cross for limit in self._goal.limits)
         self._violations = History(dim)  # today's shots until one is safe, costed by their excess
+        self._unread = History(dim)  # a shot is bad here if it lacks a guarded reading
         self._units: list[float] = []
         self._way_in: LocalSearch | None = None
         self._was_in = False
@@ -48,6 +50,10 @@ class LimitKeeper:
         if len(self._violations) < READINGS.most_searched:
             cost = float((excess / self._units).max()) if self._units else math.nan
             self._violations.append(Observation(shot.x, cost))
+            lost = any(
+                math.isnan(e) and not m.may_cross for e, m in zip(excess, limits, strict=True)
+            )
+            self._unread.append(Observation(shot.x, math.nan if lost else 0.0))
 
     def _model(self, strategy: Strategy) -> LimitModel | None:
         """It also tells the strategy's cube where the limits now lie."""
@@ -64,6 +70,12 @@ class LimitKeeper:
         """`lead` gives the strategy's own suggestion."""
         model, crossed, self._crossed = self._model(strategy), self._crossed, None
         if model is None or not len(model.safe):
+            # A sudden wall can leave the model sure of nothing, so the measurements must serve.
+            if crossed is not None and self._was_in and self._units:
+                shots = self._violations.shots
+                return Suggestion(
+                    strategy.cube.repair(shots.x[np.nanargmin(shots.cost)]), "retreat"
+                )
             found = self._find_way_in(strategy, rng) if model else lead()
             x = self._not_too_far(found.x, strategy, model) if self._guards else found.x
             return found._replace(x=x)
@@ -76,7 +88,19 @@ class LimitKeeper:
         x = strategy.cube.for_shots.repair(self._not_too_far(suggestion.x, strategy, model))
         if suggestion.source == "design" and model.for_shots().bounds(x[None]).max() > -0.2:
             x = self._freer_step(x, strategy, model, rng)
-        return suggestion._replace(x=x)
+        return suggestion._replace(x=self._short_of_overload(x, strategy, model))
+
+    def _short_of_overload(self, x: Array, strategy: Strategy, model: LimitModel) -> Array:
+        """A reading that is lost in one region may be off scale there, so no step passes it."""
+        shots = self._unread.shots
+        if not shots.bad.any():
+            return x
+        risk = FeasibilityModel(shots, lambda points: points / model.lengths).excess
+        home = model.nearest_safe(x[None])[0]
+        way = home + np.linspace(0, 1, 17)[:, None] * (x - home)
+        risks = risk(way)
+        barred = np.flatnonzero(risks > max(TUNING.harmless_risk, risks[0]))
+        return strategy.cube.for_shots.repair(way[barred[0] - 1]) if len(barred) else x
 
     def _freer_step(
         self, x: Array, strategy: Strategy, model: LimitModel, rng: np.random.Generator
@@ -129,6 +153,7 @@ class LimitKeeper:
             x = model.tried[model.bounds(model.tried).max(axis=1).argmin()]
         else:
             x = strategy.cube.repair(self._not_too_far(choice.x, strategy, model))
+            x = self._short_of_overload(x, strategy, model)
         if np.allclose(x, choice.x, rtol=0, atol=1e-9):
             return choice, model
         good = [shot for shot in self._log.shots if not math.isnan(shot.cost)]

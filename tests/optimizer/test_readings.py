@@ -200,6 +200,18 @@ def test_the_run_steps_back_from_a_wall_that_gave_no_warning():
     assert optimizer.best().values["x0"] <= 0.5
 
 
+def test_no_step_passes_a_region_where_the_reading_goes_off_scale():
+    optimizer = Optimizer(knobs(1, 0.1), limits=[Limit("heat", max=6)])
+
+    def shot(x):
+        return (-x[0], {"heat": 1 + x[0]}) if x[0] <= 0.4 else (None, {"heat": math.nan})
+
+    fired = points(optimizer, tune(optimizer, shot, 25))
+    assert (fired > 0.4).sum() <= 5
+    assert fired[-12:].max() < 0.45
+    assert 0.3 < optimizer.best().values["x0"] <= 0.4
+
+
 def test_a_limit_on_a_row_binds_each_of_its_numbers():
     optimizer, rng = (
         Optimizer(knobs(2, 0.3), limits=[Limit("row", -1, 1)]),
