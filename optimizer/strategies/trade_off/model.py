@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ...data import Shots
@@ -35,6 +37,8 @@ class TradeOffModel:
         ]
         self.measured = self.shots.good().x
         self.scales = np.minimum(np.min([each.scales for each in self.processes], axis=0), 1)
+        self.reach = TUNING.far * math.sqrt(max((cube.free & cube.numeric).sum(), 1))
+        """The longest step that does not count as scouting."""
         self.feasibility = self.processes[0].feasibility
         self.outliers = np.isin(
             self.shots.row, np.concatenate([each.posterior.outliers for each in self.processes])
@@ -68,11 +72,16 @@ class TradeOffModel:
 
     def _evolved(self, x: Array) -> Array:
         rng, (low, high) = np.random.default_rng(self.shots.row[-1]), self._plausible
+        # A point stays within reach of a good shot, or as near as the shots are to each other.
+        distinct = np.unique(self.measured, axis=0)
+        gaps = np.sort(squared_distances(distinct, distinct))[:, :2].max(axis=1)
+        supported = max(self.reach**2, np.median(gaps))
         for generation in range(TRADE_OFF.generations + 1):
             if generation:
                 x = np.vstack([x, self.offspring(x, rng)])
             costs = self.costs(x, TRADE_OFF.wariness)
             sound = self.is_harmless(x) & ((costs >= low) & (costs <= high)).all(axis=1)
+            sound &= squared_distances(x, self.measured).min(axis=1) <= supported
             if sound.any():
                 x, costs = x[sound], costs[sound]
             x = x[representatives(costs, TRADE_OFF.points * len(self.processes))]

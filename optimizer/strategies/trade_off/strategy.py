@@ -110,8 +110,7 @@ class AutoTradeOff(TradeOffStrategy):
         x = np.clip(acquisition.candidates(), *self.trusted())
         if not self.scouting:  # no further from a good shot than counts as scouting
             nearest = models.measured[squared_distances(x, models.measured).argmin(axis=1)]
-            gaps = (x - nearest) * cube.continuous
-            reach = TUNING.far * math.sqrt(max((cube.free & cube.numeric).sum(), 1))
+            gaps, reach = (x - nearest) * cube.continuous, models.reach
             x -= gaps * (1 - reach / np.maximum(np.linalg.norm(gaps, axis=1), reach))[:, None]
         x = cube.feasible(x, 4)
         # With max_step, the shots on the way count against a target.
