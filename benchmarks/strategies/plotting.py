@@ -1,11 +1,11 @@
-"""What the scripts that draw the figures of docs/strategy-figures.md share."""
+"""What the scripts that draw figures share."""
 
 import argparse
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-IMAGES = Path(__file__).resolve().parents[2] / "docs" / "images"
+IMAGES = Path(__file__).resolve().parent / "images"
 
 
 def arguments(description, runs):
