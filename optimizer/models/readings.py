@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .multi_output_gp import Kernel, MultiOutputGP
 
 _KEPT = 1000  # shots
+_MOST_REPEATS = 20  # of one setting, or they would push out the shots that show where a limit lies
 _MOST_APART = 6  # readings that get a process each; more share one
 _MOST_OUTPUTS = 512  # numbers of the readings that are only reported
 _BETWEEN_RUNS = 300  # shot periods
@@ -33,6 +34,7 @@ class ReadingLog:
         self.goal = goal
         self.shots: deque[Observation] = deque(maxlen=_KEPT)
         self.times: deque[float] = deque(maxlen=_KEPT)
+        self._settings: deque[bytes] = deque(maxlen=_KEPT)
         self.count = self.today = 0  # shots ever, and since the last `new_run`
         self._time = 0.0
         # Only proposals move `_kept`, so that asking for the best setting cannot change a run.
@@ -42,6 +44,11 @@ class ReadingLog:
     def append(self, shot: Observation) -> None:
         self._time += 1
         if shot.readings:
+            if self._settings.count(setting := shot.x.tobytes()) >= _MOST_REPEATS:
+                row = self._settings.index(setting)
+                self.today -= row >= len(self.shots) - self.today
+                del self.shots[row], self.times[row], self._settings[row]
+            self._settings.append(setting)
             self.shots.append(shot)
             self.times.append(self._time)
             self.count, self.today, self._latest = self.count + 1, self.today + 1, None
@@ -89,6 +96,10 @@ class Block:
         known = np.isfinite(table).sum(axis=0)
         self.live = known >= max(known.max() / 2, 1)
         whole = np.isfinite(table[:, self.live]).all(axis=1) & self.live.any()
+        # An exact repeat says nothing new, and would make the model sure of itself everywhere.
+        latest_first = np.hstack([models.inputs[rows], np.nan_to_num(table)])[::-1]
+        firsts = np.unique(latest_first, axis=0, return_index=True)[1]
+        whole &= np.isin(np.arange(len(rows))[::-1], firsts)
         self.rows = rows[whole]
         self.samples = Samples(
             models.inputs[self.rows], table[np.ix_(whole, self.live)], models.times[self.rows]

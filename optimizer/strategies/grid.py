@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from random import Random
 
 import numpy as np
 
+from ..models.limits import LimitedCube
 from ..space import Array, UnitCube, point_key
 from .base import Strategy, Suggestion
 from .registry import GRID_POINTS
@@ -16,6 +18,8 @@ from .registry import GRID_POINTS
 _MAX_SKIPPED = (
     100_000  # in a row; a huge grid may begin with more infeasible points than time allows
 )
+# A limit lets a shot go only part of the way to a point, so it may take several; but no more.
+_MOST_APPROACHES = 8
 
 
 def _axes(cube: UnitCube, points: int | Mapping[str, int]) -> list[Array]:
@@ -67,25 +71,42 @@ class GridSearch(Strategy):
     def suggest(self, rng: np.random.Generator) -> Suggestion:
         if (point := self._next()) is None:
             return Suggestion(self.cube.repair(self.lowest()), "repeat")
+        self._approaches[point_key(point)].add(len(self.history))
         return Suggestion(point, "grid", insist=True)
 
     def _next(self) -> Array | None:
         if self._laid_on is not self.cube:
             self._laid_on, self._read = self.cube, 0
-            self._ahead = _points(self.cube, self.options["points"], self.seed)
+            # A point that the first few shots put beyond a limit gets another look at the end.
+            passes = range(1 + isinstance(self.cube, LimitedCube))
+            self._ahead = chain(
+                *(_points(self.cube, self.options["points"], self.seed) for _ in passes)
+            )
             self._measured: set[bytes] = set()
             self._owed: list[Array] = []  # taken from the grid but not measured, so far
+            self._approaches: dict[bytes, set[int]] = defaultdict(set)  # when each was suggested
         self._measured.update(map(point_key, self.history.shots.x[self._read :]))
         self._read = len(self.history)
         owed = {point_key(point): point for point in self._owed}
-        self._owed = [point for key, point in owed.items() if key not in self._measured]
+        self._owed = [point for point in owed.values() if self._is_wanted(point)]
         pending = set(map(point_key, self.history.waiting))
         for point in self._owed:
             if point_key(point) not in pending:
                 return point
         for point in islice(self._ahead, _MAX_SKIPPED + len(self._measured)):
-            if point_key(point) not in self._measured and self.cube.allows(point):
+            if self._is_wanted(point):
                 self._owed.append(point)
                 if point_key(point) not in pending:
                     return point
         return None
+
+    def _is_wanted(self, point: Array) -> bool:
+        """A limit rules out a point that is expected to cross it, but not one that is unknown."""
+        key, cube = point_key(point), self.cube
+        if key in self._measured or len(self._approaches.get(key, ())) > _MOST_APPROACHES:
+            return False
+        if not isinstance(cube, LimitedCube):
+            return bool(cube.allows(point))
+        limits = cube.limits
+        crosses = limits and (limits.bounds(point[None], wary=False)[0, limits.hard] > 0).any()
+        return bool(cube.plain.allows(point)) and not crosses
