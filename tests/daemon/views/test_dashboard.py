@@ -52,6 +52,20 @@ trim = {{ get = 'GET? "trim"', set = 'SET "trim",{{value}}' }}
 fire = {{ kind = "action", set = "*TRG" }}
 signal = {{ get = 'READ? "signal"', units = "V" }}
 """
+TRADE_OFF = """
+optimizer = {{ strategy = "grid", options.points = 15, wait_for_model = true }}
+objective = {{ maximize = "signal", minimize = "heat" }}
+stop.confirm = 0
+parameters.trim = {{ sets = "rig.trim", min = 0, max = 1, safe = 0 }}
+shot = {{ trigger = "rig.fire", read = {{ signal = "rig.signal", heat = "rig.heat" }} }}
+[instruments.rig]
+address = "{rig}"
+[instruments.rig.quantities]
+trim = {{ get = 'GET? "trim"', set = 'SET "trim",{{value}}' }}
+fire = {{ kind = "action", set = "*TRG" }}
+signal = {{ get = 'READ? "signal"' }}
+heat = {{ get = 'READ? "heat"' }}
+"""
 METERED = """
 optimizer.strategy = "random"
 objective.maximize = "power"
@@ -297,22 +311,15 @@ def test_the_warning_of_an_unsafe_apparatus_comes_and_goes_with_the_truth(lab, p
 
 
 def test_a_point_of_the_front_is_picked_gone_to_and_tuned_from(lab, page):
-    rig = Rig({"trim": 0.9})  # past the limit
+    rig = Rig({"trim": 0.25})
     rig.source = lambda name: rig.state["trim"] if name == "signal" else 1 + rig.state["trim"] ** 3
-    text = INSTRUMENT.replace('"rig.signal" }}', '"rig.signal", heat = "rig.heat" }}')
-    text = (
-        'optimizer.seed = 0\nobjective.minimize = "heat"\nlimits.heat = {{ max = 1.5, may_cross = true }}'
-        + text
-    )
-    text = text.replace("shots = 6", "shots = 30") + """heat = {{ get = 'READ? "heat"' }}\n"""
     with Bench({"rig": rig}) as bench, dashboard(lab, "--port", "0") as address:
-        client = lab.write(text.format(**bench.addresses)).serve("--start")
+        client = lab.write(TRADE_OFF.format(**bench.addresses)).serve("--start")
         page.goto(address)
         shows(page, "Finished", "calm")
         front = client.call("front")
         expect(page.locator(".pareto tbody tr")).to_have_count(len(front))
         expect(page.locator("#summary")).not_to_contain_text("From here on")
-        expect(page.locator("#cost .legendtext").filter(has_text="past a limit")).to_have_count(1)
 
         page.locator("[data-figure=front]").scroll_into_view_if_needed()
         page.locator("[data-figure=front] .trace").last.locator(".point").last.click(force=True)
@@ -321,7 +328,7 @@ def test_a_point_of_the_front_is_picked_gone_to_and_tuned_from(lab, page):
         eventually(lambda: rig.state["trim"] == trim)
 
         token = {"Authorization": f"Bearer {urlsplit(address).fragment.partition('=')[2]}"}
-        gone = request(address, "POST", "/command/go_to_best", '{"setting": {"trim": 1}}', **token)
+        gone = request(address, "POST", "/command/go_to_best", '{"setting": {"trim": 2}}', **token)
         assert gone[0] == 409 and "no longer on the front" in gone[1]
 
         first = client.status()["log"]
@@ -330,8 +337,9 @@ def test_a_point_of_the_front_is_picked_gone_to_and_tuned_from(lab, page):
         assert Report(log).analysis.start.values == front[2]["values"]
 
 
-def test_the_page_marks_the_stage_that_is_running(lab, page):
-    stages = '[[stages]]\nname = "trap"\nshots = 2\nconfirm = 0\n[[stages]]\nscan.coil.pareto = 5\n'
+def test_the_page_marks_the_stage_that_is_running_and_a_shot_past_its_limit(lab, page):
+    stages = '[[stages]]\nname = "trap"\nshots = 2\nconfirm = 0\n[[stages]]\nscan.coil.points = 5\n'
+    stages += "limits.heat.max = 1\n"
     client = lab.write(f'{EXTERNAL}{stages}[[stages]]\nstrategy = "hold"\n').serve("--start")
     with dashboard(lab, "--port", "0") as address:
         page.goto(address)
@@ -339,6 +347,9 @@ def test_the_page_marks_the_stage_that_is_running(lab, page):
         take_shots(client, 2)
         expect(page.locator(".stages .now")).to_have_text("Stage 2 of 3: scan")
         expect(page.locator(".stages .done")).to_have_text("trap")
+        take_shots(client, 1, heat=2)
+        expect(page.locator("#now")).to_contain_text("past a limit")
+        expect(page.locator("#cost .legendtext").filter(has_text="past a limit")).to_have_count(1)
 
 
 def test_the_result_stays_on_the_page_when_the_run_and_its_dashboard_exit(lab, page):
