@@ -51,12 +51,18 @@ class Limit:
             )
 
     def excess(self, reading: Any) -> float:
-        """How far the reading lies beyond the limit; negative within it, and NaN if unread."""
-        numbers = np.asarray(reading, dtype=float)
-        below = -math.inf if self.min is None else self.min - numbers
-        return float(
-            np.max(np.maximum(below, -math.inf if self.max is None else numbers - self.max))
-        )
+        """How far the reading lies beyond the limit; negative within it, and NaN if all unread."""
+        lowest, highest = extremes(reading).tolist()
+        if math.isnan(lowest):
+            return math.nan
+        below = -math.inf if self.min is None else self.min - lowest
+        return float(max(below, -math.inf if self.max is None else highest - self.max))
+
+
+def extremes(reading: Any) -> Array:
+    """The lowest and highest of the numbers that were read. Only these can cross a limit."""
+    numbers = np.asarray(reading, dtype=float).ravel()
+    return np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])
 
 
 class _Scope(dict[str, Any]):
@@ -100,6 +106,8 @@ class Goal:
         self.limited = list(dict.fromkeys(limit.name for limit in self.limits))
         self.used: dict[str, None] = {}
         """The readings and parameters that the formula has looked up so far."""
+        self.abridged: set[str] = set()
+        """Limited readings so large that only their extremes are kept."""
 
     @property
     def is_trade_off(self) -> bool:
@@ -116,7 +124,7 @@ class Goal:
             for row in rows:
                 try:
                     costs.append(self.sign * np.asarray(self.formula(row), dtype=float).item())
-                except (ArithmeticError, LookupError, ValueError):
+                except Exception:  # it was written for real readings, and these may be absurd
                     costs.append(math.inf)
         return np.where(np.isfinite(costs), costs, math.inf)
 
@@ -136,8 +144,9 @@ class Goal:
                     f"the reading {name!r} must be {rule} for {user}, or None if it could not be"
                     f" read, not {reprlib.repr(readings[name])}"
                 )
-            elif array.size > MOST_NUMBERS:  # only its extremes can cross a limit
-                arrays[name] = np.array([array.min(), array.max()])
+            elif array.size > MOST_NUMBERS:
+                arrays[name] = extremes(array)
+                self.abridged.add(name)
         return {
             name: np.clip(array, -_HUGE, _HUGE)
             for name, array in arrays.items()
@@ -153,8 +162,13 @@ class Goal:
         if self.formula is None:
             return None
         scope = {name: _for_formula(value) for name, value in (values | dict(readings)).items()}
-        with np.errstate(all="ignore"):
-            value: Any = self.formula(_Scope(scope, self.used))
+        try:
+            with np.errstate(all="ignore"):
+                value: Any = self.formula(_Scope(scope, self.used))
+        except (IndexError, TypeError):  # as when a row that could not be read is indexed
+            if all(readings.get(name, 0) is not None for name in self.used):
+                raise
+            value = math.nan
         value = value.item() if getattr(value, "size", 0) == 1 else value
         if isinstance(value, bool) or not isinstance(value, Real):
             raise ValueError(f"the objective must return one number, not {reprlib.repr(value)}")
@@ -182,12 +196,16 @@ def _senses(objective: object, sign: int) -> dict[str, int]:
 
 
 def _as_array(value: object) -> Array | None:
-    """None for text and whatever else is not numbers. A reading of None is NaN."""
+    """None for text and whatever else is not numbers. None and masked points are NaN."""
     try:
-        array = np.asarray(math.nan if value is None else value)
-    except ValueError:
+        array = np.asanyarray(value)
+        if array.dtype == object:
+            array = np.array(np.where(np.equal(array, np.array(None)), math.nan, array).tolist())
+    except (TypeError, ValueError):
         return None
-    return array.astype(float) if array.dtype.kind in "fiub" and array.size else None
+    if array.dtype.kind not in "fiub" or not array.size:
+        return None
+    return np.where(getattr(value, "_mask", False), math.nan, np.asarray(array, dtype=float))
 
 
 def _for_formula(value: Any) -> Any:

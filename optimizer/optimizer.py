@@ -113,7 +113,7 @@ class Optimizer:
     def ask(self, context: Mapping[str, float | None] | None = None) -> Proposal:
         """The next setting to measure, given the context. It may be called again before `tell`."""
         self._strategy.context = readings = self._context.readings(context)
-        cube = self._strategy.cube
+        cube, roams = self._strategy.cube, self._strategy.roams
         if self._owes_start():
             suggestion, target = Suggestion(cube.start, "start", insist=True), cube.space.start
         else:
@@ -124,10 +124,13 @@ class Optimizer:
                 return self._destination or self._strategy.suggest(rng)
 
             suggestion = self._keeper.suggest(self._strategy, lead, rng) if self._keeper else lead()
-            target = self._trusted(suggestion.x)
+            target = self._trusted(suggestion)
             self._readings.keep(cube, readings)
         position = next(reversed(self._trail.values()), target)
         values = cube.space.toward(position, target)
+        # `max_step` or the trust region may have moved it from where the keeper put it.
+        if self._keeper and suggestion.source != "start" and (values != target or not roams):
+            values = self._keeper.step(cube, position, target)
         walking = suggestion.insist and values not in (target, position)
         self._destination = suggestion if walking else None
         self._asked += 1
@@ -263,6 +266,7 @@ class Optimizer:
             readings = {n: v for n, v in models.expected(x).items() if n not in self._told_knobs}
         if isinstance(strategy, TradeOffStrategy):
             readings |= strategy.expected(x)
+        readings = limits.on_limits(readings) if limits else readings
         confidence = float(limits.probability(x[None])[0]) if limits else float(not self._keeper)
         return Best(values, self._goal.sign * choice.cost, choice.uncertainty, readings, confidence)
 
@@ -345,10 +349,10 @@ class Optimizer:
         measured = (np.abs(self._history.shots.x - start).max(axis=1) < 1e-9).any()
         return given and not measured and self._strategy.cube.space.start == self.space.whole.start
 
-    def _trusted(self, x: Array) -> Values:
-        """The nearest feasible setting within the trust region."""
-        strategy, space = self._strategy, self._strategy.cube.space
-        if strategy.roams:
+    def _trusted(self, suggestion: Suggestion) -> Values:
+        """The nearest feasible setting within the trust region, unless it is to escape a limit."""
+        strategy, space, x = self._strategy, self._strategy.cube.space, suggestion.x
+        if strategy.roams or suggestion.source in ("way-in", "retreat"):
             return space.nearest(space.decode(x))
         centre = space.vector(space.nearest(space.decode(strategy.centre())))
         low, high = map(space.from_unit, strategy.trusted())
@@ -375,7 +379,7 @@ class Optimizer:
             cost = goal.value(values, readings or {})
         elif good and readings and goal.formula:
             # A given cost stands. The formula is called only to see which readings it uses.
-            with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):
+            with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
                 goal.value(values, readings)
         # Parameters that the formula uses are modelled as readings are, and are soon known exactly.
         if knobs := {n: values[n] for n in goal.used if n in values and n not in (readings or {})}:

@@ -37,7 +37,9 @@ def confidence_of(
             share = (error / np.hypot(error, deviation)) ** 2
             mean, error = mean + share * (expected - mean), error * np.sqrt(1 - share)
         with np.errstate(all="ignore"):
-            scores = np.ravel(_margins(limit, mean) / error)
+            scores = _margins(limit, mean) / error
+        # A flag or a count that sat on its limit every time has met it.
+        scores = scores[(_margins(limit, rows) != 0).any(axis=1)]
         risk += sum(NormalDist().cdf(-score) for score in scores if not math.isnan(score))
     return max(0.0, 1 - risk)
 

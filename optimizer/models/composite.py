@@ -46,7 +46,7 @@ class CompositeModel:
         blocks = models.blocks(used)
         if not used or sum(len(block.names) for block in blocks) < len(used):
             return None
-        if min(len(block.rows) for block in blocks) < 3:
+        if any(len(block.rows) < 3 or block.abridged for block in blocks):
             return None
         return cls(models, blocks, cube) if sum(b.live.sum() for b in blocks) <= 256 else None
 
@@ -197,6 +197,9 @@ class CompositeModel:
         )
         with np.errstate(invalid="ignore"):
             uncertainty = TUNING.selection * math.hypot(doubtful.std(), noisy.mean() - sure.mean())
+            # At the bottom of an error the cost is mostly noise, whose size is an estimate too.
+            of_noise = (sure.mean() - self.costs(mean)[0]) * math.sqrt(2 / count)
+            uncertainty = math.hypot(uncertainty, of_noise)
         known = count >= TUNING.fewest_for_uncertainty and uncertainty > 0
         cost = noisy.mean() if np.isfinite(noisy).all() else self.costs(mean)[0]
         return Estimate(x, float(cost), uncertainty if known else math.inf)

@@ -6,10 +6,11 @@ import copy
 import math
 from functools import cached_property
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..goal import Limit
 from ..space import Array, Space, UnitCube
 from ..tuning import READINGS
 from .distances import squared_distances
@@ -17,6 +18,7 @@ from .readings import Block, ReadingModels
 
 _NORMAL = NormalDist()
 _SHARES = np.array([1, 0.9, 0.8, 0.65, 0.5, 0.35, 0.2, 0.1, 0.03, 0])  # of the way from safety
+_LEEWAY = 0.25  # of the way to the next whole number
 
 
 class _Side(NamedTuple):
@@ -25,8 +27,8 @@ class _Side(NamedTuple):
     block: Block
     columns: Array
     sign: int
-    bound: float
-    may_cross: bool
+    bound: Array
+    limit: Limit
 
 
 class _Excess(NamedTuple):
@@ -47,14 +49,15 @@ class LimitModel:
                 every = np.arange(len(block.live))[block.spans[limit.name]]
                 columns = np.flatnonzero(np.isin(np.flatnonzero(block.live), every))
                 ends = ((-1, limit.min), (1, limit.max)) if len(columns) else ()
+                y = block.samples.y[:, columns]
                 self._sides += [
-                    _Side(block, columns, sign, bound, limit.may_cross)
+                    _Side(block, columns, sign, bound + sign * _leeway(y, sign, bound), limit)
                     for sign, bound in ends
                     if bound is not None
                 ]
         self.is_complete = len(self._sides) == sum(2 - (m.min, m.max).count(None) for m in limits)
         """Whether every limit's reading has been read."""
-        self.hard = np.array([not side.may_cross for side in self._sides], dtype=bool)
+        self.hard = np.array([not side.limit.may_cross for side in self._sides], dtype=bool)
         self._deviations = -_NORMAL.inv_cdf(READINGS.result_risk / len(limits))
         self._reserves = np.zeros(len(self._sides))
         self.tried = models.x[:0]
@@ -125,6 +128,17 @@ class LimitModel:
         scores = np.hstack([mean / (spread + 1e-100) for mean, spread, _ in self._excess(x)])
         return np.asarray(np.vectorize(_NORMAL.cdf)(-scores).prod(axis=1))
 
+    def on_limits(self, readings: dict[str, Any]) -> dict[str, Any]:
+        """Expected readings, of which those within the leeway of a limit are put on it."""
+        found = dict(readings)
+        for side in self._sides:
+            name, end = side.limit.name, side.limit.max if side.sign > 0 else side.limit.min
+            if name in found and (side.bound != end).any():
+                excess = side.sign * (np.asarray(found[name]) - end)
+                slight = (excess > 0) & (excess < _LEEWAY)
+                found[name] = np.where(slight, end or 0.0, found[name]).tolist()
+        return found
+
     @cached_property
     def lengths(self) -> Array:
         models = self._models
@@ -157,6 +171,15 @@ class LimitModel:
         met = met.reshape(len(rows), -1) | (_SHARES == 0)
         x[rows] = ways[np.arange(len(rows)), met.argmax(axis=1)]
         return x
+
+
+def _leeway(y: Array, sign: int, bound: float) -> Array:
+    """A flag or a count may meet its limit only by sitting on it, as with `trips` at most 0.
+
+    No mean could ever be surely below that, so the limit is moved a little outwards.
+    """
+    sits_on_it = (sign * (y - bound)).min(axis=0) == 0
+    return np.asarray(_LEEWAY * (sits_on_it & (y == y.round()).all(axis=0)))
 
 
 def _reserves(bounds: Array) -> Array:

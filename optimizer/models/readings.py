@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data import Observation
-from ..goal import Goal
+from ..goal import Goal, Limit, extremes
 from ..space import Array, UnitCube
 from ..tuning import READINGS
 
@@ -25,6 +25,7 @@ _MOST_APART = 6  # readings that get a process each; more share one
 _MOST_OUTPUTS = 512  # numbers of the readings that are only reported
 _BETWEEN_RUNS = 300  # shot periods
 _FINEST = 1e-7  # share of a range
+_OFF_SCALE = 9e37  # instruments write 9.9e37 for infinity
 
 
 class ReadingLog:
@@ -79,22 +80,26 @@ class Block:
         from .multi_output_gp import Samples
 
         self._models, self.names, shots = models, names, models.shots
-        self.shapes = {
-            name: next(s.readings[name].shape for s in reversed(shots) if name in s.readings)
-            for name in names
-        }
+        rows, tables = models.nearest(most, names), {}
+        self.abridged = models.goal.abridged.intersection(names)
+        """The readings of which it has only the extremes."""
+        for name in names:
+            found = [shots[row].readings.get(name, np.array(math.nan)) for row in rows.tolist()]
+            limits = [limit for limit in models.goal.limits if limit.name == name]
+            table = _stacked(found)
+            if limits and _hides_too_much(table, found, limits):
+                table = np.array([extremes(reading) for reading in found])
+                self.abridged.add(name)
+            tables[name] = _on_scale(table, limits)
+        self.shapes = {name: table.shape[1:] for name, table in tables.items()}
         ends = np.cumsum([0, *map(math.prod, self.shapes.values())])
         self.spans = {name: slice(*ends[k : k + 2]) for k, name in enumerate(names)}
-        rows = models.nearest(most, names)
-        table = np.full((len(rows), ends[-1]), math.nan)
-        for line, row in zip(table, rows.tolist(), strict=True):
-            for name, span in self.spans.items():
-                reading = shots[row].readings.get(name)
-                if reading is not None and reading.shape == self.shapes[name]:
-                    line[span] = reading.ravel()
-        # A dead channel of a row is left out, and so is a shot that lacks any other.
+        table = np.hstack([each.reshape(len(rows), -1) for each in tables.values()])
+        # A channel that is mostly dead is left out, unless a limit binds it. So is a shot that
+        # lacks any other channel.
         known = np.isfinite(table).sum(axis=0)
-        self.live = known >= max(known.max() / 2, 1)
+        bound = np.repeat([name in models.goal.limited for name in names], np.diff(ends))
+        self.live = known >= np.where(bound, 1, max(known.max() / 2, 1))
         whole = np.isfinite(table[:, self.live]).all(axis=1) & self.live.any()
         # An exact repeat says nothing new, and would make the model sure of itself everywhere.
         latest_first = np.hstack([models.inputs[rows], np.nan_to_num(table)])[::-1]
@@ -149,6 +154,32 @@ class Block:
         table = np.full((len(outputs), len(self.live)), math.nan)
         table[:, self.live] = outputs
         return {n: table[:, span].reshape(-1, *self.shapes[n]) for n, span in self.spans.items()}
+
+
+def _stacked(readings: list[Array]) -> Array:
+    """In the shape of the latest that was read. Those of another shape are NaN."""
+    shape = next((each.shape for each in reversed(readings) if not np.isnan(each).all()), ())
+    return np.array([each if each.shape == shape else np.full(shape, np.nan) for each in readings])
+
+
+def _hides_too_much(table: Array, readings: list[Array], limits: list[Limit]) -> bool:
+    """Whether the shots with gaps in the table, which a process cannot use, are many or crossed."""
+    gaps = np.isnan(table.reshape(len(table), -1))
+    broken = gaps[:, ~gaps.all(axis=0)].any(axis=1)
+    lost = [readings[k] for k in np.flatnonzero(broken) if not np.isnan(readings[k]).all()]
+    crossed = any(limit.excess(reading) > 0 for limit in limits for reading in lost)
+    return crossed or len(lost) > 3 * (~broken).sum()
+
+
+def _on_scale(table: Array, limits: list[Limit]) -> Array:
+    """Infinity would drown all else, so it is just well beyond a limit, or unread with none."""
+    ends = [end for limit in limits for end in (limit.min, limit.max) if end is not None]
+    off = np.abs(table) > max([_OFF_SCALE, *np.abs(ends) * 1e6])
+    if not (ends and off.any()):
+        return np.where(off, math.nan, table)
+    low, high = extremes(np.append(table[~off], ends))
+    span = high - low or abs(high) or 1.0
+    return np.clip(table, low - span, high + span)
 
 
 class ReadingModels:

@@ -76,10 +76,15 @@ class Strategy(ABC):
 
     def centre(self) -> Array:
         """Of the trust region: the lowest shot, unless another is clearly better by now."""
+        lowest = self.lowest()
+        if self.goal.limits and not self.roams:
+            good = self.history.shots.good()
+            within = good[self.cube.allows(good.x)]
+            lowest = within.x[within.cost.argmin()] if len(within) else self.cube.repair(lowest)
         if self.roams or self.history.good_count < _FEWEST_TO_DOUBT:
-            return self.lowest()
+            return lowest
         model = self._kept = self.model()
-        points = np.array([self.lowest(), model.incumbent])
+        points = np.array([lowest, model.incumbent])
         at = model.posterior.predict(points)
         doubt = np.sqrt(at.variance[1] + model.prior.noise(at.mean)[1])
         return np.asarray(points[int(at.mean[0] - at.mean[1] > doubt)])

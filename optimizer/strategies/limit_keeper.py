@@ -13,11 +13,13 @@ from ..models.distances import squared_distances
 from ..models.feasibility import FeasibilityModel
 from ..models.limits import LimitedCube, LimitModel
 from ..models.readings import ReadingLog
-from ..space import Array
+from ..space import Array, UnitCube, Values
 from ..tuning import READINGS, TUNING
 from .auto.local_search import LocalSearch
 from .base import Strategy, Suggestion
 from .registry import check_strategy
+
+_DETOURS = 4  # tries at a step
 
 
 class LimitKeeper:
@@ -42,7 +44,10 @@ class LimitKeeper:
             self._crossed = shot.x
         self._was_in |= bool((excess <= 0).all())
         self._first = shot.x if self._first is None else self._first
-        if not (excess > 0).any() or not self._was_in:
+        lost = any(math.isnan(e) and not m.may_cross for e, m in zip(excess, limits, strict=True))
+        # With a signal but no word of a limit, steps do not grow.
+        is_blind = lost and not math.isnan(shot.cost)
+        if not (is_blind or (self._was_in and (excess > 0).any())):
             self._explored = max(self._explored, float(np.linalg.norm(shot.x - self._first)))
         if not self._units and np.isfinite(excess).all():
             sizes = [abs(limit.max or limit.min or 0) / 10 for limit in limits]
@@ -50,9 +55,6 @@ class LimitKeeper:
         if len(self._violations) < READINGS.most_searched:
             cost = float((excess / self._units).max()) if self._units else math.nan
             self._violations.append(Observation(shot.x, cost))
-            lost = any(
-                math.isnan(e) and not m.may_cross for e, m in zip(excess, limits, strict=True)
-            )
             self._unread.append(Observation(shot.x, math.nan if lost else 0.0))
 
     def _model(self, strategy: Strategy) -> LimitModel | None:
@@ -90,6 +92,17 @@ class LimitKeeper:
             x = self._freer_step(x, strategy, model, rng)
         return suggestion._replace(x=self._short_of_overload(x, strategy, model))
 
+    def step(self, cube: UnitCube, position: Values, target: Values) -> Values:
+        """`Space.toward`, but round what may cross a limit, as a straight way need not be safe."""
+        space, safe = cube.space, cube.for_shots
+        here = space.encode(position)
+        for _ in range(_DETOURS):
+            x = space.encode(step := space.toward(position, target))
+            if safe.allows(x) or (step != target and not safe.allows(here)):
+                return step
+            target = space.nearest(space.decode(safe.repair(x)))
+        return position if safe.allows(here) else space.toward(position, target)
+
     def _short_of_overload(self, x: Array, strategy: Strategy, model: LimitModel) -> Array:
         """A reading that is lost in one region may be off scale there, so no step passes it."""
         shots = self._unread.shots
@@ -125,11 +138,12 @@ class LimitKeeper:
     def _find_way_in(self, strategy: Strategy, rng: np.random.Generator) -> Suggestion:
         assert isinstance(strategy.cube, LimitedCube)
         options: dict[str, Any] = check_strategy("auto", {"scouting": False})
+        options["trust_region"] = strategy.options.get("trust_region", 1.0)
         self._way_in = search = self._way_in or LocalSearch(
             strategy.cube.plain, self._violations, options, strategy.seed
         )
         search.cube, self._violations.pending = strategy.cube.plain, strategy.history.pending
-        return search.suggest(rng)._replace(source="way-in", insist=False)
+        return Suggestion(np.clip(search.suggest(rng).x, *search.trusted()), "way-in")
 
     def _not_too_far(self, x: Array, strategy: Strategy, model: LimitModel | None) -> Array:
         """Steps grow from small ones, as a reading that has not yet moved says nothing of walls."""
@@ -137,8 +151,9 @@ class LimitKeeper:
         known = (model.safe if len(model.safe) else model.tried) if model else x[:0]
         known = known if len(known) else cube.start[None]
         home = known[squared_distances(x[None], known).argmin()]
-        gap = (x - home) * cube.continuous
-        first = READINGS.first_step * math.sqrt(max((cube.free & cube.continuous).sum(), 1))
+        fine = cube.numeric & (cube.spacing < READINGS.first_step)
+        gap = (x - home) * fine
+        first = READINGS.first_step * math.sqrt(max((cube.free & fine).sum(), 1))
         reach = max(first, READINGS.step_growth * self._explored)
         if (length := float(np.linalg.norm(gap))) <= reach:
             return x
