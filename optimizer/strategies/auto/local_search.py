@@ -85,7 +85,10 @@ class LocalSearch(Strategy):
         shots, hit = since_first_hit(self.own_shots())
         if len(good := shots.good()) < RECALL.fewest_to_settle:
             return False
-        if not (model := self.recalled()):
+        if model := self.recalled():
+            doubt = model.inflation**2  # a few shots cannot bear out the recalled shape
+        else:
+            doubt = 1.0
             if len(good) < TUNING.fewest_for_uncertainty + self.cube.free.sum():
                 return False
             if self.is_flat(model := self.model(), Replicates(good), hit):
@@ -93,7 +96,7 @@ class LocalSearch(Strategy):
         rng = np.random.default_rng(self.seed)
         left = KnowledgeGradient(model, model.optimum, good.x[:0], rng).remaining
         noise = model.prior.noise_in_cost(model.posterior.mean(model.optimum[None])[0])
-        return left < max(_SETTLED_GAIN * model.gain, _SETTLED_NOISE * noise)
+        return doubt * left < max(_SETTLED_GAIN * model.gain, _SETTLED_NOISE * noise)
 
     def own_shots(self) -> Shots:
         """Those that belong to this search."""
