@@ -47,7 +47,7 @@ def dry_run(
     learn_tables(real)
     table = real.model_dump(exclude_unset=True, exclude_none=True, exclude={"simulation"})
     table["name"] = f"{real.name[:90]}-rehearsal"
-    table["daemon"] = {"data": str(real.data_folder / "rehearsal"), "bus": free_bus()}
+    table["daemon"] = {"data": str(real.data_folder / "rehearsal")}
     shot_replaced = real.shot.kind != "instruments" and not (real.shot.function and own_function)
     if shot_replaced:
         _replace_shot(table, real)
@@ -73,6 +73,8 @@ def dry_run(
     _wire(stand_ins, real)
 
     with Bench(stand_ins.instruments, keep=100) as bench:
+        # Chosen only now, or a stand-in might take its port.
+        table["daemon"]["bus"] = free_bus()
         for name, address in bench.addresses.items():
             table["instruments"][name]["address"] = address
         experiment = parse_experiment(tomlkit.dumps(table), real.folder, "the rehearsal")

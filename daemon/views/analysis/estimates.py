@@ -67,7 +67,7 @@ class Comparison:
         size = start.cost - best.cost
         if start.uncertainty is None:
             return Gain(size, None, "too few shots")
-        if self._confirmation:
+        if self._confirmation and self._confirmation["best"]["values"] == best.values:
             if best.uncertainty is None:
                 return Gain(size, None, "too few shots")
             clear = self._confirmation["verdict"] == "better"

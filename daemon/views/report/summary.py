@@ -60,6 +60,8 @@ def _verdict(run: Analysis) -> str:
         return f"The candidate is no answer, since it is not known to meet the limits. {errors}"
     if not run.confirmation:
         return f"This has not been confirmed by interleaved repeats. {errors}"
+    if run.best and run.best.values != run.confirmation["best"]["values"]:
+        return str(run.confirmation["message"])
     if run.has_gained:
         return f"Confirmed by interleaved repeats of both. {errors}"
     if run.confirmation["best"]["values"] == run.confirmation["start"]["values"]:

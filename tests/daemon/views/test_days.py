@@ -22,11 +22,16 @@ KNOBS = {
 def write_day(folder, day, objective="power", stage="", ends=True, unmet=""):
     values = {"coil": day / 1000, "ramp": [0.0, 1.0, day], MARKUP: MARKUP}
     best = {"values": values, "cost": -day / 1000, "uncertainty": 1e-5, "basis": "model"}
-    best |= {"unmet": unmet, "objective": {"name": objective, "units": "W", "maximized": True}}
+    best |= {"unmet": unmet}
     result = {"cause": "finished", "reason": "", "shots": 1, "best": best, "start": values}
     end = Event(0.0, "ended", "", result | {"confirmation": None, "parked": None})
     header = Header(
-        "trap", KNOBS, 1.8e9 + 86400 * day, objective={"maximize": objective}, stage=stage
+        "trap",
+        KNOBS,
+        1.8e9 + 86400 * day,
+        objective={"maximize": objective},
+        stage=stage,
+        reading_units={objective: "W"},
     )
     path = folder / f"trap_{9 - day}.h5"
     write_log(path, header, [Shot(0, values, -day / 1000), *[end] * ends])

@@ -103,6 +103,14 @@ def test_limits_that_are_not_met_leave_no_best_setting(run_of, limit, more, why)
     assert not re.search("Best (signal|setting)|best values|meets the limits", words(report))
 
 
+def test_repeats_of_another_setting_neither_confirm_the_best_nor_deny_its_gain(run_of):
+    start, repeated = (best(x, repeats=4, bad=0) for x in (0.1, 0.52))
+    confirmation = {"start": start, "best": repeated, "verdict": "unknown", "message": "Too hot."}
+    report = run_of(heated, more=ended(best=best(0.45), confirmation=confirmation), **HOT)
+    assert "Too hot." in words(report) and "Confirmed" not in words(report)
+    assert report.analysis.has_gained
+
+
 def test_a_trade_off_shows_its_front_and_claims_no_best(run_of):
     front = [best(x, readings={"signal": x, "heat": x}) for x in (0.9, 0.5, 0.2)]
     front[0]["unmet"] = "too hot"
