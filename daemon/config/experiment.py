@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, PrivateAttr
+from pydantic import BeforeValidator, Field, PrivateAttr
 
 from shotloop.daemon.bus.client import DEFAULT_BUS
 from shotloop.daemon.config.instruments import (
@@ -19,7 +19,7 @@ from shotloop.daemon.config.objective import ContextSpec, LimitSpec, ObjectiveSp
 from shotloop.daemon.config.parameters import ParameterSpec, build_space
 from shotloop.daemon.config.search import OptimizerSpec, StopSpec
 from shotloop.daemon.config.shot import Command, ShotSpec
-from shotloop.daemon.config.stages import MAX_STAGES, StageSpec
+from shotloop.daemon.config.stages import MAX_STAGES, StageSpec, in_order
 from shotloop.daemon.config.wiring import Output
 from shotloop.daemon.core.errors import suggest
 from shotloop.daemon.core.schema import Count, Index, Model, Name, NonNegative, Positive
@@ -85,7 +85,7 @@ class Experiment(Model):
     context: dict[Name, ContextSpec] = {}
     interlocks: dict[Name, InterlockSpec] = {}
     stop: StopSpec = Field(default_factory=StopSpec)
-    stages: Annotated[list[StageSpec], Field(max_length=MAX_STAGES)] = []
+    stages: Annotated[list[StageSpec], Field(max_length=MAX_STAGES), BeforeValidator(in_order)] = []
     """Runs that follow one another, each from the best setting so far."""
     health: HealthSpec = Field(default_factory=HealthSpec)
     simulation: SimulationSpec | None = None

@@ -28,7 +28,7 @@ def check_stages(
                 mistakes.append((key, rule))
             elif key != "optimizer":
                 mistakes.append((f"{prefix}.{key}", rule))
-            elif not own:
+            elif not (own and stage.scan):
                 mistakes.append((prefix, rule))
         mistakes += own
     return list(dict.fromkeys(mistakes))
@@ -60,13 +60,20 @@ def _mistakes_of(stage: StageSpec, index: int, staged: Experiment) -> Iterator[M
             yield f".{key}", "cannot be used in a hold"
         if not (is_last or staged.stop.shots or staged.stop.duration):
             yield "", "would hold for ever, and another stage follows; give it shots or duration"
-    elif not (is_last or staged.stop.has_end or staged.optimizer.strategy == "grid"):
+    elif not (is_last or _has_end(staged)):
         yield "", "would never end, and another stage follows; give it shots or duration"
+
+
+def _has_end(staged: Experiment) -> bool:
+    """Only `auto` can tell that it is settled, and only with one objective."""
+    strategy, stop = staged.optimizer.strategy, staged.stop
+    settles = stop.when_settled and strategy == "auto" and len(staged.objective.senses) < 2
+    return settles or strategy == "grid" or stop.model_copy(update={"when_settled": False}).has_end
 
 
 def _scan_mistakes(stage: StageSpec, staged: Experiment) -> Iterator[Mistake]:
     sizes = []
-    for knob, axis in (stage.scan or {}).items():
+    for knob, axis in stage.scan.items():
         if (spec := staged.parameters.get(knob)) is None:
             continue
         if spec.kind == "waveform":

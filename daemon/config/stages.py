@@ -12,6 +12,14 @@ from shotloop.daemon.core.schema import Model, Name, Positive
 MAX_STAGES = 50
 
 
+def in_order(stages: Any) -> Any:
+    if isinstance(stages, dict):
+        raise ValueError(
+            "should each begin with [[stages]], in double brackets, and have a name key"
+        )
+    return stages
+
+
 class ScanSpec(Model):
     points: Annotated[int, Field(ge=2, le=10_000)] = 11
     span: Positive | None = None
@@ -23,7 +31,7 @@ class StageSpec(StopSpec):
     """By default tune, scan or hold."""
     knobs: Annotated[list[str], Field(min_length=1)] | None = None
     """The parameters that move; by default all. The others stay at the best so far."""
-    scan: Annotated[dict[str, ScanSpec], Field(min_length=1)] | None = None
+    scan: Annotated[dict[str, ScanSpec], Field(min_length=1)] = {}
     """Makes the stage a scan of these knobs, on a grid in shuffled order."""
     objective: ObjectiveSpec | None = None
     limits: dict[str, LimitSpec] = {}

@@ -167,6 +167,15 @@ class ShotIssued:
 
 
 @dataclass(frozen=True)
+class EarlierShots:
+    """Those of a full log that an external lab may still tell of, late or again."""
+
+    overdue: list[ShotIssued]
+    told: dict[int, tuple[ShotStatus | None, float | None, Values]]
+    """Each one's status and cost, and the values that its goal needs."""
+
+
+@dataclass(frozen=True)
 class ContextRead:
     """The present value of some of the context. Proposals are for the latest."""
 
@@ -269,6 +278,7 @@ Record = (
     | Attempt
     | Event
     | ShotIssued
+    | EarlierShots
     | ContextRead
     | Queued
     | Cancelled

@@ -57,8 +57,11 @@ def explain(error: ValidationError, model: type[BaseModel], data: Any) -> dict[K
         if item["type"] == "missing":
             rules[item["loc"]] = ["is required"]
         elif item["type"] == "extra_forbidden":
-            hint = suggest(str(key[-1]), _keys(model, key[:-1]))
-            if key[-1] in model.model_fields and not hint.startswith("did"):
+            known, inner = _keys(model, key[:-1]), item["input"]
+            hint = suggest(str(key[-1]), known)
+            if isinstance(inner, dict) and inner and inner.keys() <= set(known):
+                hint = f"write {next(iter(inner))} here, without the {key[-1]}"
+            elif key[-1] in model.model_fields and not hint.startswith("did"):
                 hint = "it belongs at the top of the file, before the first [table]"
             rules[key] = [f"is not a known key; {hint}"]
         else:

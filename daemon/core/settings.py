@@ -36,8 +36,8 @@ class RunSettings:
     """Rises whenever the model must be rebuilt, which voids the proposals that are waiting."""
     history: list[str] = field(default_factory=list)
     """Patterns of further logs, or "recent". The trainer picks the latest that suit."""
-    good_enough: float | None = None
-    """The run ends at once if the start's cost is no higher."""
+    last_tuned: float | None = None
+    """The cost that the last whole search came to."""
     campaign: Campaign | None = None
 
     @property

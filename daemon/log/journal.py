@@ -27,6 +27,7 @@ TAGS: dict[type[Any], str] = {
     r.Attempt: "attempt",
     r.Event: "event",
     r.ShotIssued: "issued",
+    r.EarlierShots: "earlier shots",
     r.ContextRead: "context",
     r.Queued: "queued",
     r.Cancelled: "cancelled",

@@ -9,7 +9,7 @@ from typing import Any
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import PauseCause
 from shotloop.daemon.core.errors import Refused, suggest
-from shotloop.daemon.core.goal import RunGoal
+from shotloop.daemon.core.goal import RunGoal, without_traces
 from shotloop.daemon.core.observation import known
 from shotloop.daemon.core.records import MAX_READINGS, ShotResult, Values
 from shotloop.daemon.objective.evaluate import evaluate_for
@@ -30,6 +30,8 @@ class AskTellSession:
         self.run, self.state, self.clock = run, run.state, run.clock
         told = {**earlier._told_earlier, **earlier.state.told} if earlier else {}
         self._told_earlier: Mapping[int, Told] = dict(list(told.items())[-REMEMBERED_SHOTS:])
+        overdue = {**earlier._overdue_earlier, **earlier.state.overdue} if earlier else {}
+        self._overdue_earlier: dict[int, PendingShot] = dict(list(overdue.items())[-MAX_PENDING:])
         self._heard = self.clock.now
         self._gaps: deque[float] = deque(maxlen=200)
         self._latencies: deque[float] = deque(maxlen=50)
@@ -66,6 +68,12 @@ class AskTellSession:
         """Returns whether it counted, which a repeat does not."""
         run, state = self.run, self.state
         shot = state.pending.get(number) or state.overdue.get(number)
+        if shot is None and state.header.stage and number in self._overdue_earlier:
+            # Its stage gave way to this one unasked, which must not stop the lab's sequencer.
+            told = {"cost": outcome.cost, "bad": outcome.bad, "shot": number}
+            why = f"shot {number} was told after its run had ended, and does not count"
+            run.emit_event("notice", why, readings=without_traces(outcome.readings), **told)
+            return False
         if shot is None:
             self._check_repeat(number, outcome)
             return False

@@ -15,6 +15,7 @@ from shotloop.daemon.run.front import point_of
 from shotloop.daemon.run.manager import RunManager
 from shotloop.daemon.run.plans import first_records
 from shotloop.daemon.run.run import Run
+from shotloop.daemon.run.stages import steer_later_stages
 from shotloop.optimizer import check_strategy
 
 MAX_MANUAL_SHOTS = 1000
@@ -31,6 +32,8 @@ class Commands:
     @property
     def run(self) -> Run:
         if (run := self.manager.active) is None:
+            if self.manager.another_follows:
+                raise Refused("busy", "one run is giving way to the next; send this again")
             raise Refused("no_run", "there is no run going on; `start` begins one")
         return run
 
@@ -51,10 +54,15 @@ class Commands:
             raise Refused("busy", "a run is going on; `stop` it first, or `queue` this one")
 
     def pause(self, _: m.Pause) -> None:
-        self.run.pause(PauseCause.USER, "paused on request")
+        if self.manager.another_follows:
+            self.manager.succession.pause_next(True)
+        else:
+            self.run.pause(PauseCause.USER, "paused on request")
 
     def resume(self, _: m.Resume) -> None:
-        if self.run.cause:
+        if self.manager.another_follows:
+            self.manager.succession.pause_next(False)
+        elif self.run.cause:
             self.manager.resume("resumed on request")
 
     def stop(self, command: m.Stop) -> None:
@@ -62,6 +70,7 @@ class Commands:
         # Only `resume` lifts a pause that a fault caused.
         if run and command.confirm and run.cause in (None, PauseCause.USER):
             self.manager.follow_queue(False)
+            self.manager.succession.drop()
             run.request_stop()
             self.manager.resume("resumed for the confirmation")
         else:
@@ -157,10 +166,12 @@ class Commands:
         at_best = self.run.state.within_limits(best.values if best else None)[name]
         value = at_best if command.value is None else command.value
         self._narrow(f"{name} is frozen at {value}", frozen=frozen | {name: value})
+        steer_later_stages(self.run, "freeze", name, value)
 
     def release(self, command: m.Release) -> None:
         name, frozen = self._parameter(command.name), self.run.state.settings.frozen
         self._narrow(f"{name} is released", frozen={k: v for k, v in frozen.items() if k != name})
+        steer_later_stages(self.run, "freeze", name, None)
 
     def set_bounds(self, command: m.SetBounds) -> None:
         name = self._parameter(command.name)
@@ -169,6 +180,7 @@ class Commands:
         high = spec.max if command.max is None else command.max
         bounds = self.run.state.settings.bounds | {name: [low, high]}
         self._narrow(f"{name} is searched from {low} to {high}", bounds=bounds)
+        steer_later_stages(self.run, "bounds", name, [low, high])
 
     def extend(self, command: m.Extend) -> None:
         run, rules = self.run, command.model_dump(exclude_none=True)

@@ -9,7 +9,7 @@ from shotloop.daemon.core.enums import EndCause, ShotStatus
 from shotloop.daemon.core.results import FinalState, RunResult
 from shotloop.daemon.run.confirmation import affordable_repeats
 from shotloop.daemon.run.limit_watch import second_choice
-from shotloop.daemon.run.start_check import AS_GOOD
+from shotloop.daemon.run.start_check import AS_GOOD, GONE, signal_is_gone
 
 if TYPE_CHECKING:
     from shotloop.daemon.run.run import Run
@@ -104,7 +104,11 @@ class Conclusion:
         best = state.stats.start_check.passed(state.settings, state.goal) or best
         comparison = state.confirmation.comparison() if state.confirmation else None
         if state.confirmation and comparison:
-            best, start = state.confirmation.kept(comparison) or best, comparison.start.values
+            is_gone = signal_is_gone(state.settings, comparison)
+            if is_gone and state.confirmation.start_is_allowed:
+                comparison = replace(comparison, message=f"The start is kept, since {GONE}.")
+            best = state.confirmation.kept(comparison, in_vain=is_gone) or best
+            start = comparison.start.values
             best, comparison = second_choice(self._run, comparison) or (best, comparison)
         unmet = best.unmet if best else ""
         if (

@@ -112,9 +112,12 @@ class Confirmation:
             return None
         return Comparison(best, start, *self._verdict(best, start))
 
-    def kept(self, comparison: Comparison) -> Best | None:
-        """The setting that the comparison leaves as the best, unless it had no good repeat."""
-        keeps_start = comparison.verdict is Verdict.WORSE and self.start_is_allowed
+    def kept(self, comparison: Comparison, *, in_vain: bool = False) -> Best | None:
+        """The setting that the comparison leaves as the best, unless it had no good repeat.
+
+        A search that was `in_vain` leaves the start.
+        """
+        keeps_start = (in_vain or comparison.verdict is Verdict.WORSE) and self.start_is_allowed
         source, side = (START, comparison.start) if keeps_start else (BEST, comparison.best)
         breach = self._beyond(source)
         if not (side.repeats or breach):

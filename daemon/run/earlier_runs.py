@@ -1,6 +1,7 @@
 """What a new run takes over from earlier ones: its start, logs to learn from, a cost to match."""
 
 import glob
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -8,17 +9,19 @@ from typing import NamedTuple
 
 from shotloop.daemon.bus.messages import Plan
 from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.config.objective import goal_fields
 from shotloop.daemon.config.search import RECENT
 from shotloop.daemon.core.enums import EndCause
+from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.records import Header, RunSettings, Values
 from shotloop.daemon.core.results import Best
 from shotloop.daemon.core.settings import Campaign
 from shotloop.daemon.run.front import point_of, tuning_on
 from shotloop.daemon.run.persistent import PersistentState, PreviousBest, Tuned
 from shotloop.daemon.run.plans import first_records, stage_of
+from shotloop.daemon.run.run import Run
 from shotloop.daemon.run.stages import lasting_choices, stages_to_learn_from
-from shotloop.daemon.run.start_check import AS_GOOD
-from shotloop.daemon.run.state import RunState
+from shotloop.daemon.run.start_check import AS_GOOD, signal_is_gone
 from shotloop.daemon.run.storage import Storage
 
 
@@ -47,7 +50,7 @@ def begin(
         previous, best = PreviousBest(persistent.latest.log, point.values), point.values
     skips_stages = bool(stage) and stage != file.stages[0].label
     if not (previous or done) and (plan.from_best or file.optimizer.from_best or skips_stages):
-        best, account = _last_best(file, storage)
+        best, account = _last_best(experiment, storage)
 
     history = [each for each in experiment.optimizer.history if _is_pattern(each, file)]
     paths = [file.path(name) for name in experiment.optimizer.history if name not in history]
@@ -62,32 +65,50 @@ def begin(
         settings,
         warm_start=list(dict.fromkeys(logs)),
         history=[] if settings.holds and logs else history,
-        good_enough=_good_enough(header, settings, persistent, file),
+        last_tuned=_last_tuned(header, persistent, file),
         campaign=Campaign(lasting_choices(plan), dict(done)) if stage else None,
     )
     if point:
         header = tuning_on(header, point)
-        settings = replace(settings, good_enough=None, campaign=None)
+        settings = replace(settings, last_tuned=None, campaign=None)
     return Beginning(header, settings, account)
 
 
-def remember_tuning(state: RunState, fingerprint: str, persistent: PersistentState) -> None:
-    """Only a search sets the cost to match. Otherwise it could sink a little every day."""
-    result = state.result
+def remember_tuning(run: Run, fingerprint: str, persistent: PersistentState) -> None:
+    """Only a whole search sets the cost to match, or a poor one would excuse every later start."""
+    state, result = run.state, run.state.result
     assert result is not None
-    searched = state.settings.strategy not in ("hold", "grid") and result.reason != AS_GOOD
-    is_whole = result.cause is EndCause.FINISHED or result.confirmation
-    if searched and is_whole and not result.unmet and result.best and result.best.cost is not None:
-        persistent.tuned[_key(state.header)] = Tuned(fingerprint, result.best.cost)
+    if state.settings.strategy in ("hold", "grid") or result.reason == AS_GOOD or result.unmet:
+        return
+    if not result.best or (cost := result.best.cost) is None:
+        return
+    is_new_low = result.confirmation and cost < (state.settings.last_tuned or -math.inf)
+    if is_new_low or (_was_whole(run) and not signal_is_gone(state.settings, result.confirmation)):
+        persistent.tuned[_key(state.header)] = Tuned(fingerprint, cost)
 
 
-def _good_enough(
-    header: Header, settings: RunSettings, persistent: PersistentState, file: Experiment
-) -> float | None:
-    share, tuned = settings.stop["start_within"], persistent.tuned.get(_key(header))
-    if not (share and tuned and tuned.fingerprint == file.fingerprint) or header.trade_off:
-        return None
-    return float(tuned.cost + share * abs(tuned.cost))
+def _was_whole(run: Run) -> bool:
+    """Whether it searched as far and as wide as the file asks."""
+    state, asked = run.state, run.experiment.stop
+    for key in ("shots", "duration", "shots_without_improvement"):
+        given, wanted = getattr(state.rules, key), getattr(asked, key)
+        if given and asked.has_end and given < (wanted or math.inf):
+            return False
+    if asked.has_end and state.rules.target_cost != asked.target_cost:
+        return False
+    stage = run.experiment.stage(state.header.stage)
+    moving = set((stage and stage.moving) or state.header.parameters)
+    is_narrowed = moving & {*state.settings.frozen, *state.settings.bounds}
+    is_finished = state.ending and state.ending.cause is EndCause.FINISHED and not state.pause
+    # With no end in the file a person chooses one, and a run too short to confirm is a trial.
+    is_over = is_finished if asked.has_end else run.result.confirmation
+    return bool(is_over and not is_narrowed)
+
+
+def _last_tuned(header: Header, persistent: PersistentState, file: Experiment) -> float | None:
+    tuned = persistent.tuned.get(_key(header))
+    is_like = tuned and tuned.fingerprint == file.fingerprint and not header.trade_off
+    return tuned.cost if tuned and is_like else None
 
 
 def _key(header: Header) -> str:
@@ -108,8 +129,10 @@ def _last_best(experiment: Experiment, storage: Storage) -> tuple[Values, str]:
     if (found := storage.last_best(experiment)) is None:
         return {}, "no earlier run has a best setting, so this one starts as the file says"
     space = experiment.space
-    if problems := space.violations(space.start | found.best):
-        why = "; ".join(problems)
+    goal = RunGoal(**goal_fields(experiment.objective, experiment.limits, experiment.context))
+    # A limit may be new, or only this stage's.
+    breach = goal.breaches(goal.hard_limits, goal.measures(found.best, found.readings))
+    if why := "; ".join(space.violations(space.start | found.best)) or breach:
         return {}, f"this run starts as the file says, since the best of {found.log} cannot: {why}"
     account = f"this run starts at the best setting of {found.log}"
     if lacking := [name for name in experiment.parameters if name not in found.best]:

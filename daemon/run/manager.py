@@ -57,13 +57,14 @@ class RunManager:
     @property
     def state(self) -> State:
         """A run is idle only once its apparatus is at rest and its log can be opened."""
+        going_on = State.PAUSING if self.persistent.pauses_next else State.RUNNING
         if self.run is None:
-            return State.RUNNING if self._is_between_runs else State.IDLE
+            return going_on if self._is_between_runs else State.IDLE
         state = self.run.state
         if state.result and self.log_is_closed and not self._is_between_runs:
             return State.IDLE
         if state.pause is None or state.ending:
-            return State.RUNNING
+            return going_on
         if state.pause.cause is PauseCause.INTERLOCK:
             return State.HALTED
         return State.PAUSED if state.pause.settled else State.PAUSING
@@ -107,6 +108,7 @@ class RunManager:
         if account:
             run.emit_event("notice", account)
         self._note_open(log)
+        self.succession.pause_next(False)
 
     def _beginning(self, plan: Plan, done: Mapping[str, str]) -> Beginning:
         if plan.from_previous and self.persistent.previous is None:
@@ -209,6 +211,16 @@ class RunManager:
             self.session = AskTellSession(run, self.session)
         return run
 
+    @property
+    def another_follows(self) -> bool:
+        """No run can be steered, but one is about to begin by itself."""
+        run = self.run
+        if not run or run.state.result or not run.state.ending:
+            return self._is_between_runs
+        is_finished = run.state.ending.cause is EndCause.FINISHED
+        is_queued = is_finished and self.persistent.follows_queue and self.persistent.queue
+        return bool(is_queued or self.succession.after(run))
+
     def resume(self, reason: str) -> None:
         """On a person's word. They may have changed anything meanwhile, so connect afresh."""
         if (run := self.active) and run.cause:
@@ -220,6 +232,7 @@ class RunManager:
     def end(self, cause: EndCause, reason: str) -> None:
         """A person ends the run, and so the queue does not go on either."""
         self.follow_queue(False)
+        self.succession.pause_next(False)
         if self.persistent.next_run or (self.run and not self.run.state.result):
             self.succession.drop()
         if self.run:
@@ -292,6 +305,7 @@ class RunManager:
     def _start_next(self) -> None:
         """A stage goes before the queue."""
         following, self._next_is_due = self.persistent.next_run, False
+        pauses = self.persistent.pauses_next
         try:
             if following:
                 self.start(Plan.model_validate(following.plan), following.logs)
@@ -302,8 +316,11 @@ class RunManager:
             self.error = f"the next run could not start: {refusal}"
             self.outbox.announce("queue", self.error, alert=True)
             return
-        if following and (pause := following.pause) and self.run:
+        assert self.run is not None
+        if following and (pause := following.pause):
             self.run.pause(pause.cause, pause.reason)
+        if pauses:
+            self.run.pause(PauseCause.USER, "paused on request")
 
     def _remember(self, run: Run) -> None:
         """What later runs, and a later daemon, need of one that has ended."""
@@ -315,6 +332,6 @@ class RunManager:
             persistent.previous = PreviousBest(log.name, state.result.best.values)
         if state.position.sent:
             persistent.position = state.position
-        remember_tuning(state, fingerprint, persistent)
+        remember_tuning(run, fingerprint, persistent)
         persistent.next_run = persistent.next_run or self.succession.after(run)
         self.outbox.save_persistent = True

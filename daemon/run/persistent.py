@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from shotloop.daemon.core.records import Paused, Position, Values
+from shotloop.daemon.core.records import Measures, Paused, Position, Values
 from shotloop.daemon.core.results import RunResult
 
 
@@ -11,6 +11,7 @@ from shotloop.daemon.core.results import RunResult
 class PreviousBest:
     log: str
     best: Values
+    readings: Measures = field(default_factory=dict)
 
 
 @dataclass
@@ -58,6 +59,8 @@ class PersistentState:
     position: Position = field(default_factory=Position)
     """Where the last run left the knobs that no instrument of ours drives."""
     next_run: NextRun | None = None
+    pauses_next: bool = False
+    """A person said `pause` between two runs."""
     stopped: str = ""
     """The log of the last run that a person ended, which no stage follows."""
     tuned: dict[str, Tuned] = field(default_factory=dict)

@@ -9,9 +9,11 @@ from shotloop.daemon.core.codec import plain
 from shotloop.daemon.core.enums import EndCause, PauseCause
 from shotloop.daemon.core.results import RunResult
 from shotloop.daemon.run.run import Run
+from shotloop.daemon.run.state import PendingShot
 from shotloop.daemon.run.storage import Storage
 
 ROLLED_OVER = "rolled_over"
+CARRIED_SHOTS = 1000
 
 
 def roll_over(run: Run, storage: Storage) -> Path | None:
@@ -49,9 +51,12 @@ def _carried_over(run: Run, full_log: str) -> tuple[r.Header, r.RunSettings, lis
     discarded = [span for span in state.settings.discarded if span[1] >= oldest]
     settings = replace(state.settings, discarded=discarded, warm_start=[], history=[])
     rest: list[r.Record] = [r.Connected(), r.ContextRead(dict(state.context))]
+    if run.experiment.shot.external:
+        overdue = list(state.overdue.values())[-CARRIED_SHOTS:]
+        told = {number: fate[:3] for number, fate in list(state.told.items())[-CARRIED_SHOTS:]}
+        rest.append(r.EarlierShots([*map(_issued, overdue)], told))
     for shot in state.pending.values():
-        about = shot.request, shot.started, shot.ask_id, shot.context
-        rest.append(r.ShotIssued(shot.number, *about))
+        rest.append(_issued(shot))
         rest += [r.ReadingsKept(shot.number, shot.readings)] if shot.readings else []
     rest += [*map(r.Queued, state.queue), state.position, *filter(None, [state.pause])]
     why = "the log is full, and the hold goes on in the next"
@@ -61,3 +66,7 @@ def _carried_over(run: Run, full_log: str) -> tuple[r.Header, r.RunSettings, lis
     rest.append(r.Event(now, "started", f"continuing {full_log}", plain({"steering": settings})))
     rest.append(r.Event(now, ROLLED_OVER, f"{full_log} is full", plain({"result": result})))
     return header, settings, rest
+
+
+def _issued(shot: PendingShot) -> r.ShotIssued:
+    return r.ShotIssued(shot.number, shot.request, shot.started, shot.ask_id, shot.context)

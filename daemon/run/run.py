@@ -11,7 +11,7 @@ from shotloop.daemon.core.codec import plain
 from shotloop.daemon.core.enums import EndCause, PauseCause, ShotStatus, Source
 from shotloop.daemon.core.errors import suggest
 from shotloop.daemon.core.records import MAX_READINGS, Readings, Record, Shot, ShotRequest, Values
-from shotloop.daemon.core.results import Best, FinalState
+from shotloop.daemon.core.results import Best, FinalState, RunResult
 from shotloop.daemon.run.conclusion import Conclusion
 from shotloop.daemon.run.confirmation import BEST
 from shotloop.daemon.run.health_watch import HealthWatch
@@ -20,6 +20,7 @@ from shotloop.daemon.run.model_view import ModelView
 from shotloop.daemon.run.outbox import Outbox
 from shotloop.daemon.run.persistent import PersistentState
 from shotloop.daemon.run.scheduler import ShotScheduler
+from shotloop.daemon.run.start_check import GONE, signal_is_gone
 from shotloop.daemon.run.state import PendingShot, RunState
 
 # Seconds by which the wall clock may stray from the monotonic one before it counts as set.
@@ -127,7 +128,9 @@ class Run:
 
     def _request(self) -> ShotRequest | None:
         self.advance()
-        if self.state.ending or self.budget_left <= 0:
+        state = self.state
+        is_as_good = state.stats.start_check.passed(state.settings, state.goal)
+        if state.ending or self.budget_left <= 0 or is_as_good:
             request, wanted = None, "the results of pending shots"
         elif self.state.confirmation:
             request = self.scheduler.in_confirmation(self.health.reference())
@@ -347,11 +350,18 @@ class Run:
 
     @property
     def best(self) -> Best | None:
-        return (self.state.result or self._conclusion.result(None)).best
+        return self.result.best
+
+    @property
+    def result(self) -> RunResult:
+        """As far as it is known."""
+        return self.state.result or self._conclusion.result(None)
 
     def close(self, final: FinalState | None = None) -> None:
         """The apparatus is at rest: write the last word."""
         if (result := self._conclusion.result(final)).unmet:
             self.emit_event("unmet", result.unmet, alert=True, limits=list(self.state.goal.limits))
+        if signal_is_gone(self.state.settings, result.confirmation):
+            self.emit_event("no_signal", GONE, alert=True)
         self.record(result)
         self.emit_event("ended", result.reason, **vars(result))

@@ -49,6 +49,8 @@ class ShotDriver:
     def connect_job(self) -> ipc.Connect | None:
         if not self.run.may_move_knobs or not self.clock.reached(self._next_try):
             return None
+        if self.run.state.pause and not (self.run.state.connected or self._set_up):
+            return None  # a run that begins paused switches nothing on
         header, afresh, self._set_up = self.run.state.header, not self._set_up, False
         identities = {} if self.accepts_others else header.instruments
         return ipc.Connect(identities, self.run.state.goal, header.stage, afresh)

@@ -12,6 +12,7 @@ from shotloop.daemon.core.formula import names_in
 from shotloop.daemon.core.records import Paused, Values
 from shotloop.daemon.run.persistent import NextRun
 from shotloop.daemon.run.run import Run
+from shotloop.daemon.run.start_check import GONE, signal_is_gone
 
 
 def lasting_choices(plan: Plan) -> dict[str, Any]:
@@ -20,14 +21,38 @@ def lasting_choices(plan: Plan) -> dict[str, Any]:
     return plan.model_dump(include=lasting, exclude_defaults=True)
 
 
+def steer_later_stages(run: Run, key: str, name: str, value: Any) -> None:
+    """A person's `freeze` or `bounds` of a knob hold for the later stages too. None lifts one."""
+    if (campaign := run.state.settings.campaign) is None:
+        return
+    chosen = campaign.plan.get(key, {}) | {name: value}
+    chosen = {knob: each for knob, each in chosen.items() if each is not None}
+    if chosen != campaign.plan.get(key, {}):
+        campaign = replace(campaign, plan=campaign.plan | {key: chosen})
+        run.record(replace(run.state.settings, campaign=campaign))
+
+
+def lasting_pause(run: Run) -> Paused | None:
+    """That of a run that ended while paused, which the next must not pass over."""
+    pause = run.state.pause
+    if pause is None or pause.cause is PauseCause.SILENCE:
+        return None
+    # The next run would not know what the signal was, and so could not see it come back.
+    cause = PauseCause.LOST if pause.cause is PauseCause.COLLAPSE else pause.cause
+    return Paused(cause, pause.reason)
+
+
 def next_stage(run: Run, log: str) -> NextRun | None:
     """What follows a run that is ending, if it is a stage that has ended by its own rules."""
     state, names = run.state, [stage.label for stage in run.experiment.stages]
     campaign, name, ending = state.settings.campaign, state.header.stage, state.ending
     if not (campaign and name in names[:-1] and ending and ending.cause is EndCause.FINISHED):
         return None
-    best, pause = run.best, state.pause if run.wants_safe else None
-    if unmet := "it has no good shot" if best is None else (state.result or best).unmet:
+    result = run.result
+    best, pause = result.best, lasting_pause(run)
+    if not pause and signal_is_gone(state.settings, result.confirmation):
+        pause = Paused(PauseCause.LOST, f"in the stage {name} {GONE}")
+    if unmet := "it has no good shot" if best is None else result.unmet:
         best, pause = None, Paused(PauseCause.FAILURE, f"the stage {name} found nothing: {unmet}")
     start = best.values if best else state.whole_space.start
     plan = campaign.plan | {"stage": names[names.index(name) + 1], "start": start}
@@ -60,7 +85,7 @@ def confine(run: Run) -> None:
         return
     frozen = {name: start[name] for name in parameters if name not in stage.moving}
     bounds = dict(state.settings.bounds)
-    for name, axis in (stage.scan or {}).items():
+    for name, axis in stage.scan.items():
         if axis.span:
             keys, centre = state.header.parameters[name], start[name]
             low, high = state.settings.bounds.get(name, (keys["min"], keys["max"]))

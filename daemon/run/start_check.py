@@ -1,19 +1,42 @@
-"""A run's first shots, at its start, and whether they show it to be as good as it was."""
+"""Compares a run with the last tuning: whether its start is as good, or its signal has gone."""
 
 import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from shotloop.daemon.core.enums import Basis, ShotStatus, Source
+from shotloop.daemon.core.enums import Basis, ShotStatus, Source, Verdict
 from shotloop.daemon.core.goal import RunGoal, without_traces
 from shotloop.daemon.core.records import RunSettings, Shot
-from shotloop.daemon.core.results import Best
+from shotloop.daemon.core.results import Best, Comparison
 from shotloop.daemon.run.confirmation import mean_readings
 
 AS_GOOD = "the start is as good as it was"
 # Student's t, one-sided, by the number of shots. At 97.5% each, as there are several looks.
 _STUDENT = {3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45, 8: 2.36}
+# A start that beats the last tuning by more than this share shows that it was of a poor day.
+_OUTDONE = 0.1
+_GONE = 0.1
+GONE = "the signal is under a tenth of the last tuning's"
+
+
+def signal_is_gone(settings: RunSettings, comparison: Comparison | None) -> bool:
+    """The search has then followed noise, as when the laser is off, and found nothing."""
+    tuned = settings.last_tuned
+    if not (tuned and tuned < 0 and comparison and comparison.start.cost is not None):
+        return False
+    start, best = comparison.start.cost / tuned, (comparison.best.cost or 0) / tuned
+    # Noise alone passes the test now and then, but then there is no signal to speak of.
+    has_gained = comparison.verdict is Verdict.BETTER and best > _GONE**2
+    return max(abs(start), abs(best)) < _GONE and not has_gained
+
+
+def _good_enough(settings: RunSettings) -> tuple[float, float] | None:
+    """The costs between which the start needs no search."""
+    tuned, share = settings.last_tuned, settings.stop.get("start_within")
+    if tuned is None or not share:
+        return None
+    return tuned - max(_OUTDONE, share) * abs(tuned), tuned + share * abs(tuned)
 
 
 @dataclass
@@ -40,21 +63,21 @@ class StartCheck:
 
     def is_due(self, settings: RunSettings, pending: int) -> bool:
         """Whether the next shot is the start. With earlier logs to read, the trainer is late."""
-        count = len(self._shots) + pending
-        if self._is_over or (settings.good_enough is None and count):
+        count, good = len(self._shots) + pending, _good_enough(settings)
+        if self._is_over or (good is None and count):
             return False
-        if settings.good_enough is None:
+        if good is None:
             return bool(settings.warm_start or settings.history)
-        looks_good = len(self._shots) < 2 or self._mean <= settings.good_enough
+        looks_good = len(self._shots) < 2 or good[0] <= self._mean <= good[1]
         return looks_good and count < max(_STUDENT)
 
     def passed(self, settings: RunSettings, goal: RunGoal) -> Best | None:
         """The start, if it is good enough and nothing else has been tried."""
-        count = len(self._shots)
-        if settings.good_enough is None or self._is_over or count < min(_STUDENT):
+        count, good = len(self._shots), _good_enough(settings)
+        if good is None or self._is_over or count < min(_STUDENT):
             return None
         error = statistics.stdev(shot.cost for shot in self._shots) / math.sqrt(count)
-        if self._mean + _STUDENT[count] * error > settings.good_enough:
+        if not good[0] <= self._mean <= good[1] - _STUDENT[count] * error:
             return None
         readings = mean_readings(
             [replace(s, readings=goal.quoted(s.readings) | s.measures) for s in self._shots]

@@ -106,11 +106,11 @@ class RunState:
 
     def apply(self, record: Record) -> None:
         match record:
-            case r.ShotIssued(number, request, started, ask_id, context):
-                issued = self.seconds_at(started)
-                self.pending[number] = PendingShot(
-                    number, request, started, issued, ask_id, {}, context
-                )
+            case r.EarlierShots(overdue, told):
+                self.overdue |= {shot.number: self._pending(shot) for shot in overdue}
+                self.told |= {number: Told(*fate, self.goal) for number, fate in told.items()}
+            case r.ShotIssued(number, request):
+                self.pending[number] = self._pending(record)
                 self.position = Position(request.values, self.position.fired)
                 self.last_number = max(self.last_number or 0, number)
                 self._unqueue(request)
@@ -165,6 +165,10 @@ class RunState:
                 self.ending = record
             case RunResult():
                 self.result = record
+
+    def _pending(self, shot: r.ShotIssued) -> PendingShot:
+        times = shot.started, self.seconds_at(shot.started)
+        return PendingShot(shot.number, shot.request, *times, shot.ask_id, {}, shot.context)
 
     def _apply_shot(self, shot: Shot) -> None:
         self._settle(shot.number, self._told(shot, shot.status, known(shot.cost)))

@@ -11,7 +11,7 @@ from shotloop.daemon.run.apparatus_states import Mode
 from shotloop.daemon.run.outbox import Outbox
 from shotloop.daemon.run.persistent import NextRun, PersistentState
 from shotloop.daemon.run.run import Run
-from shotloop.daemon.run.stages import next_stage
+from shotloop.daemon.run.stages import lasting_pause, next_stage
 from shotloop.daemon.run.storage import Storage
 
 
@@ -29,8 +29,8 @@ class Succession:
         if not (ending and log) or log.name == self._persistent.stopped:
             return None
         if self.replacement and ending.cause in (EndCause.STOPPED, EndCause.FINISHED):
-            pause = run.state.pause if run.wants_safe else None
-            return NextRun(self.replacement.model_dump(exclude_defaults=True), pause=pause)
+            plan = self.replacement.model_dump(exclude_defaults=True)
+            return NextRun(plan, pause=lasting_pause(run))
         return next_stage(run, log.name)
 
     def keeps_on(self, run: Run) -> bool:
@@ -59,8 +59,13 @@ class Succession:
         if (following := self._persistent.next_run) and not following.pause:
             self._set(replace(following, pause=Paused(cause, reason)))
 
+    def pause_next(self, pauses: bool) -> None:
+        """A person's own pause, which leaves the knobs where they are."""
+        self._persistent.pauses_next, self._outbox.save_persistent = pauses, True
+
     def release(self) -> None:
         """On a person's word, the run that is about to follow does not begin paused."""
+        self.pause_next(False)
         if following := self._persistent.next_run:
             self._set(replace(following, pause=None))
 
@@ -68,6 +73,7 @@ class Succession:
         """Nothing follows the present run."""
         self.replacement, log = None, self._storage.log
         self._persistent.stopped = log.name if log else ""
+        self.pause_next(False)
         self._set(None)
 
     def restore(self, experiment: Experiment, *, resume: bool) -> None:

@@ -18,14 +18,15 @@ class Handover:
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
         self._done: Run | None = None
-        self._commands: list[threading.Thread] = []
+        self._command: threading.Thread | None = None
         self.error = ""
+        """The latest failure, of whichever run."""
 
     def hand_over(self, run: Run, log: Path) -> None:
         """Call once the run has ended and its log is closed."""
         if run is self._done or run.state.result is None:
             return
-        self._done, self.error = run, ""
+        self._done = run
         summary = RunSummary.of(log, run.state.header, run.state.result)
         try:
             file = summary.save()
@@ -33,15 +34,17 @@ class Handover:
             self._fail(f"cannot write the result file: {error}")
             return
         if self._experiment.daemon.on_end:
-            self._commands = [*filter(threading.Thread.is_alive, self._commands)]
-            self._commands.append(threading.Thread(target=self._call, args=(summary, file)))
-            self._commands[-1].start()
+            self._command = threading.Thread(target=self._call, args=(summary, file, self._command))
+            self._command.start()
 
     def wait(self) -> None:
-        for command in self._commands:
-            command.join()
+        if self._command:
+            self._command.join()
 
-    def _call(self, summary: RunSummary, file: Path) -> None:
+    def _call(self, summary: RunSummary, file: Path, earlier: threading.Thread | None) -> None:
+        # In order, or an earlier stage's setting might be the last that the lab gets.
+        if earlier:
+            earlier.join()
         experiment = self._experiment
         assert experiment.daemon.on_end is not None
         told = {"SHOTLOOP_NAME": experiment.name, "SHOTLOOP_EVENT": str(summary.cause)}

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.config.units import knob_units
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.codec import plain
 from shotloop.daemon.core.errors import InputError
@@ -245,7 +246,7 @@ class DataFolder:
             with suppress(InputError):
                 run = summary_of(log)
                 if run.name == experiment.name and run.best and not (run.unmet or run.best.unmet):
-                    found = PreviousBest(log.name, _still_meant(run, experiment))
+                    found = PreviousBest(log.name, _still_meant(run, experiment), run.best.readings)
                     if run.cause:
                         return found
                     unended = unended or found
@@ -260,10 +261,12 @@ class DataFolder:
 def _still_meant(run: RunSummary, experiment: Experiment) -> Values:
     """Its best values, but for knobs that have gone or are now in other units."""
     assert run.best is not None
+    driven = knob_units(experiment)
     return {
         name: run.best.values[name]
         for name, spec in experiment.parameters.items()
-        if name in run.best.values and same_units(run.units[name], spec.units)
+        if name in run.best.values
+        and same_units(run.units.get(name, ""), spec.units or driven.get(name, ""))
     }
 
 

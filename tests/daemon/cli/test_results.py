@@ -32,6 +32,23 @@ sys.exit(result["shots"] == 3)
 """
 
 
+SLOW_HOOK = """
+import os, sys, time
+stage = os.environ["SHOTLOOP_STAGE"]
+time.sleep(1.5 * (stage == "a"))
+print(stage, file=open("ends", "a"))
+sys.exit(stage == "a")
+"""
+
+
+def test_stages_are_handed_over_in_order_and_no_failure_is_forgotten(lab):
+    text = TEXT + '[[stages]]\nname = "a"\n[[stages]]\nname = "b"\n[[stages]]\nname = "c"'
+    text = "stop.shots = 1\n" + text
+    lab.write(text, f'on_end = ["{sys.executable}", "hook.py"]', rig=RIG, hook=SLOW_HOOK)
+    assert lab.cli("run", lab.config).returncode == 1
+    assert (lab.folder / "ends").read_text() == "a\nb\nc\n"
+
+
 def test_each_run_hands_its_result_over(lab):
     lab.write(TEXT, f'on_end = ["{sys.executable}", "hook.py"]', rig=RIG, hook=HOOK)
     failed = lab.cli("run", lab.config, "--shots", 3)

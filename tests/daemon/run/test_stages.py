@@ -8,8 +8,11 @@ from state_machine import Driven
 
 from shotloop.daemon.config.load import ExperimentError, parse_experiment
 from shotloop.daemon.core import ipc
+from shotloop.daemon.core.enums import PauseCause
 from shotloop.daemon.core.errors import Refused
 from shotloop.daemon.core.ipc import Failure
+from shotloop.daemon.run.persistent import PreviousBest
+from shotloop.daemon.run.start_check import AS_GOOD
 
 RIG = """
 health.watch = false
@@ -72,6 +75,11 @@ class Campaign(Driven):
         self.until(lambda: self.status.state != "running" and not self.job)
         return [type(job).__name__ for job in self.jobs]
 
+    def finish_until(self, state):
+        self.folder.sealed = True
+        self.until(lambda: self.status.state == state)
+        return self.finish()
+
     def started(self):
         return [job.stage for job in self.jobs if type(job) is ipc.Connect]
 
@@ -127,6 +135,29 @@ def test_a_person_can_end_a_campaign_between_stages(command, when):
 
 
 @pytest.mark.parametrize("when", ["parking", "closing"])
+def test_a_pause_between_stages_leaves_the_knobs_on_and_outlasts_a_restart(when):
+    lab = Campaign()
+    lab.folder.sealed = False
+    lab.until(lambda: lab.status.phase == when)
+    lab.command("pause")
+    assert lab.status.state == "pausing"
+    assert "MakeSafe" not in lab.finish_until("paused")
+    assert (lab.status.stage, lab.status.cause, lab.status.shots) == ("b", "user", 0)
+    lab.restart(resume=True)
+    assert lab.finish_until("paused").count("Fire") == 3
+    lab.command("resume")
+    assert lab.finish().count("Fire") == 9
+
+
+def test_a_pause_before_a_queued_run_switches_nothing_on():
+    lab = Campaign(RIG + "[stop]\nshots = 2")
+    lab.command("queue", runs=[{}])
+    lab.until_between_stages()
+    lab.command("pause")
+    assert lab.finish_until("paused")[-1] == "MakeSafe"
+
+
+@pytest.mark.parametrize("when", ["parking", "closing"])
 def test_after_a_trip_between_stages_the_next_waits_for_a_person(when):
     lab = Campaign()
     lab.folder.sealed = False
@@ -137,6 +168,38 @@ def test_after_a_trip_between_stages_the_next_waits_for_a_person(when):
     lab.restart(resume=True)
     lab.finish()
     assert lab.status.stage == "b" and lab.status.state != "running" and lab.started() == ["a"]
+
+
+def test_a_knob_that_was_moved_as_a_stage_ended_is_not_thrown_back_by_the_next():
+    lab = Campaign()
+    lab.until(lambda: lab.status.phase == "parking")
+    lab.fail_job(Failure.DISTURBED)
+    lab.finish()
+    assert (lab.status.stage, lab.status.cause, lab.started()) == ("b", "disturbed", ["a"])
+
+
+def test_a_stage_whose_time_runs_out_with_no_signal_leads_to_no_other():
+    lab = Campaign(RIG + STAGES.replace("shots = 3", "duration = 100", 1))
+    lab.until(lambda: lab.status.shots == 2)
+    lab.manager.run.pause(PauseCause.COLLAPSE, "the signal has gone")
+    assert lab.finish_until("paused") and lab.status.stage == "a"
+    lab.until(lambda: lab.status.stage == "b" and not lab.job)
+    assert (lab.status.cause, lab.status.apparatus.state) == ("lost", "safe")
+
+
+def test_a_freeze_and_narrower_bounds_hold_for_the_later_stages():
+    lab = Campaign()
+    lab.command("freeze", name="x", value=0.25)
+    lab.command("release", name="x")
+    lab.command("freeze", name="y", value=0.3)
+    lab.command("set_bounds", name="x", max=0.21)
+    lab.finish()
+    settings = lab.state.settings
+    assert (lab.status.stage, settings.frozen, settings.bounds) == (
+        "c",
+        {"y": 0.3},
+        {"x": [0, 0.21]},
+    )
 
 
 def test_a_stage_that_cannot_start_leaves_the_apparatus_safe():
@@ -184,6 +247,14 @@ def test_a_hold_gives_way_to_a_new_campaign_with_the_knobs_on():
     assert ipc.MakeSafe not in map(type, lab.jobs)
 
 
+def test_a_stop_calls_off_the_run_that_a_hold_was_giving_way_to():
+    lab = Campaign(RIG + '[optimizer]\nstrategy = "hold"')
+    lab.until(lambda: lab.status.shots > 2 and lab.job)
+    lab.command("start", replace_hold=True)
+    lab.command("stop", confirm=True)
+    assert lab.finish()[-1] == "MakeSafe" and len(lab.started()) == 1
+
+
 @pytest.mark.parametrize(
     ("table", "key", "words"),
     [
@@ -196,6 +267,9 @@ def test_a_hold_gives_way_to_a_new_campaign_with_the_knobs_on():
         ("Shot = 3", "stages[0].Shot", "did you mean 'shots'"),
         ('[[stages]]\nname = "b"', "stages[0]", "would never end"),
         ('strategy = "hold"\n[[stages]]', "stages[0]", "would hold for ever"),
+        ('strategy = "de"\nwhen_settled = true\n[[stages]]\nname = "b"', "stages[0]", "never end"),
+        ("scan.x = { Points = 3, min = 0 }", "stages[0].scan.x.min", "points, span"),
+        ("stop.shots = 3", "stages[0].stop", "write shots here"),
         ("shots = 3\n[[stages]]", "stages[1].name", "called 'tune' too"),
         ("scan.x = {}\nconfirm = 3", "stages[0].confirm", "in a scan"),
         ("scan.x.points = 1000\nscan.y.points = 1000", "stages[0].scan", "1000000 points"),
@@ -224,8 +298,8 @@ def test_a_reading_that_a_later_stage_will_miss_raises_the_alert_at_the_first_sh
     assert "stage b needs atms" in alert.message and "did you mean 'atoms'" in alert.message
 
 
-def morning(lab, cost):
-    lab.command("start")
+def morning(lab, cost, **plan):
+    lab.command("start", **plan)
     while lab.manager.active:
         shot = lab.command("ask")
         if shot["shot"] is not None:
@@ -248,10 +322,64 @@ def test_a_retune_ends_at_once_while_the_start_is_as_good_as_the_last_tuning():
     assert (results[0].best.values, results[0].best.cost) == ({"x": 0.2}, -98)
 
 
+@pytest.mark.parametrize("plan", [{"shots": 3}, {"duration": 10}, {"freeze": {"x": 0.2}}])
+def test_a_trial_is_no_tuning_to_match(plan):
+    lab = retuned()
+    morning(lab, lambda: -50, **plan)
+    assert morning(lab, lambda: -50).shots == 12
+
+
+def test_a_retune_ends_at_once_for_a_lab_whose_results_come_late_too():
+    lab, late = retuned(), []
+    lab.command("start")
+    while lab.manager.active:
+        shot = lab.command("ask")["shot"]
+        late += [] if shot is None else [shot]
+        if late and (shot is None or len(late) > 3):
+            lab.command("tell", shot=late.pop(0), cost=-99.0)
+    assert (lab.state.result.shots, lab.state.result.reason) == (6, AS_GOOD)
+
+
+def test_a_poor_day_is_no_tuning_to_match_once_the_start_does_much_better():
+    lab = retuned()
+    assert [morning(lab, lambda level=level: level).shots for level in (-40, -70, -70)] == [
+        12,
+        12,
+        3,
+    ]
+
+
+def test_a_morning_with_no_light_keeps_the_start_and_the_mark_and_holds_nothing():
+    stages = '[[stages]]\nshots = 50\n[[stages]]\nstrategy = "hold"\nshots = 1'
+    lab = Driven(parse_experiment(EXTERNAL + "health.watch = false\n" + stages, Path()))
+    rng = random.Random(0)
+    for level in (-100, 0):
+        lab.command("start")
+        while lab.status.state == "running":
+            if (shot := lab.command("ask"))["shot"] is not None:
+                lab.command("tell", shot=shot["shot"], cost=rng.gauss(level, 0.3))
+            lab.wait(4)
+    assert (lab.status.stage, lab.status.cause, lab.state.space.start) == (
+        "hold",
+        "lost",
+        {"x": 0.2},
+    )
+    assert "no_signal" in [event.kind for event in lab.outbox.alerts]
+    assert lab.persistent.tuned["run/tune"].cost < -99
+
+
 def test_noise_seldom_passes_a_poor_start_for_a_good_one():
     rng = random.Random(0)
     early = [morning(retuned(), lambda: rng.gauss(-92, 6)).shots < 12 for _ in range(40)]
     assert sum(early) <= 1
+
+
+@pytest.mark.parametrize(("most", "start"), [(3, 0.9), (1, 0.2)])
+def test_a_morning_does_not_start_at_a_setting_that_is_known_to_cross_a_new_limit(most, start):
+    lab = Driven(parse_experiment(EXTERNAL + f"limits.heat.max = {most}", Path()))
+    lab.folder.last_best = lambda _: PreviousBest("old.h5", {"x": 0.9}, {"heat": 2.0})
+    lab.command("start", from_best=True)
+    assert lab.command("ask")["values"] == {"x": start}
 
 
 def test_a_run_can_stop_when_the_model_is_settled():
@@ -286,3 +414,29 @@ def test_a_new_log_carries_the_budget_the_time_and_the_pending_shots_across_a_re
         lab.restart(resume=True)
     assert lab.command("tell", shot=4, cost=0.0)["counted"]
     assert lab.command("ask")["shot"] == 6
+
+
+def test_a_late_or_repeated_tell_is_taken_after_a_restart_in_a_new_log():
+    text = EXTERNAL + 'optimizer.strategy = "hold"\nshot.timeout = 5'
+    lab = Driven(parse_experiment(text, Path()))
+    lab.command("start")
+    lab.command("tell", shot=lab.command("ask")["shot"], cost=1.0)
+    lab.command("ask")
+    lab.wait(6)
+    lab.manager.roll_over()
+    lab.restart(resume=True)
+    assert [lab.command("tell", shot=shot, cost=1.0)["counted"] for shot in (0, 1)] == [False, True]
+    with pytest.raises(Refused, match="already told"):
+        lab.command("tell", shot=0, cost=2.0)
+
+
+def test_a_result_that_comes_after_its_stage_is_noted_and_does_not_stop_the_lab():
+    stages = 'shot.timeout = 5\n[[stages]]\nduration = 9\n[[stages]]\nname = "b"'
+    lab = Driven(parse_experiment(EXTERNAL + stages, Path()))
+    lab.command("start")
+    lab.command("ask")
+    for _ in range(4):
+        lab.wait(6)
+    assert lab.status.stage == "b"
+    assert not lab.command("tell", shot=0, cost=1.5, readings={"row": [1, 2]})["counted"]
+    assert lab.folder.events[-1].data["cost"] == 1.5

@@ -106,3 +106,15 @@ def test_the_last_best_is_the_start_if_it_still_means_the_same(tmp_path, x, keys
     header, settings, account = beginning(tmp_path, "optimizer.from_best = true")
     assert header.parameters["x"]["start"] == start and words in account
     assert not settings.warm_start
+
+
+def test_a_knob_that_now_has_its_instruments_units_does_not_start_at_a_value_in_others(tmp_path):
+    write(tmp_path / "data", 1, parameters={"x": {"min": 0, "max": 1, "units": "G"}})
+    text = """
+    shot.read.power = "supply.ch1.measured_power"
+    objective.maximize = "power"
+    instruments.supply = { driver = "rigol-dp800", address = "never opened" }
+    parameters.x = { sets = "supply.ch1.current", min = 0, max = 1, start = 0.5 }
+    """
+    experiment = parse_experiment(text, tmp_path)
+    assert DataFolder(experiment).last_best(experiment).best == {}
