@@ -193,7 +193,10 @@ class RunManager:
     def _disown(self, run: Run) -> None:
         """The run's limits no longer hold, so not even its start may be applied."""
         why = "the experiment file's parameters, shot or objective have changed"
-        self.succession.drop()
+        if run.state.settings.campaign:
+            self.succession.drop_for_edit()
+        else:
+            self.succession.drop()
         run.end(EndCause.INTERRUPTED, why)
         run.close()
         self._remember(run)

@@ -76,13 +76,16 @@ class Succession:
         self.pause_next(False)
         self._set(None)
 
+    def drop_for_edit(self) -> None:
+        self.drop()
+        why = "no further stage will start, as the experiment file has changed"
+        self._outbox.announce("queue", f"{why}; `start --stage` begins one", alert=True)
+
     def restore(self, experiment: Experiment, *, resume: bool) -> None:
         """The daemon has been restarted between two runs."""
         latest = self._persistent.latest
         if self._persistent.next_run and latest and latest.fingerprint != experiment.fingerprint:
-            self.drop()
-            why = "the next stage will not start, as the experiment file has changed"
-            self._outbox.announce("queue", f"{why}; `start --stage` begins one", alert=True)
+            self.drop_for_edit()
         elif not resume:
             self.hold_back(PauseCause.RESTART, "the daemon was restarted between two runs")
 

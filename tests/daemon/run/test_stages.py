@@ -202,6 +202,17 @@ def test_a_freeze_and_narrower_bounds_hold_for_the_later_stages():
     )
 
 
+@pytest.mark.parametrize("when", ["optimising", "parking", "closing"])
+def test_a_campaign_that_an_edit_of_the_file_ends_raises_the_alert(when):
+    lab = Campaign()
+    lab.folder.sealed = False
+    lab.until(lambda: lab.status.phase == when)
+    lab.experiment = parse_experiment((RIG + STAGES).replace("max = 1, s", "max = 0.5, s"), Path())
+    lab.restart(resume=True)
+    lab.finish()
+    assert lab.started() == ["a"] and "no further stage" in lab.outbox.alerts[-1].message
+
+
 def test_a_stage_that_cannot_start_leaves_the_apparatus_safe():
     def full(header):
         raise OSError("the disk is full")
