@@ -310,3 +310,9 @@ def test_no_cost_makes_it_fail_or_break_a_rule(space, kind):
     assert not space.violations(best.values)
     assert math.isfinite(best.cost)
     assert best.uncertainty >= 0
+
+
+def test_a_knob_that_does_nothing_stays_near_its_start():
+    optimizer = Optimizer([*knobs(2), Parameter("idle", 0, 1, 0.5)], "hold")
+    proposals = run(optimizer, peak(creep), 600)[0]
+    assert np.mean([abs(proposal.values["idle"] - 0.5) for proposal in proposals[300:]]) < 0.07

@@ -8,12 +8,15 @@ import numpy as np
 
 from ...space import Array, UnitCube
 from .projection import constrained_minimum
+from .survey import WIDEST
 from .tracker import Tracker
 
 _DITHER = 0.7  # its loss, over the loss expected from not knowing the optimum
 _LEAST = 0.25  # of the noise; a dither that would cost less is saved up for later
 _UNRESOLVED = 0.3  # a curvature's relative deviation, above which it is probed
 _CANDIDATES = 16
+# A knob is held as if its widest step cost so many noises, and at most this share of the stiffest.
+_SPRING, _WEAKER = 3.0, 0.03
 
 
 def longest_dither(cube: UnitCube) -> Array:
@@ -36,6 +39,13 @@ class Planner:
         self._limits = np.minimum(tracker.limits, longest_dither(cube)[knobs]) * self._free
         self._limits[self._limits < 0.999 * self._spacing] = 0
         self._walls = np.zeros((0, len(knobs)))  # the active constraints' shares of the gradient
+        # Noise alone would walk a knob that does next to nothing, so a spring ties it to the base.
+        curvatures = tracker.shape.curvatures[: len(knobs)]
+        least = min(2 * _SPRING * tracker.noise / WIDEST**2, _WEAKER * curvatures.max(initial=0))
+        diagonal = self._model.diagonal[: len(knobs)]
+        stiffest = curvatures + 2 * np.sqrt(np.abs(self._covariance[diagonal, diagonal]))
+        self._springs, self._base = np.maximum(least - stiffest, 0), base[knobs]
+        self._hessian = tracker.shape.hessian + np.diag(self._springs)
         self.centre = base.copy()
         self.centre[knobs] = self._reference
         self.centre = cube.repair(self.centre if tracker.search else self._optimum())
@@ -46,10 +56,11 @@ class Planner:
         shape, start = tracker.shape, self.centre.copy()
         start[knobs] -= shape.inverse @ shape.pull[len(knobs) :].T @ self._context
         slope = model.mean[model.gradient] + self._ahead * model.mean[model.rate]
-        peak = start[knobs] - shape.inverse @ slope[: len(knobs)]
+        slope = slope[: len(knobs)] + self._springs * (start[knobs] - self._base)
+        peak = start[knobs] - np.linalg.solve(self._hessian, slope)
         start = cube.repair(start) if cube.constrained else np.clip(start, cube.low, cube.high)
         point, self._walls = constrained_minimum(
-            cube, knobs, shape.hessian, peak, start, self._free
+            cube, knobs, self._hessian, peak, start, self._free
         )
         radius = max(2 * tracker.probe_rise, 4 * tracker.excursion)
         radius = min(radius, 1.0) if tracker.scale.logarithmic else radius
@@ -58,7 +69,7 @@ class Planner:
             return np.asarray(start + (point - start) * math.sqrt(radius / loss))
         if (stepped := self._spacing > 0).any():  # the other knobs make up for the rounding
             point, free = cube.repair(point), self._free & ~stepped
-            point = constrained_minimum(cube, knobs, shape.hessian, peak, point, free)[0]
+            point = constrained_minimum(cube, knobs, self._hessian, peak, point, free)[0]
         return point
 
     def features(self, points: Array) -> Array:
@@ -77,7 +88,7 @@ class Planner:
         tracker, count = self._tracker, len(self._knobs)
         where = self._model.diagonal[:count]
         doubts = np.sqrt(np.abs(self._covariance[where, where]))
-        sizes = np.sqrt(2 * tracker.probe_rise / tracker.shape.curvatures[:count])
+        sizes = np.sqrt(2 * tracker.probe_rise / (tracker.shape.curvatures[:count] + self._springs))
         sizes = np.minimum(np.maximum(sizes, self._spacing), self._limits)
         unsure = doubts > _UNRESOLVED * self._model.mean[where]
         which = np.flatnonzero(unsure & (doubts * sizes**2 / 2 > 0.7 * tracker.noise))
@@ -98,7 +109,7 @@ class Planner:
         tracker, free, noise = self._tracker, self._free, self._tracker.noise
         if not free.any():
             return None
-        hessian = tracker.shape.hessian + self._walls.T @ self._walls / noise
+        hessian = self._hessian + self._walls.T @ self._walls / noise
         root = np.linalg.inv(np.linalg.cholesky(hessian[np.ix_(free, free)]))
         offset = np.r_[self.centre[self._knobs] - self._reference, self._context]
         slopes = root @ self._model.slopes(offset)[: len(free)][free]
