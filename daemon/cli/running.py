@@ -143,6 +143,8 @@ def run_once(
         raise OSError(
             f"{trainer['error']}, so {status['fallbacks']} shots had no model behind them"
         )
+    if ended["cause"] in ("finished", "stopped") and not (ended["best"] or ended["unmet"]):
+        raise OSError("no shot was good, so there is no best setting; the log has each one's note")
     parked = ended["parked"] or {}
     if (
         (daemon.signalled and experiment.stages and status["stage"] != experiment.stages[-1].label)

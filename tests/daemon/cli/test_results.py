@@ -98,3 +98,10 @@ def test_with_shots_enough_for_a_model_it_gives_what_the_report_does(lab):
         reported = Analysis(log).best
     assert (best["values"], best["basis"]) == (reported.values, "model")
     assert best["values"]["x"] != x[costs.argmin()]
+
+
+def test_a_run_with_no_good_shot_fails(lab):
+    lab.write("stop.shots = 3\n" + TEXT, rig="def shot(values): return float('nan')")
+    ended = lab.cli("run", lab.config)
+    assert ended.returncode == 1
+    assert "no shot was good" in ended.stderr
