@@ -72,7 +72,6 @@ class Tuning:
     offset_spread: float = 0.45
     offset_follows: float = 0.38  # the power of a column's length that its offset goes with
     inward: float = 4.5
-    path: float = 4.0
     skew: float = 0.8
     skew_spread: float = 0.25
     roughness: float = 0.07

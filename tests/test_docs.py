@@ -28,7 +28,8 @@ shutil.copy(glob.glob("shotloop-demo/*.h5")[0], "run.h5")
 """
 READERS_NAMES = """
 numbers, points, costs = [0, 1], [[0.1], [0.2]], [1.0, 2.0]
-measure = lambda values: 1.0
+measure, read_room = lambda values: 1.0, lambda: 21.0
+earlier_runs = []
 """
 
 

@@ -59,7 +59,6 @@ class Frame:
     anchor: Array  # where the bottom is expected
     zoom: Array  # for each column, ln(range / the part of it that is in use)
     inward: Array  # the way from the first shot to the middle of the box
-    path: Array  # the way from the first shot to the centre, in the scales in use
     memory: float  # the drift's time scale, in shot periods
     context: ContextKernel
 
@@ -82,7 +81,6 @@ class Frame:
             anchor,
             zoom,
             inward,
-            -back * np.exp(zoom) / max(far, 1),
             float(np.clip(count, 60, 400)),
             ContextKernel.of(shots.context),
         )

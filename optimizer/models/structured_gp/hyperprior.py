@@ -120,7 +120,6 @@ class Hyperprior:
         offsets = [
             self.modes.smoothing(logs.offset_smoothness),
             TUNING.inward * frame.inward,
-            TUNING.path * frame.path,
         ]
         spread = np.column_stack(offsets) * (sizes / self._scales)[:, None]
         effects = np.exp(logs.size + CONTEXT.spread * vector[self._context]).reshape(-1, 2)
