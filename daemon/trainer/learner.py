@@ -52,7 +52,7 @@ class Learner:
         measures = seen.measures or goal.measures(seen.values, seen.readings)
         readings = {k: v for k, v in without_traces(seen.readings).items() if type(v) is not str}
         # An earlier run's shot may lack one.
-        readings |= {name: measures.get(text) for text, name in self._names.items()}
+        readings |= {name: measures[text] for text, name in self._names.items() if text in measures}
         cost = math.nan if seen.cost is None else self._turned(seen.cost)
         context = goal.context_in(seen.readings)
         if proposal:

@@ -40,7 +40,7 @@ class _Excess(NamedTuple):
 class LimitModel:
     """Upper confidence bounds on how far each limit is exceeded."""
 
-    def __init__(self, models: ReadingModels, cube: UnitCube) -> None:
+    def __init__(self, models: ReadingModels, cube: UnitCube, earlier_too: bool = False) -> None:
         self._models, self._cube, limits = models, cube, models.goal.limits
         self.blocks = models.blocks(models.goal.limited)
         self._sides: list[_Side] = []
@@ -64,7 +64,8 @@ class LimitModel:
         """Today's settings that gave readings, as the cube now allows them."""
         self.safe = self.tried
         """Those of them that surely meet the limits."""
-        if self.is_complete and len(rows := self.blocks[0].rows[models.today[self.blocks[0].rows]]):
+        counts = models.today | earlier_too
+        if self.is_complete and len(rows := self.blocks[0].rows[counts[self.blocks[0].rows]]):
             self.tried = cube.feasible(models.x[rows])
             bounds = self.bounds(self.tried)
             self.safe, self._reserves = self.tried[bounds.max(axis=1) <= 0], _reserves(bounds)

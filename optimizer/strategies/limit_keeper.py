@@ -20,6 +20,7 @@ from .base import Strategy, Suggestion
 from .registry import check_strategy
 
 _DETOURS = 4  # tries at a step
+_TRIES_OF_EARLIER_RUNS = 2  # shots, after which today is taken to be different
 
 
 class LimitKeeper:
@@ -33,15 +34,19 @@ class LimitKeeper:
         self._units: list[float] = []
         self._way_in: LocalSearch | None = None
         self._was_in = False
-        self._crossed: Array | None = None  # the latest shot that did, since the last proposal
+        self._crossed: Array | None = None  # a shot that did, until the run has stepped back
         self._first: Array | None = None
         self._explored = 0.0
 
     def note(self, shot: Observation) -> None:
         limits = self._goal.limits
+        if not math.isnan(shot.cost) and shot.readings.keys().isdisjoint(self._goal.limited):
+            return  # it is from a time when they were not measured
         excess = np.array([limit.excess(shot.readings.get(limit.name)) for limit in limits])
         if any(e > 0 and not limit.may_cross for e, limit in zip(excess, limits, strict=True)):
             self._crossed = shot.x
+        elif (excess <= 0).all():
+            self._crossed = None
         self._was_in |= bool((excess <= 0).all())
         self._first = shot.x if self._first is None else self._first
         lost = any(math.isnan(e) and not m.may_cross for e, m in zip(excess, limits, strict=True))
@@ -78,6 +83,8 @@ class LimitKeeper:
                 return Suggestion(
                     strategy.cube.repair(shots.x[np.nanargmin(shots.cost)]), "retreat"
                 )
+            if self._guards and (x := self._once_safe(strategy)) is not None:
+                return Suggestion(x, "way-in")
             found = self._find_way_in(strategy, rng) if model else lead()
             x = self._not_too_far(found.x, strategy, model) if self._guards else found.x
             return found._replace(x=x)
@@ -134,6 +141,15 @@ class LimitKeeper:
     def _lowest(self) -> Observation:
         shots = list(self._log.shots)[-self._log.today :]
         return min(shots, key=lambda shot: math.inf if math.isnan(shot.cost) else shot.cost)
+
+    def _once_safe(self, strategy: Strategy) -> Array | None:
+        """At the beginning of a run, the nearest of earlier runs' settings that kept the limits."""
+        log, cube = self._log, strategy.cube
+        assert isinstance(cube, LimitedCube)
+        if log.today > _TRIES_OF_EARLIER_RUNS or len(log.shots) == log.today:
+            return None
+        model = LimitModel(log.models(cube.plain, strategy.context), cube.plain, earlier_too=True)
+        return model.for_shots().nearest_safe(cube.start[None])[0] if len(model.safe) else None
 
     def _find_way_in(self, strategy: Strategy, rng: np.random.Generator) -> Suggestion:
         assert isinstance(strategy.cube, LimitedCube)

@@ -111,3 +111,24 @@ def test_the_uncertainty_at_the_bottom_of_an_error_allows_for_the_unknown_noise(
         optimizer.tell(proposal, readings={"error": rng.normal(x - 0.8, 0.003)})
     best = optimizer.best()
     assert abs(best.cost - 2 * 0.003**2) < 2.5 * best.uncertainty < 2e-5
+
+
+@pytest.mark.parametrize(("strategy", "start"), [("auto", 0.5), ("hold", 0.5), ("auto", 0.7)])
+def test_a_run_that_begins_at_or_beyond_a_limit_heeds_the_earlier_run(strategy, start):
+    optimizer = Optimizer(knobs(start), strategy, limits=[Limit("load", max=0.5)])
+    rng = np.random.default_rng(0)
+    for x in rng.uniform(0.35, 0.6, (25, 2)):
+        load = rng.normal(x.mean(), 0.003)
+        optimizer.observe(dict(zip("ab", x, strict=True)), -x.sum(), readings={"load": load})
+    optimizer.new_run()
+    first, ahead = optimizer.ask(), optimizer.ask()
+    optimizer.tell(first, -2 * start, readings={"load": start})
+    for proposal in (ahead, optimizer.ask()):
+        assert 0.45 < np.mean(list(proposal.values.values())) < 0.5
+
+
+def test_shots_from_before_a_limit_was_measured_bar_no_region():
+    optimizer = Optimizer(knobs(), "gp", limits=[Limit("load", max=0.5)])
+    for x in np.random.default_rng(0).random((30, 2)):
+        optimizer.observe(dict(zip("ab", x, strict=True)), np.sum((x - 0.8) ** 2))
+    assert 0.48 < tune(optimizer, lambda x, *_: x.mean(), 15).mean(axis=1).max() < 0.505
