@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -107,6 +107,10 @@ def _keys(model: type[BaseModel], table: Key) -> list[str]:
             skip_entry_name = False
             continue
         annotation = model.model_fields[part].annotation
-        skip_entry_name = getattr(annotation, "__origin__", None) is dict
+        skip_entry_name = _is_table(annotation)
         model = next(models_in(annotation))
     return list(model.model_fields)
+
+
+def _is_table(annotation: Any) -> bool:
+    return get_origin(annotation) is dict or any(map(_is_table, get_args(annotation)))

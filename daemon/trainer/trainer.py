@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shotloop.daemon.config.parameters import space_from, starting_at
 from shotloop.daemon.core import ipc
-from shotloop.daemon.core.enums import Source
+from shotloop.daemon.core.enums import ShotStatus, Source
 from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.observation import Observation, is_training_data
 from shotloop.daemon.core.records import (
@@ -188,6 +188,9 @@ class Trainer:
                 self._rows += 1
                 self._last_burst, self._burst = self._burst or self._last_burst, 0
                 name = self._in_flight.pop(record.number, None) or ""
+                # A shot with no cost that crossed a limit still shows where the limit lies.
+                if record.crossed and record.status is ShotStatus.FAILED:
+                    record = replace(record, status=ShotStatus.BAD)
                 if is_training_data(record, self._settings.discarded):
                     self._learn(Observation.of(record, self._run), self._open.pop(name, None))
                 else:

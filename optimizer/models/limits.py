@@ -18,6 +18,7 @@ from .readings import Block, ReadingModels
 
 _NORMAL = NormalDist()
 _SHARES = np.array([1, 0.9, 0.8, 0.65, 0.5, 0.35, 0.2, 0.1, 0.03, 0])  # of the way from safety
+_ROOM = 0.2  # of a reading's usual distance from its limit
 _LEEWAY = 0.25  # of the way to the next whole number
 
 
@@ -148,6 +149,20 @@ class LimitModel:
     def nearest_safe(self, x: Array) -> Array:
         distances = squared_distances(x / self.lengths, self.safe / self.lengths)
         return np.asarray(self.safe[distances.argmin(axis=1)])
+
+    def surest(self) -> Array:
+        """From the safest tried setting on, one that is surely within the limits, or most nearly."""
+        cube = self._cube
+
+        def level(x: Array) -> tuple[float, Array]:
+            bounds = self.bounds(x[None])[0]
+            slope = self.gradients(x[None])[bounds.argmax(), 0]
+            excess = max(float(bounds.max()) + _ROOM, 0)
+            return excess**2, 2 * excess * slope
+
+        x = self.tried[self.bounds(self.tried).max(axis=1).argmin()]
+        box, steps = (cube.low, cube.high), READINGS.descent_steps
+        return cube.repair(cube.descend(level, x, box, steps, cube.numeric, self.lengths / 10))
 
     def projected(self, x: Array) -> Array:
         """The points, moved to where the limits are surely met: by Newton, and then inwards."""

@@ -77,6 +77,8 @@ class LimitKeeper:
         """`lead` gives the strategy's own suggestion."""
         model, crossed, self._crossed = self._model(strategy), self._crossed, None
         if model is None or not len(model.safe):
+            if model and (x := self._after_narrowing(strategy, model)) is not None:
+                return Suggestion(x, "way-in")
             # A sudden wall can leave the model sure of nothing, so the measurements must serve.
             if crossed is not None and self._was_in and self._units:
                 shots = self._violations.shots
@@ -141,6 +143,17 @@ class LimitKeeper:
     def _lowest(self) -> Observation:
         shots = list(self._log.shots)[-self._log.today :]
         return min(shots, key=lambda shot: math.inf if math.isnan(shot.cost) else shot.cost)
+
+    def _after_narrowing(self, strategy: Strategy, model: LimitModel) -> Array | None:
+        """A freeze or new bounds may rule out the safe shots. The model may know of others."""
+        cube, shots = strategy.cube, self._violations.shots.good()
+        assert isinstance(cube, LimitedCube)
+        if not (len(shots) and len(model.tried)):
+            return None
+        if cube.plain.allows(shots.x[shots.cost.argmin()]):
+            return None
+        x = model.surest()
+        return x if model.bounds(x[None], wary=False).max() <= 0 else None
 
     def _once_safe(self, strategy: Strategy) -> Array | None:
         """At the beginning of a run, the nearest of earlier runs' settings that kept the limits."""

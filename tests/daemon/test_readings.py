@@ -168,3 +168,14 @@ def test_an_edit_of_the_same_length_in_the_same_second_is_loaded(tmp_path):
         forget_edited()
         assert load_function("quick_edit.py:cost", tmp_path)() == int(digit)
         assert loaded_code(tmp_path)["quick_edit.py"] == source
+
+
+def test_the_model_learns_of_a_crossing_from_a_shot_that_gave_no_cost(lab):
+    shot = "def shot(v): return {'atoms': v['x'], 'heat': 0} if v['x'] < 0.5 else {'heat': 2}"
+    goal = 'objective.maximize = "atoms"\nlimits.heat.max = 1\nshot.function = "shot.py:shot"\n'
+    knob = "parameters.x = { min = 0, max = 1, start = 0.2 }\n"
+    lab.write(goal + knob + "optimizer = { wait_for_model = true, seed = 0 }", shot=shot)
+    assert lab.cli("run", lab.config, "--shots", 30).returncode == 0
+    with open_log(lab.logs()[0]) as log:
+        assert 1 <= (log.shots["status"] == "failed").sum() <= 4
+        assert 0.35 < log.result["best"]["values"]["x"] < 0.5

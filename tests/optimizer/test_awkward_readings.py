@@ -132,3 +132,10 @@ def test_shots_from_before_a_limit_was_measured_bar_no_region():
     for x in np.random.default_rng(0).random((30, 2)):
         optimizer.observe(dict(zip("ab", x, strict=True)), np.sum((x - 0.8) ** 2))
     assert 0.48 < tune(optimizer, lambda x, *_: x.mean(), 15).mean(axis=1).max() < 0.505
+
+
+def test_a_freeze_that_rules_out_every_safe_shot_is_made_up_for_by_the_other_knobs():
+    optimizer = Optimizer(knobs(), limits=[Limit("load", max=0.5)])
+    tune(optimizer, lambda x, _, rng: rng.normal(x.mean(), 0.003), 16)
+    optimizer.freeze("a", 0.9)
+    assert tune(optimizer, lambda x, *_: x.mean(), 6).mean(axis=1).max() < 0.505

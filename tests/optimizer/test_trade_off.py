@@ -216,3 +216,16 @@ def test_a_long_log_with_incomplete_shots_gives_its_front():
 def test_strategies_of_one_objective_are_refused(strategy):
     with pytest.raises(ValueError, match=f"strategy {strategy} follows one objective"):
         Optimizer(PLANE, strategy, objective=SENSES)
+
+
+def test_a_straight_front_is_followed_up_to_its_limit():
+    space = [Parameter(name, 0, 1, 0.2) for name in "xy"]
+    senses, limits = {"loss": "minimize", "heat": "minimize"}, [Limit("heat", max=0.5)]
+
+    def measure(v):
+        return {"loss": (v["x"] - 0.8) ** 2 + (v["y"] - 0.8) ** 2, "heat": (v["x"] + v["y"]) / 2}
+
+    optimizer = Optimizer(space, objective=senses, limits=limits)
+    assert points(drive(optimizer, measure, 22, noise=0.003)).mean(axis=1).max() < 0.505
+    heats = points(optimizer.front()).mean(axis=1)
+    assert heats.min() < 0.05 and 0.42 < heats.max() < 0.5

@@ -58,6 +58,8 @@ class AutoTradeOff(TradeOffStrategy):
         self._kept_models = models
         if self._scout_is_due():
             return Suggestion(self._covering(good, rng), "scout")
+        if not (self.scouting or self.history.begun % 2) and (end := self._past_an_end(models)):
+            return end
         judged = len(good) >= _FEWEST_FOR_LOO and self.history.begun % 2
         if judged and not any(process.explains_costs for process in models.processes):
             return Suggestion(self._covering(good, rng), "design")  # no signal, so far
@@ -93,6 +95,25 @@ class AutoTradeOff(TradeOffStrategy):
         spare, rate = self.history.begun - 2 * columns, TRADE_OFF.scouts / max(columns, 2)
         due = spare >= 0 and int(rate * math.sqrt(spare + 1)) > int(rate * math.sqrt(spare))
         return due and 0 < columns <= TUNING.most_scouted and bool(self.scouting)
+
+    def _past_an_end(self, models: TradeOffModel) -> Suggestion | None:
+        """With no scouts the front would only creep, so a step goes on from one of its ends.
+
+        It is the step that lengthens the front most, if any is expected to do so by much.
+        """
+        cube, tried = self.cube, np.vstack([models.measured, self.history.waiting])
+        costs, found = models.costs(tried), []
+        for process, column in zip(models.processes, costs.T, strict=True):
+            end = models.measured[column[: len(models.measured)].argmin()]
+            way = -process.posterior.smooth_gradient(end)[0] * models.scales**2 * cube.numeric
+            way *= np.where(way < 0, end > cube.low, end < cube.high)
+            way *= models.reach * models.scales.max() / (np.linalg.norm(way) + 1e-300)
+            x = np.clip(end + np.array([[1], [0.5]]) * way, *self.trusted())
+            found.append(cube.for_shots.feasible(x, 2))
+        x = np.vstack(found)
+        gains = (costs.min(axis=0) - models.costs(x)) / (np.ptp(costs, axis=0) + 1e-300)
+        gains = gains.max(axis=1) * models.is_harmless(x)
+        return Suggestion(x[gains.argmax()], "gp", True) if gains.max() > TRADE_OFF.beyond else None
 
     def _covering(self, good: Shots, rng: np.random.Generator) -> Array:
         tried, bases = np.vstack([self.history.shots.thinned(500).x, self.history.waiting]), None

@@ -275,6 +275,7 @@ def test_a_stop_calls_off_the_run_that_a_hold_was_giving_way_to():
         ("limits.haet.max = 1", "stages[0].limits.haet", "'haet'"),
         ('objective.function = "gone.py:cost"', "stages[0].objective.function", "no file"),
         ('strategy = "holt"', "stages[0]", "no strategy 'holt'"),
+        ("scan.x.pionts = 5", "stages[0].scan.x.pionts", "did you mean 'points'"),
         ("Shot = 3", "stages[0].Shot", "did you mean 'shots'"),
         ('[[stages]]\nname = "b"', "stages[0]", "would never end"),
         ('strategy = "hold"\n[[stages]]', "stages[0]", "would hold for ever"),
