@@ -13,6 +13,7 @@ import numpy as np
 from ..goal import Limit
 from ..space import Array, Space, UnitCube
 from ..tuning import READINGS
+from .cliff import Cliff, find_cliff
 from .distances import squared_distances
 from .readings import Block, ReadingModels
 
@@ -61,6 +62,7 @@ class LimitModel:
         self.hard = np.array([not side.limit.may_cross for side in self._sides], dtype=bool)
         self._deviations = -_NORMAL.inv_cdf(READINGS.result_risk / len(limits))
         self._reserves = np.zeros(len(self._sides))
+        self._cliffs, self._advances = list(map(self._cliff, self._sides)), False
         self.tried = models.x[:0]
         """Today's settings that gave readings, as the cube now allows them."""
         self.safe = self.tried
@@ -71,11 +73,17 @@ class LimitModel:
             bounds = self.bounds(self.tried)
             self.safe, self._reserves = self.tried[bounds.max(axis=1) <= 0], _reserves(bounds)
 
+    def _cliff(self, side: _Side) -> Cliff | None:
+        x, y, _ = side.block.samples
+        excess = (side.sign * (y[:, side.columns] - side.bound)).max(axis=1)
+        return find_cliff(x[:, : self._cube.dim], excess, self.lengths)
+
     def for_shots(self) -> LimitModel:
         """A shot takes less risk than a result, and none of a limit that it may cross."""
         strict = copy.copy(self)
         strict._deviations = -_NORMAL.inv_cdf(READINGS.shot_risk / len(self._models.goal.limits))
         strict._reserves = np.where(self.hard, self._reserves, -math.inf)
+        strict._advances = True
         # If no setting is as sure as that, the surest must do.
         worst = strict.bounds(self.safe).max(axis=1)
         strict.safe = self.safe[worst <= max(worst.min(), 0)]
@@ -84,7 +92,7 @@ class LimitModel:
     def hopeful(self) -> LimitModel:
         """With no margins, it allows what may yet be shown to be safe."""
         bold = copy.copy(self)
-        bold._deviations, bold._reserves = 0.0, 0 * self._reserves
+        bold._deviations, bold._reserves, bold._advances = 0.0, 0 * self._reserves, True
         return bold
 
     def _excess(self, x: Array) -> list[_Excess]:
@@ -108,19 +116,27 @@ class LimitModel:
         """A row for each point and a column for each side. At or below 0 it is met."""
         z = self._deviations * wary
         worst = [(mean + z * spread).max(axis=1) for mean, spread, _ in self._excess(x)]
-        return np.asarray(np.transpose(worst) + (self._reserves if wary else 0))
+        bounds = np.maximum(worst, [self._past(cliff, x) for cliff in self._cliffs])
+        return np.asarray(bounds.T + (self._reserves if wary else 0))
+
+    def _past(self, cliff: Cliff | None, x: Array) -> Array:
+        if cliff is None:
+            return np.full(len(x), -math.inf)
+        return np.asarray(x @ cliff.normal - cliff.edge - self._advances * cliff.advance)
 
     def gradients(self, x: Array) -> Array:
         """Of `bounds`: by side, point and column."""
         at, z, found = self._models.with_context(x), self._deviations, []
-        for side, (mean, spread, slope), unit in zip(
-            self._sides, self._excess(x), self._units, strict=True
+        for side, (mean, spread, slope), unit, cliff in zip(
+            self._sides, self._excess(x), self._units, self._cliffs, strict=True
         ):
             points, worst = np.arange(len(x)), (mean + z * spread).argmax(axis=1)
             by_mean, by_variance = np.zeros((2, len(x), len(side.block.gp.level)))
             by_mean[points, side.columns[worst]] = side.sign / unit
             by_variance[points, side.columns[worst]] = z * slope[points, worst]
             found.append(side.block.gp.gradient(at, by_mean, by_variance)[:, : x.shape[1]])
+            if cliff:
+                found[-1][self._past(cliff, x) > (mean + z * spread).max(axis=1)] = cliff.normal
         return np.array(found)
 
     def probability(self, x: Array) -> Array:
@@ -151,7 +167,7 @@ class LimitModel:
         return np.asarray(self.safe[distances.argmin(axis=1)])
 
     def surest(self) -> Array:
-        """From the safest tried setting on, one that is surely within the limits, or most nearly."""
+        """A setting near the safest tried one that is surely within the limits, or most nearly."""
         cube = self._cube
 
         def level(x: Array) -> tuple[float, Array]:

@@ -139,3 +139,10 @@ def test_a_freeze_that_rules_out_every_safe_shot_is_made_up_for_by_the_other_kno
     tune(optimizer, lambda x, _, rng: rng.normal(x.mean(), 0.003), 16)
     optimizer.freeze("a", 0.9)
     assert tune(optimizer, lambda x, *_: x.mean(), 6).mean(axis=1).max() < 0.505
+
+
+def test_the_search_does_not_keep_falling_over_a_cliff_nor_end_beyond_it():
+    optimizer = Optimizer(knobs(), limits=[Limit("load", max=0.5)])
+    fired = tune(optimizer, lambda x, *_: 0.05 + 0.9 * (x.mean() > 0.5), 45)
+    assert (fired.mean(axis=1) > 0.5).sum() <= 4
+    assert 0.42 < np.mean(list(optimizer.best().values.values())) <= 0.5
