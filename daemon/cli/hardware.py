@@ -39,6 +39,7 @@ def check(
     from shotloop.daemon.apparatus.preflight import preflight
     from shotloop.daemon.apparatus.starts import declare_positions
     from shotloop.daemon.cli import quantity_lists
+    from shotloop.daemon.cli.warm_start_check import warm_start_checks
     from shotloop.daemon.config.load import load_experiment
     from shotloop.daemon.core.locks import lock_instruments, require_local
     from shotloop.daemon.core.platform import noting_signals
@@ -52,6 +53,7 @@ def check(
         noting_signals(_interrupt),
     ):
         lines = list(preflight(experiment, offline=offline))
+    lines += warm_start_checks(experiment)
     problems = sum(not line.ok for line in lines)
     if as_json:
         checks, tables = [line._asdict() for line in lines], quantity_lists.as_data(experiment)

@@ -53,9 +53,8 @@ def begin(
         best, account = _last_best(experiment, storage)
 
     history = [each for each in experiment.optimizer.history if _is_pattern(each, file)]
-    paths = [file.path(name) for name in experiment.optimizer.history if name not in history]
     history = [each if each == RECENT else _whole_pattern(each, file) for each in history]
-    paths += [storage.inside(name) for name in plan.warm_start]
+    paths = named_logs(experiment) + [storage.inside(name) for name in plan.warm_start]
     paths += [storage.inside(previous.log)] if previous else []
     paths += [storage.inside(done[name]) for name in stages_to_learn_from(file, stage, done)]
     header, settings = first_records(file, plan, now, best, [])
@@ -72,6 +71,12 @@ def begin(
         header = tuning_on(header, point)
         settings = replace(settings, last_tuned=None, campaign=None)
     return Beginning(header, settings, account)
+
+
+def named_logs(experiment: Experiment) -> list[Path]:
+    """Those of its `warm_start` that are no pattern, and so must be there."""
+    names = experiment.optimizer.history
+    return [experiment.path(name) for name in names if not _is_pattern(name, experiment)]
 
 
 def remember_tuning(run: Run, fingerprint: str, persistent: PersistentState) -> None:
