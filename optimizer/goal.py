@@ -55,8 +55,8 @@ class Limit:
         lowest, highest = extremes(reading).tolist()
         if math.isnan(lowest):
             return math.nan
-        below = -math.inf if self.min is None else self.min - lowest
-        return float(max(below, -math.inf if self.max is None else highest - self.max))
+        below = -math.inf if self.min is None else float(self.min) - lowest
+        return float(max(below, -math.inf if self.max is None else highest - float(self.max)))
 
 
 def extremes(reading: Any) -> Array:
@@ -150,7 +150,7 @@ class Goal:
         return {
             name: np.clip(array, -_HUGE, _HUGE)
             for name, array in arrays.items()
-            if array is not None and array.size <= MOST_NUMBERS
+            if isinstance(name, str) and array is not None and array.size <= MOST_NUMBERS
         }
 
     def value(self, values: Values, readings: Mapping[str, Any]) -> float | None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
 from .goal import Limit, Objective
@@ -30,6 +32,8 @@ def minimize(
 
     With an objective, it returns the readings.
     """
+    if not isinstance(shots, Integral) or shots < 1:
+        raise ValueError(f"shots must be a whole number, 1 or more, not {shots!r}")
     optimizer = Optimizer(
         space,
         strategy,
@@ -42,7 +46,7 @@ def minimize(
     )
     for _ in range(shots):
         proposal = optimizer.ask()
-        result = function(proposal.values)
+        result = function(copy.deepcopy(proposal.values))
         if not isinstance(result, Mapping):
             optimizer.tell(proposal, *(result if isinstance(result, tuple) else (result,)))
         elif objective is None:

@@ -221,15 +221,12 @@ def _judge(
     if abs(gain) <= student_95(1 / (shares or 1)) * error:
         message = f"The gain over the start, {gain:.4g} {spread}, is within noise."
         return Verdict.WITHIN_NOISE, message
-    by, better = (
-        f"by {abs(gain):.4g} {spread}",
-        f"{of.name} is {'higher' if of.maximized else 'lower'}",
-    )
+    by = f"in {of.name} by {abs(gain):.4g} {spread}"
     if gain > 0:
-        return Verdict.BETTER, f"The best setting's {better} than the start's {by}."
+        return Verdict.BETTER, f"The best setting beats the start {by}."
     if gained:
         return (
             Verdict.UNKNOWN,
-            f"The start's {better} {by}, but it is worse in {', '.join(gained)}.",
+            f"The start is better {by}, but worse in {', '.join(gained)}.",
         )
-    return Verdict.WORSE, f"The start's {better} {by}, so the start is kept as the best."
+    return Verdict.WORSE, f"The start is better {by}, so the start is kept as the best."

@@ -166,6 +166,10 @@ class LimitModel:
         distances = squared_distances(x / self.lengths, self.safe / self.lengths)
         return np.asarray(self.safe[distances.argmin(axis=1)])
 
+    @property
+    def safest_tried(self) -> Array:
+        return np.asarray(self.tried[self.bounds(self.tried).max(axis=1).argmin()])
+
     def surest(self) -> Array:
         """A setting near the safest tried one that is surely within the limits, or most nearly."""
         cube = self._cube
@@ -176,8 +180,7 @@ class LimitModel:
             excess = max(float(bounds.max()) + _ROOM, 0)
             return excess**2, 2 * excess * slope
 
-        x = self.tried[self.bounds(self.tried).max(axis=1).argmin()]
-        box, steps = (cube.low, cube.high), READINGS.descent_steps
+        x, box, steps = self.safest_tried, (cube.low, cube.high), READINGS.descent_steps
         return cube.repair(cube.descend(level, x, box, steps, cube.numeric, self.lengths / 10))
 
     def projected(self, x: Array) -> Array:

@@ -77,7 +77,7 @@ class LimitKeeper:
         """`lead` gives the strategy's own suggestion."""
         model, crossed, self._crossed = self._model(strategy), self._crossed, None
         if model is None or not len(model.safe):
-            if model and (x := self._after_narrowing(strategy, model)) is not None:
+            if model and (x := self._after_a_change(strategy, model)) is not None:
                 return Suggestion(x, "way-in")
             # A sudden wall can leave the model sure of nothing, so the measurements must serve.
             if crossed is not None and self._was_in and self._units:
@@ -144,13 +144,14 @@ class LimitKeeper:
         shots = list(self._log.shots)[-self._log.today :]
         return min(shots, key=lambda shot: math.inf if math.isnan(shot.cost) else shot.cost)
 
-    def _after_narrowing(self, strategy: Strategy, model: LimitModel) -> Array | None:
-        """A freeze or new bounds may rule out the safe shots. The model may know of others."""
+    def _after_a_change(self, strategy: Strategy, model: LimitModel) -> Array | None:
+        """A freeze, new bounds or the context may rule out the safe shots. The model knows others."""
         cube, shots = strategy.cube, self._violations.shots.good()
         assert isinstance(cube, LimitedCube)
         if not (len(shots) and len(model.tried)):
             return None
-        if cube.plain.allows(shots.x[shots.cost.argmin()]):
+        is_narrowed = not cube.plain.allows(shots.x[shots.cost.argmin()])
+        if not (is_narrowed or (self._was_in and strategy.context)):
             return None
         x = model.surest()
         return x if model.bounds(x[None], wary=False).max() <= 0 else None
@@ -194,7 +195,8 @@ class LimitKeeper:
         if model is None or not len(model.tried):
             return choice, model
         if not len(model.safe):
-            x = model.tried[model.bounds(model.tried).max(axis=1).argmin()]
+            other = self._after_a_change(strategy, model)
+            x = model.safest_tried if other is None else other
         else:
             x = strategy.cube.repair(self._not_too_far(choice.x, strategy, model))
             x = self._short_of_overload(x, strategy, model)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from shotloop.optimizer import Limit, Optimizer, Parameter
+from shotloop.optimizer import Limit, Optimizer, Parameter, minimize
 
 
 def knobs(start=0.2, **more):
@@ -146,3 +146,16 @@ def test_the_search_does_not_keep_falling_over_a_cliff_nor_end_beyond_it():
     fired = tune(optimizer, lambda x, *_: 0.05 + 0.9 * (x.mean() > 0.5), 45)
     assert (fired.mean(axis=1) > 0.5).sum() <= 4
     assert 0.42 < np.mean(list(optimizer.best().values.values())) <= 0.5
+
+
+def test_a_context_that_rules_out_every_safe_shot_is_made_up_for():
+    optimizer = Optimizer(knobs(), context=["room"], limits=[Limit("load", max=0.5)])
+    for room in np.random.default_rng(0).uniform(-0.05, 0.05, 20):
+        x = np.array(list((proposal := optimizer.ask({"room": room})).values.values()))
+        optimizer.tell(proposal, np.sum((x - 0.8) ** 2), readings={"load": x.mean() + room})
+    for found in (optimizer.best({"room": 0.42}), optimizer.ask({"room": 0.42})):
+        assert np.mean(list(found.values.values())) < 0.08
+
+
+def test_a_function_that_changes_its_setting_does_not_change_the_record():
+    assert minimize(lambda v: v.pop("a"), knobs(), 2).shots[0].values == {"a": 0.2, "b": 0.2}
