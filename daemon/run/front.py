@@ -23,9 +23,10 @@ def tuning_on(header: Header, point: Best) -> Header:
 
     Shots may cross those bounds, unless the file has a limit on every shot for that reading.
     """
-    limits = dict(header.limits)
+    limits, units = dict(header.limits), dict(header.reading_units)
     for text, sense in list(header.trade_off.items())[1:]:
         end = "min" if sense == "maximize" else "max"
-        is_taken = text in limits
-        limits[f"({text})" if is_taken else text] = {end: point.readings[text], "may_cross": True}
-    return replace(header, trade_off={}, limits=limits)
+        name = f"({text})" if text in limits else text
+        limits[name] = {end: point.readings[text], "may_cross": True}
+        units |= {name: units[text]} if text in units else {}
+    return replace(header, trade_off={}, limits=limits, reading_units=units)

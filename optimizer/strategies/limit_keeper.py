@@ -145,7 +145,7 @@ class LimitKeeper:
         return min(shots, key=lambda shot: math.inf if math.isnan(shot.cost) else shot.cost)
 
     def _after_a_change(self, strategy: Strategy, model: LimitModel) -> Array | None:
-        """A freeze, new bounds or the context may rule out the safe shots. The model knows others."""
+        """A safe setting by the model, once steering or the context has ruled out the others."""
         cube, shots = strategy.cube, self._violations.shots.good()
         assert isinstance(cube, LimitedCube)
         if not (len(shots) and len(model.tried)):
