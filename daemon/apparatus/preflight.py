@@ -37,9 +37,14 @@ def preflight(experiment: Experiment, *, offline: bool = False) -> Iterator[Chec
     for key, function in () if offline else functions.items():
         if function:
             yield _attempt(key, partial(_load, function, experiment))
-    for key in () if offline else ("alert", "on_end"):
-        if command := getattr(experiment.daemon, key):
-            yield _attempt(f"daemon.{key}", partial(_find, command, experiment))
+    commands = {
+        "shot.command": experiment.shot.command,
+        "daemon.alert": experiment.daemon.alert,
+        "daemon.on_end": experiment.daemon.on_end,
+    }
+    for key, command in () if offline else commands.items():
+        if command:
+            yield _attempt(key, partial(_find, command, experiment))
     with closing(InstrumentSet(experiment)) as instruments:
         _load_drivers(instruments)
         if offline:

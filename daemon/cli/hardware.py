@@ -43,6 +43,7 @@ def check(
     from shotloop.daemon.config.load import load_experiment
     from shotloop.daemon.core.locks import lock_instruments, require_local
     from shotloop.daemon.core.platform import noting_signals
+    from shotloop.daemon.views.common.amounts import count
 
     experiment = load_experiment(config)
     require_local(experiment.data_folder)
@@ -65,7 +66,8 @@ def check(
             typer.echo(
                 formatting.table([["ok" if ok else "FAIL", key, text] for ok, key, text in lines])
             )
-        size = f"{len(experiment.parameters)} parameters, {len(experiment.instruments)} instruments"
+        size = count(len(experiment.parameters), "parameter")
+        size += f", {count(len(experiment.instruments), 'instrument')}"
         typer.echo(
             f"{problems} of these checks failed." if problems else f"{config} is good: {size}."
         )

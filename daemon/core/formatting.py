@@ -157,9 +157,10 @@ def result(ended: Mapping[str, Any], units: Mapping[str, str]) -> str:
         rows.append([objective.name, at_start, cost(found | bare), objective.units])
         rows += _readings(found, before)
         lines += ["", *curves, table(rows), ""]
-        lines.append(
-            confirmation["message"] if confirmation else "This was not confirmed by repeats."
-        )
+        if confirmation:
+            lines.append(confirmation["message"])
+        elif found["basis"] != "confirmed":
+            lines.append("This was not confirmed by repeats.")
         lines += [line for line in _on_limits(found) if line != lines[-1]]
     elif ended["unmet"]:
         lines.append(sentence(ended["unmet"]))

@@ -23,3 +23,12 @@ def test_check_tries_each_log_that_a_warm_start_names(shotloop, tmp_path):
     assert "none of these" in failures(TEXT.replace(".x", ".y"))["optimizer.warm_start"]
     stages = "[[stages]]\nname = 'a'\nshots = 5\n[[stages]]\nwarm_start = 'gone.h5'"
     assert list(failures(TEXT + stages)) == ["stages[1].warm_start"]
+
+
+def test_check_looks_for_the_program_that_takes_the_shot(shotloop, tmp_path):
+    (tmp_path / "lab.toml").write_text('shot.command = "./m"\nparameters.x = { min = 0, max = 1 }')
+    status, text = shotloop("check", "lab.toml")
+    assert status == 1
+    assert "'./m' is not found" in text
+    (tmp_path / "m").touch(0o755)
+    assert shotloop("check", "lab.toml")[1].endswith("is good: 1 parameter, 0 instruments.\n")
