@@ -59,6 +59,8 @@ def twin(result: Mapping[str, Any]) -> str:
         lines += ["The twin predicts little better than the mean cost, so do not rely on it.", ""]
     if result["thin"]:
         lines += ["The log has few good shots for so many parameters: the twin misses much.", ""]
+    if ignored := ", ".join(result["ignored"]):
+        lines += [f"The twin has only the cost: nothing here heeds {ignored}.", ""]
     if result["trials"]:
         lines += _trials(result["trials"])
     else:

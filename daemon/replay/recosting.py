@@ -37,7 +37,8 @@ def write_recosted(log: Log, objective: ObjectiveSpec, out: Path) -> list[ShotRe
             results.append(old if stays else _recosted(shot, log, objective, function))
         layout.fit(list(_with(shots, results[-len(shots) :])))
     if not any(result.status is ShotStatus.OK for result in results):
-        why = next((result.note for result in results if result.note), "it has no good shot")
+        failed_first = sorted(results, key=lambda result: result.status is not ShotStatus.FAILED)
+        why = next((result.note for result in failed_first if result.note), "it has no good shot")
         raise InputError(f"no shot of {log.path.name} gets a cost: {why}")
     others: list[Record] = [*log.attempts, *(e for e in log.events if e.kind in _EVENTS_KEPT)]
     layout.fit(others)

@@ -25,7 +25,8 @@ class Twin:
     """Points are in the unit cube of `space`, whose start is where the logged run began."""
 
     def __init__(self, log: Log, *, until: int | None = None, seed: int = 0) -> None:
-        settings, whole = log.settings(), log.space
+        settings, whole, header = log.settings(), log.space, log.header
+        self._ignored = list(dict.fromkeys([*header.limits, *list(header.trade_off)[1:]]))
         points = np.array([whole.encode(values) for values in settings]).reshape(-1, whole.dim)
         rows, self.left_out = valid_rows(log, points, until)
         self.points, self._costs = points[rows], log.cost[rows]
@@ -101,6 +102,7 @@ class Twin:
             "shots": len(self.points),
             "bad": int(np.isnan(self._costs).sum()),
             "thin": bool(np.isfinite(self._costs).sum() < _THIN * self.space.dim),
+            "ignored": self._ignored,
             "left_out": self.left_out,
             "start": start | {"noise": float(self._noise.at(start["cost"]))},
             "best": best | {"noise": float(self._noise.at(best["cost"]))},

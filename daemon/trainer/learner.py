@@ -50,7 +50,8 @@ class Learner:
     def learn(self, seen: Observation, proposal: Proposal | None, time: float | None) -> None:
         goal, optimizer = self._goal, self.optimizer
         measures = seen.measures or goal.measures(seen.values, seen.readings)
-        readings = {k: v for k, v in without_traces(seen.readings).items() if type(v) is not str}
+        numbers = {k: v for k, v in without_traces(seen.readings).items() if type(v) is not str}
+        readings = {k: v for k, v in numbers.items() if k not in self._names.values()}
         # An earlier run's shot may lack one.
         readings |= {name: measures[text] for text, name in self._names.items() if text in measures}
         cost = math.nan if seen.cost is None else self._turned(seen.cost)

@@ -62,6 +62,11 @@ def test_its_noise_grows_with_the_signal_as_the_logs_does(twin_of):
     assert described["start"]["noise"] < 0.025
 
 
+def test_it_names_the_limits_that_it_does_not_heed(twin_of):
+    header = Header("lab", SQUARE, 0.0, limits={"heat": {"max": 1}})
+    assert twin_of(scattered(count=30), header).described()["ignored"] == ["heat"]
+
+
 def test_pure_noise_shows_in_the_held_out_error(twin_of):
     twin = twin_of(scattered(lambda x, y, n: 0.0))
     held_out = twin.described()["held_out"]

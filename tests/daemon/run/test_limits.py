@@ -12,11 +12,13 @@ from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import Basis
 from shotloop.daemon.core.errors import Refused
 from shotloop.daemon.core.goal import RunGoal
+from shotloop.daemon.core.observation import Observation
 from shotloop.daemon.core.records import ConfirmationBegun, Shot, ShotRequest
 from shotloop.daemon.objective.evaluate import evaluate_for
 from shotloop.daemon.objective.outcome import Outcome
 from shotloop.daemon.run.limit_confidence import confidence_of
-from shotloop.optimizer import Limit
+from shotloop.daemon.trainer.learner import Learner
+from shotloop.optimizer import Limit, Parameter, Space
 
 EXTERNAL = """
 parameters.x = { min = 0, max = 1, start = 0.2 }
@@ -228,3 +230,16 @@ def test_the_confirmation_s_confidence_is_not_overstated():
     confidences = np.array([confidence_of([Limit("heat", max=6)], each, plan) for each in repeats])
     assert math.isclose(confidences.mean(), 0.5, abs_tol=0.03)
     assert 0.02 < (confidences > 0.95).mean() < 0.06
+
+
+def test_a_flag_that_sits_on_its_limit_in_every_repeat_has_met_it():
+    plan = ConfirmationBegun("", {}, {}, 3, reading_noise={"locked": 0.2})
+    assert confidence_of([Limit("locked", min=1)], [{"locked": 1.0}] * 3, plan) == 1
+
+
+def test_an_earlier_shot_with_a_row_in_place_of_an_objective_is_passed_over():
+    goal = RunGoal({"maximize": "atoms"}, {"atoms": "maximize", "heat": "minimize"})
+    learner = Learner(goal, Space([Parameter("x", 0, 1)]), "auto", 0, {})
+    seen = Observation({"x": 0.5}, {"atoms": 1.0, "heat": np.ones(3)}, -1.0, None, None, "old")
+    learner.learn(seen, None, None)
+    assert learner.optimizer.shots[0].readings == {"atoms": 1.0}
