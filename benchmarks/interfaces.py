@@ -61,7 +61,10 @@ def bus(folder, parameters):
         client.start()
 
         def shot(**readings):
-            client.tell(client.ask()["shot"], random.normal(), readings=readings)
+            # Noise alone would now and then be paused as a lost signal.
+            asked = client.ask()
+            cost = sum(asked["values"].values()) + random.normal(0, 0.01)
+            client.tell(asked["shot"], cost, readings=readings)
 
         show(f"ask and tell, {parameters} parameters", seconds(shot, 1000))
         show(f"status, {parameters} parameters", seconds(client.status, 200))

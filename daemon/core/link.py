@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 import zmq
@@ -14,7 +14,26 @@ from shotloop.daemon.core.ipc import Hello, Message
 # Added to a child's identity for the socket of the apparatus's guard.
 GUARD = b" guard"
 
+# As plain integers, since arithmetic on flags is slow.
+_READABLE, _MORE = int(zmq.POLLIN), int(zmq.SNDMORE)
+
 Incoming = TypeVar("Incoming")
+
+
+def waiting_messages(socket: zmq.Socket[bytes]) -> Iterator[list[bytes]]:
+    """The frames of each message that has arrived. `poll` would build a poller for each one."""
+    while int(socket.getsockopt(zmq.EVENTS)) & _READABLE:
+        frames = [socket.recv(copy=False)]
+        while frames[-1].more:
+            frames.append(socket.recv(copy=False))
+        yield [frame.bytes for frame in frames]
+
+
+def send_frames(socket: zmq.Socket[bytes], *frames: bytes) -> None:
+    """`send_multipart` without its checks, which cost more than the sending."""
+    for frame in frames[:-1]:
+        socket.send(frame, _MORE)
+    socket.send(frames[-1])
 
 
 class Parent:

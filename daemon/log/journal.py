@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -107,15 +108,15 @@ class Journal:
         """False once a file of it has been deleted or replaced, which SQLite does not notice."""
         return self._present_inodes() == self._inodes
 
-    def count(self, kind: type[Record]) -> int:
-        return int(self._one("SELECT count(*) FROM entries WHERE kind = ?", TAGS[kind]))
-
-    def check(self) -> None:
-        """Read every byte, and raise sqlite3.Error if one has changed."""
-        for kind, *blobs in self.db.execute("SELECT kind, body, traces FROM entries"):
-            _kind(kind)
-            for blob in filter(None, blobs):
-                _checked(blob)
+    def check(self) -> Counter[type[Record]]:
+        """Read every byte, and raise sqlite3.Error if one has changed. Counts each kind."""
+        counts: Counter[type[Record]] = Counter()
+        for kind, body, traces in self.db.execute("SELECT kind, body, traces FROM entries"):
+            counts[_kind(kind)] += 1
+            _checked(body)
+            if traces:
+                _checked(traces)
+        return counts
 
     def batches(
         self,
@@ -234,6 +235,6 @@ def _with_checksum(value: Any) -> bytes:
 
 
 def _checked(blob: bytes) -> memoryview:
-    if not isinstance(blob, bytes) or zlib.crc32(memoryview(blob)[4:]).to_bytes(4) != blob[:4]:
-        raise sqlite3.DatabaseError("a record does not match its checksum")
-    return memoryview(blob)[4:]
+    if isinstance(blob, bytes) and zlib.crc32(data := memoryview(blob)[4:]).to_bytes(4) == blob[:4]:
+        return data
+    raise sqlite3.DatabaseError("a record does not match its checksum")

@@ -40,8 +40,8 @@ def recover(path: Path) -> tuple[Journal, str]:
                 raise OSError(f"{path} has version {journal.version}; upgrade shotloop to go on")
             if journal.version == 1:
                 journal = rewrite(path, records_of_version_1(journal), journal)
-            journal.check()
-            if not log or _holds_all_of(journal, log):
+            counts = journal.check()
+            if not log or _rows_of(log) <= counts:
                 return journal, ""
             damage = "it held less than its log"
         except _DAMAGE as error:
@@ -75,9 +75,8 @@ def _is_the_disks(error: Exception) -> bool:
     return getattr(error, "sqlite_errorname", "").startswith(names)
 
 
-def _holds_all_of(journal: Journal, log: Log) -> bool:
-    rows = {Shot: len(log), Attempt: len(log.attempts), Event: len(log.events)}
-    return all(journal.count(kind) >= count for kind, count in rows.items())
+def _rows_of(log: Log) -> Counter[type[Record]]:
+    return Counter({Shot: len(log), Attempt: len(log.attempts), Event: len(log.events)})
 
 
 def _salvaged(journal: Journal | None, log: Log | None) -> Iterator[Record]:

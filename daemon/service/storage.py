@@ -16,7 +16,6 @@ from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.files import write_durably
 from shotloop.daemon.core.platform import is_held_open, sync_folder
 from shotloop.daemon.core.records import Header, Record, Shot, Values
-from shotloop.daemon.formats.columns import same_units
 from shotloop.daemon.log.history import logs_of, new_stem
 from shotloop.daemon.log.journal import SUFFIX, Journal
 from shotloop.daemon.log.summary import RunSummary, summary_of
@@ -260,6 +259,8 @@ class DataFolder:
 
 def _still_meant(run: RunSummary, experiment: Experiment) -> Values:
     """Its best values, but for knobs that have gone or are now in other units."""
+    from shotloop.daemon.formats.columns import same_units
+
     assert run.best is not None
     driven = knob_units(experiment)
     return {

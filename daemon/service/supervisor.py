@@ -15,7 +15,7 @@ import zmq
 
 from shotloop.daemon.core import ipc, platform
 from shotloop.daemon.core.codec import pack, unpack
-from shotloop.daemon.core.link import GUARD
+from shotloop.daemon.core.link import GUARD, send_frames, waiting_messages
 from shotloop.daemon.core.status import ProcessState
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.1, 30.0
@@ -189,12 +189,11 @@ class Supervisor:
         if socket in process.unsent:
             process.unsent[socket].append(message)
         else:
-            self.socket.send_multipart([process.identity + socket, pack(message)])
+            send_frames(self.socket, process.identity + socket, pack(message))
 
     def receive(self) -> Iterator[tuple[Child, Any]]:
         """What has arrived, and from whom. A process that has been replaced is ignored."""
-        while self.socket.poll(0):
-            sender, *_, data = self.socket.recv_multipart()
+        for sender, *_, data in waiting_messages(self.socket):
             identity = sender.removesuffix(GUARD)
             for child in self.children.values():
                 for process in (child.process, child.spare):
