@@ -9,6 +9,7 @@ with Client() as lab:
 # Control systems run old Pythons, so this file keeps to what 3.8 can run.
 from __future__ import annotations
 
+import base64
 import json
 import math
 import time
@@ -25,6 +26,8 @@ DEFAULT_BUS = "tcp://127.0.0.1:5710"
 _AWAITS_MODEL = "waiting for the model"
 _AWAITS_RESULTS = "waiting for the results of pending shots"
 _MAX_PENDING = 1000
+# Arrays of so many numbers go as bytes, if all of them then fit in a message.
+_PACKED_FROM, _MOST_PACKED_BYTES = 1000, 20_000_000
 
 
 class BusError(Exception):
@@ -129,7 +132,7 @@ class Client:
             shot=shot,
             cost=cost,
             uncertainty=uncertainty,
-            readings=readings,
+            readings=_packed(readings) if isinstance(readings, dict) else readings,
             bad=bool(bad),
             retake=bool(retake),
         )
@@ -245,6 +248,24 @@ class Subscription:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _packed(readings: dict[str, Any]) -> dict[str, Any]:
+    """With long numpy arrays in base64. A subclass may mean more than its bytes, as with a mask."""
+    arrays = {
+        name: value.astype(value.dtype.newbyteorder("<"), copy=False)
+        for name, value in readings.items()
+        if type(value).__name__ == "ndarray"
+        and value.size >= _PACKED_FROM
+        and value.dtype.char in "fdbhilqBHILQ"
+    }
+    if sum(array.nbytes for array in arrays.values()) > _MOST_PACKED_BYTES:
+        return readings
+    packed = dict(readings)
+    for name, array in arrays.items():
+        text = base64.b64encode(array.tobytes()).decode()
+        packed[name] = {"dtype": array.dtype.name, "shape": array.shape, "base64": text}
+    return packed
 
 
 def _plain(value: Any) -> Any:

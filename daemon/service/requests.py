@@ -3,12 +3,15 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import zmq
 
 from shotloop.daemon.bus import messages
+from shotloop.daemon.bus.arrays import unpacked
 from shotloop.daemon.core.errors import InputError, Refused
+from shotloop.daemon.core.link import send_frames, waiting_messages
 from shotloop.daemon.core.status import Status
 from shotloop.daemon.run.commands import Commands
 from shotloop.daemon.run.manager import RunManager
@@ -52,10 +55,7 @@ class Requests:
         self._replies: list[_Reply] = []
 
     def take(self) -> None:
-        for _ in range(MOST_PER_TURN):
-            if not self.socket.poll(0):
-                return
-            frames = self.socket.recv_multipart()
+        for frames in islice(waiting_messages(self.socket), MOST_PER_TURN):
             # A REQ socket puts an empty frame before its message; a DEALER need not.
             body = frames.index(b"", 1, -1) + 1 if b"" in frames[1:-1] else 1
             reply = _Reply(frames[:body], self.manager.outbox.clock.now)
@@ -82,7 +82,7 @@ class Requests:
             else:
                 plain = reply.result is None and reply.command != "best"
                 data = messages.success(reply.identifier, self.status() if plain else reply.result)
-            self.socket.send_multipart([*reply.envelope, data])
+            send_frames(self.socket, *reply.envelope, data)
 
     def _carry_out(self, frames: list[bytes], reply: _Reply) -> None:
         request = messages.decode(frames)
@@ -99,6 +99,9 @@ class Requests:
             reply.result = {"shots": rows, "next": command.first + len(rows)}
         elif isinstance(command, messages.Ask):
             reply.result = self.commands.ask(command, reply.identifier)
+        elif isinstance(command, messages.Tell):
+            command.readings.update(unpacked(command.readings))
+            reply.result = self.commands.tell(command)
         else:
             reply.result = getattr(self.commands, reply.command)(command)
 
