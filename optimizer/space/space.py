@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -138,6 +139,11 @@ class Space:
         """What is wrong with a setting's names and types, whatever its numbers are."""
         if not isinstance(values, Mapping):
             return [f"a setting must map names to values, not be {reprlib.repr(values)}"]
+        if self._all_real and values.keys() == self.spans.keys():
+            # The usual case, which every shot waits for.
+            numbers = values.values()
+            if set(map(type, numbers)) == {float} and math.isfinite(sum(numbers)):
+                return []
         unknown = [name for name in values if name not in self.spans][:10]
         problems = [
             f"there is no parameter {reprlib.repr(name)}{suggestion(name, self.names)}"

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..data import Estimate, History, Observation
 from ..models.distances import squared_distances
-from ..models.feasibility import FeasibilityModel
 from ..models.limits import LimitedCube, LimitModel
 from ..models.readings import ReadingLog
 from ..space import Array, UnitCube, Values
@@ -117,6 +116,8 @@ class LimitKeeper:
         shots = self._unread.shots
         if not shots.bad.any():
             return x
+        from ..models.feasibility import FeasibilityModel  # it loads scipy
+
         risk = FeasibilityModel(shots, lambda points: points / model.lengths).excess
         home = model.nearest_safe(x[None])[0]
         way = home + np.linspace(0, 1, 17)[:, None] * (x - home)
