@@ -95,6 +95,8 @@ class RunGoal:
 
     def context_in(self, readings: Readings) -> dict[str, float]:
         """The context among a shot's readings, less what could not be read."""
+        if not self.context:
+            return {}
         found = ((name, readings.get(name)) for name in self.context)
         return {name: v for name, v in found if isinstance(v, float) and abs(v) < 1e30}
 

@@ -51,7 +51,7 @@ class Conclusion:
             return "the grid is complete"
         if state.rules.when_settled and self._model.settled:
             return "there is nothing left to gain"
-        reserve = self._affordable()[1]
+        reserve = self._affordable()[1] if state.rules.shots or state.rules.duration else 0
         return state.stats.stop_reason(state.rules, len(state.pending), self._run.elapsed, reserve)
 
     def _affordable(self) -> tuple[int, int]:

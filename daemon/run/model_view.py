@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import Basis
-from shotloop.daemon.core.goal import outside
+from shotloop.daemon.core.goal import RunGoal, outside
 from shotloop.daemon.core.observation import known
-from shotloop.daemon.core.records import ShotRequest, Values
+from shotloop.daemon.core.records import Shot, ShotRequest, Values
 from shotloop.daemon.core.results import Best
 from shotloop.daemon.run.outbox import Outbox
 from shotloop.daemon.run.state import RunState
@@ -32,6 +32,8 @@ class ModelView:
         self.reading_noise: dict[str, float] = {}
         self.front: list[Best] = []
         self._estimate: Best | None = None
+        self._measured: tuple[Shot, RunGoal, Best] | None = None
+        """The lowest shot as a best setting, which is asked for several times a shot."""
         self._rows_needed = self.rows_before = self._context_reads = 0
         self._rows: int | None = None
         self._more_soon = True
@@ -147,9 +149,12 @@ class ModelView:
             did_better = estimate.unmet or (is_lower and not self._is_subtle)
             if not (behind and lowest.row >= (rows or 0) and did_better):
                 return estimate
-        shot = lowest.shot
-        figures = shot.cost, known(shot.uncertainty), Basis.MEASURED
-        return state.goal.best(shot.values, *figures, shot.readings | shot.measures)
+        shot, goal = lowest.shot, state.goal
+        if not (self._measured and self._measured[0] is shot and self._measured[1] is goal):
+            figures = shot.cost, known(shot.uncertainty), Basis.MEASURED
+            best = goal.best(shot.values, *figures, shot.readings | shot.measures)
+            self._measured = shot, goal, best
+        return self._measured[2]
 
     @property
     def _is_subtle(self) -> bool:

@@ -196,6 +196,8 @@ class Run:
 
     def _follow_context(self, shot: Shot, pending: PendingShot) -> None:
         """What an `ask` gave may have been overtaken by a later one."""
+        if not self.state.goal.context:
+            return
         self.note_context({k: v for k, v in shot.readings.items() if k not in pending.context})
         for name in self.state.goal.context if shot.status is ShotStatus.OK else ():
             if not isinstance(shot.readings.get(name), float) and name not in self._unread_context:

@@ -66,12 +66,13 @@ class ShotDriver:
             run.emit_event("waiting", message, alert=True)
         if state.ending or not self.clock.reached(self._next_try):
             return None
-        # The last good setting may be one that trips the interlock slowly, as by heating.
-        at_start = self.clock.now > self._blocked_since + WAIT_AT_LAST_GOOD
-        at_start = at_start and not state.crossings.at(state.space.start)
-        rest = state.within_limits(None if at_start else state.last_good)
-        self._retreating = waiting and not state.pause and self._retreated_to not in (None, rest)
+        self._retreating = False
         if waiting and not state.pause:
+            # The last good setting may be one that trips the interlock slowly, as by heating.
+            at_start = self.clock.now > self._blocked_since + WAIT_AT_LAST_GOOD
+            at_start = at_start and not state.crossings.at(state.space.start)
+            rest = state.within_limits(None if at_start else state.last_good)
+            self._retreating = self._retreated_to not in (None, rest)
             self._retreated_to = rest if self._retreating else self._retreated_to
             if not self._retreating:
                 return ipc.Move(rest, until_ready=True)

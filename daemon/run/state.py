@@ -201,8 +201,8 @@ class RunState:
             self.stats.count_attempt(attempt)
 
     def _told(self, row: Shot | r.Attempt, status: ShotStatus | None, cost: float | None) -> Told:
-        scope = row.values | self.goal.context_in(row.readings)
-        return Told(status, cost, {k: scope[k] for k in self.goal.needs if k in scope}, self.goal)
+        needed = {k: row.values[k] for k in self.goal.needs if k in row.values}
+        return Told(status, cost, needed | self.goal.context_in(row.readings), self.goal)
 
     def _settle(self, number: int, told: Told) -> None:
         self.pending.pop(number, None)
