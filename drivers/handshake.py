@@ -54,4 +54,6 @@ def _first_answer(transport: Link, identify: bytes, largest_upload: int) -> byte
     if largest_upload:
         transport.write(b" " * largest_upload)
     transport.write(identify)
-    return transport.read_line()
+    answer = transport.read_line()
+    transport.drain(QUIET)  # if the instrument was only busy, it answers both queries
+    return answer

@@ -20,7 +20,8 @@ from gest_api.vocs import (
 )
 
 from .goal import Limit
-from .optimizer import Best, Optimizer, Proposal
+from .optimizer import Optimizer
+from .records import Best, Proposal
 from .space import AnyParameter, Choice, Parameter, is_number
 
 _SENSES = {MinimizeObjective: "minimize", MaximizeObjective: "maximize"}

@@ -7,9 +7,7 @@ import copy
 import math
 import os
 import warnings
-from collections import deque
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -20,9 +18,8 @@ from .data import Estimate, Observation
 from .goal import Formula, Goal, Limit, Objective
 from .models.limits import LimitedCube, LimitModel
 from .models.readings import ReadingLog
-from .records import Best as Best
-from .records import Proposal as Proposal
-from .records import Shot
+from .records import Best, Proposal, Shot
+from .shot_table import ShotTable
 from .space import AnyParameter, Array, Constraint, Setting, Space, UnitCube, Values, is_number
 from .strategies.auto.strategy import Auto
 from .strategies.base import Suggestion
@@ -70,10 +67,9 @@ class Optimizer:
         self._readings = ReadingLog(self._goal)
         self._begin_run()
         self._arguments = strategy, dict(options or {})
-        self._shots: deque[Shot] = deque(maxlen=_KEPT_OF_A_HOLD if strategy == "hold" else None)
-        self._run = 0
+        most = _KEPT_OF_A_HOLD if strategy == "hold" else None
+        self._table = ShotTable(self.space, self._context.names, self._goal.sign, most)
         self._frozen: Values = {}
-        self._told_knobs: set[str] = set()
         self._asked = 0
         # Settings by proposal number, in order. max_step counts from the last one.
         self._trail: dict[int, Values] = {}
@@ -88,7 +84,7 @@ class Optimizer:
     @property
     def shots(self) -> list[Shot]:
         """All that were told or observed, in order. A hold keeps only its latest."""
-        return list(self._shots)
+        return self._table.shots()
 
     @property
     def model_free(self) -> bool:
@@ -177,22 +173,28 @@ class Optimizer:
         context: Mapping[str, float | None] | None = None,
     ) -> None:
         """Report a shot that was not proposed here. It may lie outside the bounds."""
+        self._observe(values, cost, uncertainty, readings, time, context, "")
+
+    def _observe(
+        self,
+        values: Setting,
+        cost: float | None,
+        uncertainty: float | None,
+        readings: Mapping[str, Any] | None,
+        time: float | None,
+        context: Mapping[str, float | None] | None,
+        source: str,
+    ) -> None:
         self._check(values)
         cost, numbers = self._read(dict(values), cost, readings, complete=False)
         result = (*self._result(cost, uncertainty), _clock(time))
         self._strategy.context = known = self._context.readings(context, optional=True)
-        self._learn(Observation(self.space.encode(values), *result, known, numbers), values)
+        self._learn(Observation(self.space.encode(values), *result, known, numbers), values, source)
         if not self._history.pending and not self._told_of_moves:
             self._trail = {0: self.space.values(self.space.vector(values))}
 
-    def _learn(self, shot: Observation, values: Setting, source: str = "") -> None:
-        read = {n: v[()] for n, v in shot.readings.items() if n not in self._told_knobs}
-        context = dict(zip(self._context.names, map(_known, shot.context), strict=True))
-        figures = _known(self._goal.sign * shot.cost), shot.deviation or None
-        setting = {name: copy.copy(values[name]) for name in self.space.names}
-        self._shots.append(
-            Shot(setting, *figures, read, context, _known(shot.clock), source, self._run)
-        )
+    def _learn(self, shot: Observation, values: Setting, source: str) -> None:
+        self._table.append(shot, values, source)
         self._history.append(shot)
         self._readings.append(shot)
         if self._keeper:
@@ -206,7 +208,7 @@ class Optimizer:
             self._trail = {}  # an old log does not say where the apparatus is now
         self._history.new_run()
         self._readings.new_run()
-        self._run += 1
+        self._table.run += 1
         self._strategy, self._destination = self._strategy.new_run(), None
         self._begin_run()
 
@@ -263,7 +265,7 @@ class Optimizer:
         x = space.encode(values)
         if self._readings.today:
             models = self._readings.models(strategy.cube, strategy.context)
-            readings = {n: v for n, v in models.expected(x).items() if n not in self._told_knobs}
+            readings = {n: v for n, v in models.expected(x).items() if n not in self._table.knobs}
         if isinstance(strategy, TradeOffStrategy):
             readings |= strategy.expected(x)
         readings = limits.on_limits(readings) if limits else readings
@@ -301,7 +303,7 @@ class Optimizer:
             context=list(self._context.names),
             frozen=self._frozen,
             position=position,
-            run=self._run,
+            run=self._table.run,
             shots=self.shots,
         ).write(path)
 
@@ -314,18 +316,7 @@ class Optimizer:
             saved = Saved.read(path)
             optimizer = cls(saved.space.build(), **saved.arguments(objective))
             for shot in saved.shots:
-                optimizer._go_to_run(shot.run)
-                readings = {name: np.array(value, float) for name, value in shot.readings.items()}
-                cost = math.nan if shot.cost is None else shot.cost
-                optimizer.observe(
-                    shot.values,
-                    cost,
-                    shot.uncertainty,
-                    readings=readings,
-                    time=shot.time,
-                    context=shot.context,
-                )
-                optimizer._shots[-1] = replace(optimizer._shots[-1], source=shot.source)
+                optimizer._restore(shot)
             optimizer._go_to_run(saved.run)
             optimizer._hold(saved.frozen)
             if saved.position:
@@ -333,10 +324,18 @@ class Optimizer:
                 optimizer._told_of_moves = False
         return optimizer
 
+    def _restore(self, shot: Shot) -> None:
+        self._go_to_run(shot.run)
+        readings = {name: np.array(value, float) for name, value in shot.readings.items()}
+        cost = math.nan if shot.cost is None else shot.cost
+        self._observe(
+            shot.values, cost, shot.uncertainty, readings, shot.time, shot.context, shot.source
+        )
+
     def _go_to_run(self, run: int) -> None:
-        if run != self._run:
+        if run != self._table.run:
             self.new_run()
-            self._run = run
+            self._table.run = run
 
     def _owes_start(self) -> bool:
         """After a warm start, a working point that the user gave is still measured first."""
@@ -383,7 +382,7 @@ class Optimizer:
                 goal.value(values, readings)
         # Parameters that the formula uses are modelled as readings are, and are soon known exactly.
         if knobs := {n: values[n] for n in goal.used if n in values and n not in (readings or {})}:
-            self._told_knobs.update(knobs)
+            self._table.knobs.update(knobs)
             numbers |= goal.numbers(knobs, complete=False)
         return cost, numbers
 
@@ -396,13 +395,8 @@ class Optimizer:
             uncertainty = 0.0
         if not is_number(uncertainty) or uncertainty < 0:
             raise ValueError(f"uncertainty must be a number, 0 or more, not {uncertainty!r}")
-        return self._goal.sign * min(max(float(cost), -_HUGE), _HUGE), min(
-            float(uncertainty), _HUGE
-        )
-
-
-def _known(number: float) -> float | None:
-    return None if math.isnan(number) else number
+        clipped = min(max(float(cost), -_HUGE), _HUGE)
+        return self._goal.sign * clipped, min(float(uncertainty), _HUGE)
 
 
 def _clock(time: float | None) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .data import Shots
-from .optimizer import Best
+from .records import Best
 from .space import Array, Setting, Space, UnitCube
 
 FEWEST_SHOTS = 5
