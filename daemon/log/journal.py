@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -154,7 +155,7 @@ class Journal:
         """
         wanted = "traces" if traces else f"CASE kind WHEN '{TAGS[r.ReadingsKept]}' THEN traces END"
         query = f"SELECT kind, body, {wanted} FROM entries"
-        return (_record(*row) for row in self.db.execute(query))
+        return starmap(_record, self.db.execute(query))
 
     def latest(self, kind: type[R]) -> R | None:
         query = "SELECT kind, body, traces FROM entries WHERE kind = ? ORDER BY id DESC LIMIT 1"
@@ -203,7 +204,7 @@ def files_of(journal: Path) -> Sequence[Path]:
 
 def without_arrays(shot: Shot) -> Shot:
     readings = {k: v for k, v in shot.readings.items() if not isinstance(v, np.ndarray)}
-    return replace(shot, readings=readings)
+    return shot if len(readings) == len(shot.readings) else replace(shot, readings=readings)
 
 
 def _row(record: Record) -> tuple[str, bytes, bytes | None]:

@@ -4,6 +4,7 @@ import math
 import numbers
 import reprlib
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ LARGEST_COST = 1e150
 
 def evaluate_for(goal: RunGoal, outcome: Outcome, values: Values) -> ShotResult:
     """`evaluate`, and what the limits and a trade-off come to. Raises ValueError likewise."""
-    result = evaluate(outcome, ObjectiveSpec.model_construct(None, **goal.objective), values)
+    result = evaluate(outcome, _spec(**goal.objective), values)
     if not goal.measured:
         return result
     scope = _scope(outcome, values)
@@ -40,6 +41,11 @@ def evaluate_for(goal: RunGoal, outcome: Outcome, values: Values) -> ShotResult:
     return replace(result, measures=measures)
 
 
+@lru_cache(maxsize=16)
+def _spec(**table: str) -> ObjectiveSpec:
+    return ObjectiveSpec.model_construct(None, **table)
+
+
 def keeping_cost(outcome: Outcome) -> Outcome:
     """With the cost that it gave as a reading, for a shot whose cost will be another, or none."""
     given = {} if outcome.cost is None else {"cost": outcome.cost}
@@ -56,10 +62,11 @@ def evaluate(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> Shot
     stated = math.nan if outcome.uncertainty is None else outcome.uncertainty
     if (uncertainty := _number("the uncertainty", stated)) < 0:
         raise ValueError(f"the uncertainty cannot be negative, as {uncertainty} is")
-    is_part = objective.reading != "cost" and "cost" in objective.needs(outcome.readings)
+    text = objective.reading
+    is_part = text not in (None, "cost") and "cost" in objective.needs(outcome.readings)
     outcome = keeping_cost(outcome) if is_part else outcome
     if not abs(cost := _cost(outcome, objective, values)) < LARGEST_COST:
-        why = f"{objective.reading or 'the cost'} came to {-cost if objective.maximize else cost}"
+        why = f"{text or 'the cost'} came to {-cost if objective.maximize else cost}"
         return result_of(replace(outcome, note=outcome.note or why), ShotStatus.BAD)
     if is_part and outcome.cost is not None and uncertainty > 0:
         uncertainty = _propagated(uncertainty, outcome, objective, values)
@@ -88,9 +95,9 @@ def _cost(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> float:
     readings, text, sign = outcome.readings, objective.reading, -1 if objective.maximize else 1
     if text and text in readings:
         return sign * _number(f"the reading {text!r}", readings[text])
-    needs = objective.needs(readings)
-    if text == "cost" and outcome.cost is not None:
+    if text in (None, "cost") and outcome.cost is not None:
         return sign * _number("the cost", outcome.cost)
+    needs = objective.needs(readings)
     # A cost that is given stands in for readings that are not.
     if outcome.cost is not None and (needs == [text] or not {"cost", *readings} & set(needs)):
         return _number("the cost", outcome.cost)

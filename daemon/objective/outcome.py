@@ -82,6 +82,8 @@ def unmasked(value: Any) -> Any:
 
 
 def _reading(value: Any) -> Reading:
+    if type(value) is float:
+        return value
     if isinstance(value, str | PurePath):
         if len(text := str(value)) > MAX_TEXT:
             raise ValueError(f"a text may have {MAX_TEXT} characters, not {len(text)}")

@@ -20,6 +20,8 @@ SHOTS_TO_CONFIRM_AGAIN = 5
 
 def breach_of(run: "Run", measures: Measures) -> str:
     goal = run.state.goal
+    if not goal.hard_limits:
+        return ""
     return goal.breaches(
         clearly_crossed(goal.hard_limits, measures, run.model.reading_noise), measures
     )

@@ -254,10 +254,11 @@ class RunManager:
         if not run or run.state.result or not log:
             return
         # A proposal may have been made as the log rolled over.
-        names = log.stem, run.state.header.continues.removesuffix(".h5") or log.stem
+        stem = log.stem
+        names = stem, run.state.header.continues.removesuffix(".h5") or stem
         if message.run not in names or message.epoch != run.state.settings.epoch:
             return
-        if message.run != log.stem and isinstance(message, ipc.Proposed | ipc.Estimate):
+        if message.run != stem and isinstance(message, ipc.Proposed | ipc.Estimate):
             message.rows -= run.model.rows_before
         if isinstance(message, ipc.Notice):
             run.emit_event("notice", message.message)

@@ -99,10 +99,9 @@ class RunState:
         return is_training_data(shot, self.settings.discarded)
 
     def may_be_best(self, shot: Shot) -> bool:
-        is_within = not (
-            crossed(self.goal.all_limits, shot.measures) or self.crossings.at(shot.values)
-        )
-        return is_within and self.trains(shot)
+        limits = self.goal.all_limits
+        is_beyond = (limits and crossed(limits, shot.measures)) or self.crossings.at(shot.values)
+        return not is_beyond and self.trains(shot)
 
     def apply(self, record: Record) -> None:
         match record:

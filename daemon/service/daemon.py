@@ -6,10 +6,8 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import zmq
 
 from shotloop.daemon.apparatus.hardware_record import HardwareRecord
@@ -21,6 +19,7 @@ from shotloop.daemon.core.alerts import alert
 from shotloop.daemon.core.enums import PauseCause, State
 from shotloop.daemon.core.records import Event, Shot
 from shotloop.daemon.core.status import Status
+from shotloop.daemon.log.journal import without_arrays
 from shotloop.daemon.run.manager import RunManager
 from shotloop.daemon.run.outbox import Clock, Outbox
 from shotloop.daemon.run.status import status_of
@@ -295,7 +294,6 @@ def _apparatus_role(experiment: Experiment, record: HardwareRecord) -> Role:
 def _published(event: Event, sequence: int) -> dict[str, Any]:
     data = event.data
     if isinstance(shot := data.get("shot"), Shot):
-        small = {k: v for k, v in shot.readings.items() if not isinstance(v, np.ndarray)}
-        data = data | {"shot": replace(shot, readings=small)}
+        data = data | {"shot": without_arrays(shot)}
     known = {"sequence": sequence, "event": event.kind, "time": event.time}
     return known | {"message": event.message} | data
