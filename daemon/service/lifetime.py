@@ -35,7 +35,9 @@ def open_daemon(experiment: Experiment) -> Iterator[Daemon]:
             bus = stack.enter_context(
                 bind_bus(context, settings.bus, keys=keys, allow=settings.allow)
             )
-            supervisor = stack.enter_context(contextlib.closing(Supervisor(context)))
+            # The bus's gate judges every connection in its context, and children have no key.
+            unguarded = stack.enter_context(zmq.Context())
+            supervisor = stack.enter_context(contextlib.closing(Supervisor(unguarded)))
             daemon = Daemon(experiment, bus, supervisor, record)
             stack.enter_context(platform.noting_signals(daemon.note_signal))
             try:
