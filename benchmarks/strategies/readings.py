@@ -211,9 +211,9 @@ def loose(rng):
 
 
 def outside(rng):
-    """The start breaks the limit."""
+    """The start breaks the limit, and the peak keeps it."""
     at = rng.uniform(0.1, 0.4)
-    return limited(rng, lambda a, b: 1 + 0.6 * (b - a + at))
+    return limited(rng, lambda a, b: 1 + 0.6 * (0.5 * b - a + at))
 
 
 FORMULAS = (response, saturating, beam, penalty, ratio, shortfall)
