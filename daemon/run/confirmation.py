@@ -75,7 +75,10 @@ class Confirmation:
         return self.start_is_known and not (self.start_breach or self._crossings_on_the_way)
 
     def next_source(self, promised: Iterable[str]) -> Source | None:
-        """Best, start, start, best: a steady drift cancels, and the knobs travel half as much."""
+        """Best, start, start, best: a steady drift cancels, and the knobs travel half as much.
+
+        The last is the best, since knobs that the user's own code moves stay at the last shot.
+        """
         sources = list(promised)
         best, start = (len(self._shots[side]) + sources.count(side) for side in (BEST, START))
         if self._crossed(BEST) or self._crossings_on_the_way > 1:
@@ -85,7 +88,7 @@ class Confirmation:
         if min(best, start) >= self.repeats:
             return None
         if best == start:
-            return START if best % 2 else BEST
+            return START if (self.repeats - best) % 2 else BEST
         return BEST if best < start else START
 
     def add(self, shot: Shot) -> None:

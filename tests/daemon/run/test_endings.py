@@ -30,7 +30,7 @@ def test_the_shot_that_hits_the_target_is_confirmed_though_the_model_has_not_see
     take(machine, 0.5)
     machine.estimate(0.5, x=0.2)
     take(machine, 0.01, x=0.9)
-    assert machine.command("ask")["values"] == {"x": 0.9}
+    assert {"x": 0.9} in [machine.command("ask")["values"] for _ in range(2)]
 
 
 @pytest.mark.parametrize(("first", "alerts"), [(None, ["no_signal"]), (0.5, [])])
@@ -101,3 +101,12 @@ def test_a_cost_that_stands_for_infinity_is_a_bad_shot():
     machine = driven()
     take(machine, 1.7e308)
     assert machine.state.stats.statuses == {"bad": 1}
+
+
+@pytest.mark.parametrize("repeats", [2, 3, 5])
+def test_the_confirmation_s_last_shot_is_at_the_best_setting(repeats):
+    machine = driven(target_cost=0.1, shots=10 * repeats)
+    take(machine, 0.5)
+    take(machine, 0.01, x=0.9)
+    fired = [machine.command("ask")["values"]["x"] for _ in range(2 * repeats)]
+    assert (fired.count(0.9), fired[-1]) == (repeats, 0.9)
