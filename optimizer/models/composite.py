@@ -35,7 +35,7 @@ class CompositeModel:
         self.models, self.blocks, self.cube = models, blocks, cube
         self._cuts = np.cumsum([len(block.gp.level) for block in blocks])[:-1]
         self.spreads = np.hstack([block.samples.y.std(axis=0) for block in blocks])
-        self.noises = np.hstack([block.gp.noise_deviations**2 for block in blocks])
+        self._noise_variances = np.hstack([block.gp.noise_deviations**2 for block in blocks])
         self._draws = np.random.default_rng(0).standard_normal((12, len(self.spreads)))
         self._draws /= np.sqrt(np.mean(self._draws**2, axis=0))
 
@@ -127,7 +127,7 @@ class CompositeModel:
             )
             for k in (0, 1)
         )
-        noise = np.minimum(variance, self.noises)
+        noise = np.minimum(variance, self._noise_variances)
         return dict(zip(rows, self._scattered(mean, noise, 1).mean(axis=1).tolist(), strict=True))
 
     @cached_property
@@ -193,7 +193,7 @@ class CompositeModel:
         variance *= (READINGS.inflation + READINGS.inflation_shots / count) ** 2
         sure, doubtful, noisy = (
             self._scattered(mean, spread, 12)[0]
-            for spread in (self.noises[None], variance, variance + self.noises)
+            for spread in (self._noise_variances[None], variance, variance + self._noise_variances)
         )
         with np.errstate(invalid="ignore"):
             uncertainty = TUNING.selection * math.hypot(doubtful.std(), noisy.mean() - sure.mean())

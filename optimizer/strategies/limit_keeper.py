@@ -27,8 +27,9 @@ class LimitKeeper:
 
     def __init__(self, log: ReadingLog, dim: int) -> None:
         self._log, self._goal = log, log.goal
-        self._guards = not all(limit.may_cross for limit in self._goal.limits)
-        self._violations = History(dim)  # today's shots until one is safe, costed by their excess
+        self._hard = np.array([not limit.may_cross for limit in self._goal.limits])
+        self._guards = bool(self._hard.any())
+        self._violations = History(dim)  # today's shots, costed by their largest excess
         self._unread = History(dim)  # a shot is bad here if it lacks a guarded reading
         self._units: list[float] = []
         self._way_in: LocalSearch | None = None
@@ -42,13 +43,12 @@ class LimitKeeper:
         if not math.isnan(shot.cost) and shot.readings.keys().isdisjoint(self._goal.limited):
             return  # it is from a time when they were not measured
         excess = np.array([limit.excess(shot.readings.get(limit.name)) for limit in limits])
-        if any(e > 0 and not limit.may_cross for e, limit in zip(excess, limits, strict=True)):
+        if (excess[self._hard] > 0).any():
             self._crossed = shot.x
         elif (excess <= 0).all():
-            self._crossed = None
-        self._was_in |= bool((excess <= 0).all())
+            self._crossed, self._was_in = None, True
         self._first = shot.x if self._first is None else self._first
-        lost = any(math.isnan(e) and not m.may_cross for e, m in zip(excess, limits, strict=True))
+        lost = np.isnan(excess[self._hard]).any()
         # With a signal but no word of a limit, steps do not grow.
         is_blind = lost and not math.isnan(shot.cost)
         if not (is_blind or (self._was_in and (excess > 0).any())):
