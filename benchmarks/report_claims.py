@@ -11,6 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from figures import print_table
 
 from shotloop.daemon import open_log
 from shotloop.daemon.core.records import Event, Header, Shot
@@ -171,10 +172,15 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         (folder := given.keep or Path(temporary)).mkdir(parents=True, exist_ok=True)
         counts = tally(range(given.first, given.first + given.runs), folder, given.show)
-    print("| Claim | False, of those made | Runs with a false one | Found, with 60 shots or more |")
-    print("| --- | --- | --- | --- |")
-    for kind, n in counts.items():
-        print(
-            f"| {kind.capitalize()} | {n['false']} of {n['claims']} | {n['false runs']} of "
-            f"{given.runs} | {n['found'] / max(n['there'], 1):.0%} of {n['there']} |"
-        )
+    print_table(
+        ["Claim", "False, of those made", "Runs with a false one", "Found, with 60 shots or more"],
+        (
+            [
+                kind.capitalize(),
+                f"{n['false']} of {n['claims']}",
+                f"{n['false runs']} of {given.runs}",
+                f"{n['found'] / max(n['there'], 1):.0%} of {n['there']}",
+            ]
+            for kind, n in counts.items()
+        ),
+    )
