@@ -167,7 +167,7 @@ class WentSafe(Message):
 
 
 class Disturbed(Message):
-    """Between jobs, a knob was found beyond its bounds."""
+    """Between jobs, a knob was found beyond its bounds, or off its safe value."""
 
     message: str
 

@@ -219,6 +219,8 @@ class ApparatusController:
         match message:
             case ipc.WentSafe():
                 self._went_safe(message)
+            case ipc.Disturbed(message=why) if self.mode is Mode.SAFE:
+                self._tell("disturbed", self.whereabouts.left_safe(why).message, alert=True)
             case ipc.Disturbed(message=why):
                 if self._run:
                     self._run.pause(PauseCause.DISTURBED, why)

@@ -62,6 +62,12 @@ class Whereabouts:
         self.final = FinalState(is_safe, read_back, failures, message, missed)
         return self.final
 
+    def left_safe(self, why: str) -> FinalState:
+        """Not by our doing, so nothing is owed."""
+        self.values = None
+        self.final = FinalState(False, message=f"the apparatus has left its safe values: {why}")
+        return self.final
+
     def status(self, *, going_safe: bool) -> ApparatusStatus:
         declares_safe = self._experiment.declares_safe
         if final := self.final:
