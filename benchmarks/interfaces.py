@@ -93,7 +93,7 @@ def leave_journal(config, shots):
     experiment, random = load_experiment(config), np.random.default_rng(0)
     experiment.data_folder.mkdir()
     journal = Journal(experiment.data_folder / "crashed.journal", create=True)
-    records = [*first_records(experiment, Plan(), time.time(), {}, []), Connected()]
+    records = [*first_records(experiment, Plan(), time.time(), {}), Connected()]
     for number in range(shots):
         point = random.random(len(experiment.parameters))
         values = dict(zip(experiment.parameters, point.tolist(), strict=True))

@@ -120,7 +120,7 @@ def run_once(
             daemon.shut_down(make_safe=False)
             status: dict[str, Any] = plain(daemon.status())
         # By now the instruments are free for it.
-        daemon.handover.wait()
+        daemon.hooks.wait()
 
     if not runs:
         raise OSError(daemon.manager.error or "the next stage was not begun")
@@ -137,7 +137,7 @@ def run_once(
             )
     if status["storage_error"]:
         raise OSError(f"{status['storage_error']}; the journal keeps the shots for the next daemon")
-    if fault := daemon.manager.error or daemon.handover.error:
+    if fault := daemon.manager.error or daemon.hooks.error:
         raise OSError(fault)
     if trainer["error"]:
         raise OSError(
@@ -174,7 +174,7 @@ def _begin(daemon: "Daemon", plan: "Plan", *, resume: bool) -> None:
     if manager.controller:
         manager.controller.exits_after_run = True
     daemon.restore(resume=carry_on)
-    manager.follow_queue(False)
+    manager.succession.follow_queue(False)
     if manager.active and carry_on:
         # Only a person's own word lifts a halt.
         if resume:

@@ -16,7 +16,7 @@ def warm_start_checks(file: Experiment) -> Iterator[Check]:
     stages = {f"stages[{i}]": stage.label for i, stage in enumerate(file.stages)}
     for table, stage in (stages or {"optimizer": ""}).items():
         for path in named_logs(file.at_stage(stage)):
-            header, _ = first_records(file, Plan(stage=stage or None), 0.0, {}, [])
+            header, _ = first_records(file, Plan(stage=stage or None), 0.0, {})
             try:
                 check_warm_start(path, header)
                 yield Check(True, f"{table}.warm_start", f"{path.name} can be learned from")

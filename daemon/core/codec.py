@@ -27,6 +27,11 @@ def plain(value: Any) -> Any:
     return msgspec.to_builtins(value, builtin_types=(np.ndarray,), enc_hook=_from_numpy)
 
 
+def as_json(value: Any) -> bytes:
+    """For a file that people may read."""
+    return msgspec.json.format(msgspec.json.encode(plain(value)), indent=1) + b"\n"
+
+
 @cache
 def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
     return msgspec.msgpack.Decoder(kind, ext_hook=_to_numpy)

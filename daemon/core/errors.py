@@ -1,6 +1,7 @@
 """The exceptions that cross package borders. Standard library only."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -22,6 +23,15 @@ class BadShot(Exception):
 
 class NotReady(Exception):
     """Raise this when the apparatus was not ready: the same setting is taken again."""
+
+
+@contextmanager
+def refusing(code: str, prefix: str = "") -> Iterator[None]:
+    """Refuse the command if what it asks for raises ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        raise Refused(code, f"{prefix}{error}") from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

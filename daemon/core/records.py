@@ -155,7 +155,7 @@ class ShotRequest:
 
 @dataclass(frozen=True)
 class ShotIssued:
-    """Committed before the apparatus, or an external lab, hears of a shot."""
+    """A shot with no result yet. It is committed before the apparatus or a lab hears of it."""
 
     number: int
     request: ShotRequest
@@ -164,6 +164,8 @@ class ShotIssued:
     """The `id` of the `ask` that it answered."""
     context: dict[str, float] = field(default_factory=dict)
     """What that `ask` gave."""
+    readings: Readings = field(default_factory=dict)
+    """Those that await the cost function."""
 
 
 @dataclass(frozen=True)

@@ -151,9 +151,9 @@ class Journal:
     def records(self, *, traces: bool = True) -> Iterator[Record]:
         """One by one, so that all those before a damaged one are given.
 
-        Readings that await their cost always have their traces, as they may yet become a shot.
+        `traces` is of the shots only: readings that await their cost may yet become one.
         """
-        wanted = "traces" if traces else f"CASE kind WHEN '{TAGS[r.ReadingsKept]}' THEN traces END"
+        wanted = "traces" if traces else f"CASE WHEN kind != '{TAGS[Shot]}' THEN traces END"
         query = f"SELECT kind, body, {wanted} FROM entries"
         return starmap(_record, self.db.execute(query))
 

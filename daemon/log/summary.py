@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+import numpy as np
 
-from shotloop.daemon.core.codec import plain
+from shotloop.daemon.core.codec import as_json
 from shotloop.daemon.core.enums import Basis, EndCause
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.files import write_durably
@@ -48,7 +49,7 @@ class RunSummary:
         return cls(*_about(log, header), **vars(result), stage=header.stage)
 
     def as_json(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(plain(self)), indent=1) + b"\n"
+        return as_json(self)
 
     def save(self) -> Path:
         write_durably(path := Path(self.log).with_suffix(SUFFIX), self.as_json())
@@ -112,7 +113,6 @@ def paused_best(log: "Log") -> Best | None:
 
 def _best_so_far(log: "Log") -> Best | None:
     """The daemon's word if there is one, or else the lowest shot within the limits."""
-    import numpy as np
 
     if best := paused_best(log):
         return best

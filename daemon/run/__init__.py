@@ -1,1 +1,1 @@
-"""The state machine. It does no I/O: it hears what happened, and leaves actions in a `Turn`."""
+"""The state machine. It does no I/O: it hears what happened, and leaves actions in an `Outbox`."""

@@ -8,14 +8,14 @@ from typing import Any
 
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import PauseCause
-from shotloop.daemon.core.errors import Refused, suggest
+from shotloop.daemon.core.errors import Refused, refusing, suggest
 from shotloop.daemon.core.goal import RunGoal, without_traces
 from shotloop.daemon.core.observation import known
-from shotloop.daemon.core.records import MAX_READINGS, ShotResult, Values
+from shotloop.daemon.core.records import MAX_READINGS, ShotIssued, ShotResult, Values
 from shotloop.daemon.objective.evaluate import evaluate_for
 from shotloop.daemon.objective.outcome import Outcome
 from shotloop.daemon.run.run import Run
-from shotloop.daemon.run.state import EXPIRED, REMEMBERED_SHOTS, PendingShot, Told
+from shotloop.daemon.run.state import EXPIRED, REMEMBERED_SHOTS, Told
 
 MAX_PENDING = 1000
 # A client is late when it takes ten times as long as it lately has, and at least a minute.
@@ -31,7 +31,7 @@ class AskTellSession:
         told = {**earlier._told_earlier, **earlier.state.told} if earlier else {}
         self._told_earlier: Mapping[int, Told] = dict(list(told.items())[-REMEMBERED_SHOTS:])
         overdue = {**earlier._overdue_earlier, **earlier.state.overdue} if earlier else {}
-        self._overdue_earlier: dict[int, PendingShot] = dict(list(overdue.items())[-MAX_PENDING:])
+        self._overdue_earlier: dict[int, ShotIssued] = dict(list(overdue.items())[-MAX_PENDING:])
         self._heard = self.clock.now
         self._gaps: deque[float] = deque(maxlen=200)
         self._latencies: deque[float] = deque(maxlen=50)
@@ -40,7 +40,7 @@ class AskTellSession:
 
     def ask(
         self, identifier: Any, context: Mapping[str, float | None], *, ahead: bool
-    ) -> PendingShot | None:
+    ) -> ShotIssued | None:
         """An `ask` that repeats the id of a pending shot's gets that shot again."""
         run, names = self.run, self.state.goal.context
         for name in context.keys() - names:
@@ -82,7 +82,7 @@ class AskTellSession:
         if run.surplus_readings(result.readings):
             raise Refused("too_large", f"a run may have {MAX_READINGS} different reading names")
         self._hear()
-        self._latencies.append(run.elapsed - shot.issued)
+        self._latencies.append(self.clock.wall - shot.started)
         self._overtaken_before = max(self._overtaken_before, number)
         if not outcome.retake:
             run.complete(shot, result)
@@ -126,19 +126,15 @@ class AskTellSession:
         if (then := self.state.told.get(number) or self._told_earlier.get(number)) is None:
             raise Refused("unknown_shot", f"shot {number} was not given out in this run")
         result = self._checked(outcome, then.values, then.goal)
-        if (then.status, then.cost) != (
-            None if outcome.retake else result.status,
-            known(result.cost),
-        ):
+        status = None if outcome.retake else result.status
+        if (then.status, then.cost) != (status, known(result.cost)):
             what = f"'{then.status or 'retake'}'" if then.cost is None else f"a cost of {then.cost}"
             raise Refused("conflict", f"shot {number} was already told, with {what}")
 
     def _checked(self, outcome: Outcome, values: Values, goal: RunGoal) -> ShotResult:
         """Nothing is half kept: a tell that is refused can be mended and sent again."""
-        try:
+        with refusing("bad_argument"):
             result = evaluate_for(goal, outcome, values)
-        except ValueError as error:
-            raise Refused("bad_argument", str(error)) from None
         if result.unstored:
             raise Refused("bad_argument", result.unstored)
         return result
@@ -160,7 +156,7 @@ class AskTellSession:
         run = self.run
         if (shot := next(iter(self.state.pending.values()), None)) is None:
             return
-        age = run.elapsed - shot.issued
+        age = self.clock.wall - shot.started
         overtaken = shot.number < self._overtaken_before and age > _late(self._latencies)
         if overtaken or age > run.experiment.shot_timeout:
             run.abandon(shot, EXPIRED, f"the lab did not tell of it within {age:.3g} s")

@@ -24,7 +24,7 @@ class Conclusion:
     def advance(self) -> None:
         """Begin the confirmation, or end the run, if it is time to."""
         state = self._state
-        if not state.pending and state.stats.start_check.passed(state.settings, state.goal):
+        if not state.pending and state.start_as_good:
             self._run.end(EndCause.FINISHED, AS_GOOD)
             return
         # Pending shots are awaited before confirming, unless an external lab has budget left.
@@ -81,11 +81,8 @@ class Conclusion:
             return
         for request in state.queue:
             model.withdraw(request)
-        best, start, repeats = (
-            model.best_values(final=True),
-            state.space.start,
-            self._affordable()[0],
-        )
+        best, start = model.best_values(final=True), state.space.start
+        repeats = self._affordable()[0]
         plan = r.ConfirmationBegun(reason, best, start, repeats, model.noise)
         if state.goal.limits and (found := model.best(final=True)):
             expected = {k: v for k, v in found.readings.items() if k in state.goal.limits}
@@ -101,7 +98,7 @@ class Conclusion:
         """The result as far as it is known."""
         state = self._state
         best, start = self._model.best(final=state.ending is not None), state.whole_space.start
-        best = state.stats.start_check.passed(state.settings, state.goal) or best
+        best = state.start_as_good or best
         comparison = state.confirmation.comparison() if state.confirmation else None
         if state.confirmation and comparison:
             is_gone = signal_is_gone(state.settings, comparison)
@@ -111,11 +108,8 @@ class Conclusion:
             start = comparison.start.values
             best, comparison = second_choice(self._run, comparison) or (best, comparison)
         unmet = best.unmet if best else ""
-        if (
-            not best
-            and state.goal.limits
-            and state.stats.rows > state.stats.statuses[ShotStatus.FAILED]
-        ):
+        has_measured = state.stats.rows > state.stats.statuses[ShotStatus.FAILED]
+        if not best and state.goal.limits and has_measured:
             unmet = f"no shot has met the limits on {', '.join(state.goal.limits)}"
         ending = state.ending or r.Ending(EndCause.FINISHED, "")
         about = ending.cause, ending.reason, state.stats.rows

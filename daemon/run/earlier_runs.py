@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from shotloop.daemon.bus.messages import Plan
 from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.config.load import fingerprint_of
 from shotloop.daemon.config.objective import goal_fields
 from shotloop.daemon.config.search import RECENT
 from shotloop.daemon.core.enums import EndCause
@@ -17,7 +18,7 @@ from shotloop.daemon.core.records import Header, RunSettings, Values
 from shotloop.daemon.core.results import Best
 from shotloop.daemon.core.settings import Campaign
 from shotloop.daemon.run.front import point_of, tuning_on
-from shotloop.daemon.run.persistent import PersistentState, PreviousBest, Tuned
+from shotloop.daemon.run.persistent import LatestRun, PersistentState, PreviousBest, Tuned
 from shotloop.daemon.run.plans import first_records, stage_of
 from shotloop.daemon.run.run import Run
 from shotloop.daemon.run.stages import lasting_choices, stages_to_learn_from
@@ -57,7 +58,7 @@ def begin(
     paths = named_logs(experiment) + [storage.inside(name) for name in plan.warm_start]
     paths += [storage.inside(previous.log)] if previous else []
     paths += [storage.inside(done[name]) for name in stages_to_learn_from(file, stage, done)]
-    header, settings = first_records(file, plan, now, best, [])
+    header, settings = first_records(file, plan, now, best)
     # Nobody is there to mend a log in mid-campaign, so the trainer will pass it over instead.
     logs = [str(path) if done else storage.warm_start_log(path, header) for path in paths]
     settings = replace(
@@ -79,17 +80,29 @@ def named_logs(experiment: Experiment) -> list[Path]:
     return [experiment.path(name) for name in names if not _is_pattern(name, experiment)]
 
 
-def remember_tuning(run: Run, fingerprint: str, persistent: PersistentState) -> None:
-    """Only a whole search sets the cost to match, or a poor one would excuse every later start."""
-    state, result = run.state, run.state.result
-    assert result is not None
-    if state.settings.strategy in ("hold", "grid") or result.reason == AS_GOOD or result.unmet:
-        return
-    if not result.best or (cost := result.best.cost) is None:
-        return
-    is_new_low = result.confirmation and cost < (state.settings.last_tuned or -math.inf)
-    if is_new_low or (_was_whole(run) and not signal_is_gone(state.settings, result.confirmation)):
+def remember(run: Run, log: str) -> None:
+    """What later runs, and a later daemon, need of one that has ended."""
+    state, result, persistent = run.state, run.result, run.persistent
+    fingerprint = fingerprint_of(state.header.experiment) or ""
+    persistent.latest = LatestRun(log, fingerprint, result)
+    if result.best and not result.unmet:
+        persistent.previous = PreviousBest(log, result.best.values)
+    if state.position.sent:
+        persistent.position = state.position
+    if (cost := _cost_to_match(run)) is not None:
         persistent.tuned[_key(state.header)] = Tuned(fingerprint, cost)
+
+
+def _cost_to_match(run: Run) -> float | None:
+    """Only a whole search sets it, or a poor one would excuse every later start."""
+    state, result = run.state, run.result
+    if state.settings.strategy in ("hold", "grid") or result.reason == AS_GOOD or result.unmet:
+        return None
+    if not result.best or (cost := result.best.cost) is None:
+        return None
+    is_new_low = result.confirmation and cost < (state.settings.last_tuned or -math.inf)
+    is_sound = _was_whole(run) and not signal_is_gone(state.settings, result.confirmation)
+    return cost if is_new_low or is_sound else None
 
 
 def _was_whole(run: Run) -> bool:

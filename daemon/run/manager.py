@@ -8,14 +8,14 @@ from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.load import fingerprint_of
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import EndCause, PauseCause, State
-from shotloop.daemon.core.errors import Refused
-from shotloop.daemon.core.records import Header, Record, StopRequested
+from shotloop.daemon.core.errors import Refused, refusing
+from shotloop.daemon.core.records import Header, Record
 from shotloop.daemon.core.results import RunResult
 from shotloop.daemon.run.apparatus_controller import ApparatusController
 from shotloop.daemon.run.ask_tell import AskTellSession
-from shotloop.daemon.run.earlier_runs import Beginning, begin, remember_tuning
+from shotloop.daemon.run.earlier_runs import Beginning, begin
 from shotloop.daemon.run.outbox import Outbox
-from shotloop.daemon.run.persistent import LatestRun, PersistentState, PreviousBest
+from shotloop.daemon.run.persistent import LatestRun, PersistentState
 from shotloop.daemon.run.roll_over import roll_over
 from shotloop.daemon.run.run import Run
 from shotloop.daemon.run.stages import confine, warn_of_missing_readings
@@ -47,7 +47,7 @@ class RunManager:
         self.error = ""
         """Why a run that was to follow could not start."""
         self.succession = Succession(persistent, outbox, storage)
-        self._next_is_due = self._is_unconfined = self._is_unseen = False
+        self._is_unconfined = self._is_unseen = False
 
     @property
     def active(self) -> Run | None:
@@ -88,11 +88,6 @@ class RunManager:
         """Whether the daemon could exit now without leaving anything unsafe."""
         return self.stopping and (self.controller is None or self.controller.at_rest)
 
-    def follow_queue(self, follows: bool) -> None:
-        self._next_is_due &= follows
-        if follows != self.persistent.follows_queue:
-            self.persistent.follows_queue, self.outbox.save_persistent = follows, True
-
     def start(self, plan: Plan, done: Mapping[str, str] | None = None) -> None:
         """`done` are the logs of the campaign's stages so far."""
         header, settings, account = self._beginning(plan, done or {})
@@ -113,11 +108,9 @@ class RunManager:
     def _beginning(self, plan: Plan, done: Mapping[str, str]) -> Beginning:
         if plan.from_previous and self.persistent.previous is None:
             raise Refused("no_result", "from_previous needs an earlier run with a best setting")
-        try:
+        with refusing("bad_argument"):
             now = self.outbox.clock.wall
             return begin(self.experiment, plan, done, self.persistent, self.storage, now)
-        except ValueError as error:
-            raise Refused("bad_argument", str(error)) from None
 
     def _note_open(self, log: Path) -> None:
         self.persistent.latest = LatestRun(log.name, self.experiment.fingerprint)
@@ -127,9 +120,7 @@ class RunManager:
         """The hold ends once its shots are in, and the plan's run takes over."""
         assert self.run is not None
         self._beginning(plan, {})
-        if not self.run.state.stop_requested:
-            self.run.record(StopRequested())
-            self.run.emit_event("stopping", "the hold will give way to a new run")
+        self.run.request_stop("the hold will give way to a new run")
         self.succession.replacement = plan
 
     def roll_over(self) -> None:
@@ -140,7 +131,7 @@ class RunManager:
     def start_queued(self) -> None:
         self.start(Plan.model_validate(self.persistent.queue[0]))
         del self.persistent.queue[0]
-        self.follow_queue(True)
+        self.succession.follow_queue(True)
 
     def restore(
         self, header: Header, records: Iterable[Record], *, resume: bool, damage: str = ""
@@ -155,7 +146,7 @@ class RunManager:
             # The stage was over, and only its last word was missing.
             run.close()
         if state.result:
-            self._remember(run)
+            self.succession.note_end(run)
             self.succession.restore(self.experiment, resume=resume)
             return
         assert self.storage.log is not None
@@ -187,19 +178,16 @@ class RunManager:
 
     def restore_idle(self, *, resume: bool) -> None:
         """No journal was left."""
-        self.follow_queue(False)
+        self.succession.follow_queue(False)
         self.succession.restore(self.experiment, resume=resume)
 
     def _disown(self, run: Run) -> None:
         """The run's limits no longer hold, so not even its start may be applied."""
         why = "the experiment file's parameters, shot or objective have changed"
-        if run.state.settings.campaign:
-            self.succession.drop_for_edit()
-        else:
-            self.succession.drop()
+        self.succession.drop(for_edit=bool(run.state.settings.campaign))
         run.end(EndCause.INTERRUPTED, why)
         run.close()
-        self._remember(run)
+        self.succession.note_end(run)
         if self.controller:
             self.controller.make_safe()
 
@@ -217,12 +205,9 @@ class RunManager:
     @property
     def another_follows(self) -> bool:
         """No run can be steered, but one is about to begin by itself."""
-        run = self.run
-        if not run or run.state.result or not run.state.ending:
-            return self._is_between_runs
-        is_finished = run.state.ending.cause is EndCause.FINISHED
-        is_queued = is_finished and self.persistent.follows_queue and self.persistent.queue
-        return bool(is_queued or self.succession.after(run))
+        if (run := self.run) and run.state.ending and not run.state.result:
+            return self.succession.follows(run)
+        return self._is_between_runs
 
     def resume(self, reason: str) -> None:
         """On a person's word. They may have changed anything meanwhile, so connect afresh."""
@@ -234,7 +219,7 @@ class RunManager:
 
     def end(self, cause: EndCause, reason: str) -> None:
         """A person ends the run, and so the queue does not go on either."""
-        self.follow_queue(False)
+        self.succession.follow_queue(False)
         self.succession.pause_next(False)
         if self.persistent.next_run or (self.run and not self.run.state.result):
             self.succession.drop()
@@ -288,10 +273,8 @@ class RunManager:
             controller.advance(stopping=self.stopping)
         elif self.session:
             self.session.advance()
-        if run and (result := run.state.result) and was_open:
-            self._remember(run)
-            self._next_is_due = self.persistent.follows_queue and result.cause is EndCause.FINISHED
-        self._next_is_due &= bool(self.persistent.queue) and not self.stopping
+        if run and run.state.result and was_open:
+            self.succession.note_end(run, goes_on=not self.stopping)
         self._guard_gap()
         if self._is_between_runs and self.log_is_closed:
             self._start_next()
@@ -304,12 +287,12 @@ class RunManager:
 
     @property
     def _is_between_runs(self) -> bool:
-        return self._next_is_due or bool(self.persistent.next_run and not self.stopping)
+        return not self.stopping and self.succession.is_due
 
     def _start_next(self) -> None:
         """A stage goes before the queue."""
-        following, self._next_is_due = self.persistent.next_run, False
-        pauses = self.persistent.pauses_next
+        following, pauses = self.persistent.next_run, self.persistent.pauses_next
+        self.succession.queue_is_due = False
         try:
             if following:
                 self.start(Plan.model_validate(following.plan), following.logs)
@@ -325,17 +308,3 @@ class RunManager:
             self.run.pause(pause.cause, pause.reason)
         if pauses:
             self.run.pause(PauseCause.USER, "paused on request")
-
-    def _remember(self, run: Run) -> None:
-        """What later runs, and a later daemon, need of one that has ended."""
-        state, persistent, log = run.state, self.persistent, self.storage.log
-        assert state.result is not None and log is not None
-        fingerprint = fingerprint_of(state.header.experiment) or ""
-        persistent.latest = LatestRun(log.name, fingerprint, state.result)
-        if state.result.best and not state.result.unmet:
-            persistent.previous = PreviousBest(log.name, state.result.best.values)
-        if state.position.sent:
-            persistent.position = state.position
-        remember_tuning(run, fingerprint, persistent)
-        persistent.next_run = persistent.next_run or self.succession.after(run)
-        self.outbox.save_persistent = True

@@ -28,7 +28,7 @@ def stage_of(experiment: Experiment, plan: Plan) -> str:
 
 
 def first_records(
-    experiment: Experiment, plan: Plan, created: float, previous_best: Values, logs: list[str]
+    experiment: Experiment, plan: Plan, created: float, previous_best: Values
 ) -> tuple[Header, RunSettings]:
     """Raises ValueError if the plan breaks the file's limits."""
     stage = stage_of(experiment, plan)
@@ -59,7 +59,7 @@ def first_records(
         **goal,
     )
     rules = experiment.stop.model_dump()
-    settings = RunSettings(strategy, options, rules, plan.bounds, plan.freeze, warm_start=logs)
+    settings = RunSettings(strategy, options, rules, plan.bounds, plan.freeze)
     settings = replace(settings, stop=rules | (NO_SEARCH if settings.holds else {}) | stop)
     settings.narrow(space)
     return header, settings

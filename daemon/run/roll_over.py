@@ -9,7 +9,6 @@ from shotloop.daemon.core.codec import plain
 from shotloop.daemon.core.enums import EndCause, PauseCause
 from shotloop.daemon.core.results import RunResult
 from shotloop.daemon.run.run import Run
-from shotloop.daemon.run.state import PendingShot
 from shotloop.daemon.run.storage import Storage
 
 ROLLED_OVER = "rolled_over"
@@ -54,11 +53,9 @@ def _carried_over(run: Run, full_log: str) -> tuple[r.Header, r.RunSettings, lis
     if run.experiment.shot.external:
         overdue = list(state.overdue.values())[-CARRIED_SHOTS:]
         told = {number: fate[:3] for number, fate in list(state.told.items())[-CARRIED_SHOTS:]}
-        rest.append(r.EarlierShots([*map(_issued, overdue)], told))
-    for shot in state.pending.values():
-        rest.append(_issued(shot))
-        rest += [r.ReadingsKept(shot.number, shot.readings)] if shot.readings else []
-    rest += [*map(r.Queued, state.queue), state.position, *filter(None, [state.pause])]
+        rest.append(r.EarlierShots(overdue, told))
+    rest += [*state.pending.values(), *map(r.Queued, state.queue)]
+    rest += [state.position, *filter(None, [state.pause])]
     why = "the log is full, and the hold goes on in the next"
     start = state.whole_space.start
     result = RunResult(EndCause.FINISHED, why, state.stats.rows, run.best, start, None, None)
@@ -66,7 +63,3 @@ def _carried_over(run: Run, full_log: str) -> tuple[r.Header, r.RunSettings, lis
     rest.append(r.Event(now, "started", f"continuing {full_log}", plain({"steering": settings})))
     rest.append(r.Event(now, ROLLED_OVER, f"{full_log} is full", plain({"result": result})))
     return header, settings, rest
-
-
-def _issued(shot: PendingShot) -> r.ShotIssued:
-    return r.ShotIssued(shot.number, shot.request, shot.started, shot.ask_id, shot.context)

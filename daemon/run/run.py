@@ -10,7 +10,15 @@ from shotloop.daemon.core import records as r
 from shotloop.daemon.core.codec import plain
 from shotloop.daemon.core.enums import EndCause, PauseCause, ShotStatus, Source
 from shotloop.daemon.core.errors import suggest
-from shotloop.daemon.core.records import MAX_READINGS, Readings, Record, Shot, ShotRequest, Values
+from shotloop.daemon.core.records import (
+    MAX_READINGS,
+    Readings,
+    Record,
+    Shot,
+    ShotIssued,
+    ShotRequest,
+    Values,
+)
 from shotloop.daemon.core.results import Best, FinalState, RunResult
 from shotloop.daemon.run.conclusion import Conclusion
 from shotloop.daemon.run.confirmation import BEST
@@ -21,7 +29,7 @@ from shotloop.daemon.run.outbox import Outbox
 from shotloop.daemon.run.persistent import PersistentState
 from shotloop.daemon.run.scheduler import ShotScheduler
 from shotloop.daemon.run.start_check import GONE, signal_is_gone
-from shotloop.daemon.run.state import PendingShot, RunState
+from shotloop.daemon.run.state import RunState
 
 # Seconds by which the wall clock may stray from the monotonic one before it counts as set.
 CLOCK_JUMP = 2.0
@@ -61,9 +69,8 @@ class Run:
             self.state.apply(record)
             if isinstance(record, Shot):
                 self.health.remember(record)
-        self.persistent.next_shot = max(
-            self.persistent.next_shot, 0 if (last := self.state.last_number) is None else last + 1
-        )
+        if (last := self.state.last_number) is not None:
+            self.persistent.next_shot = max(self.persistent.next_shot, last + 1)
         self.health.start_over()
 
     def check_clock(self) -> None:
@@ -96,7 +103,7 @@ class Run:
 
     # Issuing shots
 
-    def take(self, ask_id: Any = None, context: Readings | None = None) -> PendingShot | None:
+    def take(self, ask_id: Any = None, context: Readings | None = None) -> ShotIssued | None:
         """Issue the next shot, or say in `waiting_for` why there is none."""
         self.waiting_for = ""
         if self.state.ending or not self.may_move_knobs or not self.state.connected:
@@ -105,9 +112,7 @@ class Run:
             self.waiting_for = "the shot period"
             return None
         request = self._request_in_pause() if self.state.pause else self._request()
-        return (
-            self.issue(self.scheduler.within_reach(request), ask_id, context) if request else None
-        )
+        return self.issue(request, ask_id, context) if request else None
 
     def note_context(self, readings: Readings, *, asked: bool = False) -> None:
         context = self.state.goal.context_in(readings)
@@ -116,21 +121,22 @@ class Run:
 
     def issue(
         self, request: ShotRequest, ask_id: Any = None, context: Readings | None = None
-    ) -> PendingShot:
+    ) -> ShotIssued:
+        """The request, or a step on the way to it."""
+        request = self.scheduler.within_reach(request)
         number, now = self.persistent.next_shot, self.clock.now
         self.persistent.next_shot += 1
-        self.record(r.ShotIssued(number, request, self.clock.wall, ask_id, context or {}))
+        self.record(shot := ShotIssued(number, request, self.clock.wall, ask_id, context or {}))
         if period := self.experiment.shot.period:
             # Keep to the grid, so that small delays do not add up.
             on_time = now - self._next_start < period / 2
             self._next_start = (self._next_start if on_time else now) + period
-        return self.state.pending[number]
+        return shot
 
     def _request(self) -> ShotRequest | None:
         self.advance()
         state = self.state
-        is_as_good = state.stats.start_check.passed(state.settings, state.goal)
-        if state.ending or self.budget_left <= 0 or is_as_good:
+        if state.ending or self.budget_left <= 0 or state.start_as_good:
             request, wanted = None, "the results of pending shots"
         elif self.state.confirmation:
             request = self.scheduler.in_confirmation(self.health.reference())
@@ -167,7 +173,7 @@ class Run:
     # Settling them
 
     def complete(
-        self, pending: PendingShot, result: r.ShotResult, times: tuple[float, float] | None = None
+        self, pending: ShotIssued, result: r.ShotResult, times: tuple[float, float] | None = None
     ) -> None:
         request, stats = pending.request, self.state.stats
         started, finished = times or (pending.started, self.clock.wall)
@@ -194,7 +200,7 @@ class Run:
         if (count := stats.failed_in_a_row) >= self.experiment.shot.max_failures:
             self.pause(PauseCause.FAILURE, f"{count} shots in a row failed: {note}")
 
-    def _follow_context(self, shot: Shot, pending: PendingShot) -> None:
+    def _follow_context(self, shot: Shot, pending: ShotIssued) -> None:
         """What an `ask` gave may have been overtaken by a later one."""
         if not self.state.goal.context:
             return
@@ -206,7 +212,7 @@ class Run:
                 why = f"shot {shot.number} gave no number for the context {name!r}"
                 self.emit_event("notice", f"{why}; of its readings, {hint}", alert=True)
 
-    def complete_as_failed(self, pending: PendingShot, why: str, readings: Readings) -> None:
+    def complete_as_failed(self, pending: ShotIssued, why: str, readings: Readings) -> None:
         self.complete(pending, r.ShotResult(ShotStatus.FAILED, note=why, readings=readings))
 
     def surplus_readings(self, readings: Readings) -> set[str]:
@@ -214,7 +220,7 @@ class Run:
         new = readings.keys() - names
         return new if len(names) + len(new) > MAX_READINGS else set()
 
-    def abandon(self, pending: PendingShot, stage: str, message: str, instrument: str = "") -> None:
+    def abandon(self, pending: ShotIssued, stage: str, message: str, instrument: str = "") -> None:
         """The attempt gave no result."""
         number, values = pending.number, pending.request.values
         times = pending.started, self.clock.wall
@@ -258,13 +264,6 @@ class Run:
             if chosen_by_it or (misled and first <= confirmation.chosen_after):
                 self.drop_confirmation("the best setting was chosen by shots now discarded")
 
-    def undo_discard(self, first: int, last: int) -> None:
-        kept = [span for span in self.state.settings.discarded if span != [first, last]]
-        if kept != self.state.settings.discarded:
-            message = f"shots {first} to {last} are no longer discarded"
-            self.emit_event("discarded", message, first=first, last=last, undo=True)
-            self.retrain(discarded=kept)
-
     def extend(self, rules: dict[str, Any]) -> None:
         settings = self.state.settings
         if settings.stop | rules != settings.stop:
@@ -274,10 +273,10 @@ class Run:
             if self.state.confirmation and not self._conclusion.stop_reason():
                 self.drop_confirmation("the new stop rules leave room to search")
 
-    def request_stop(self) -> None:
+    def request_stop(self, message: str) -> None:
         if not self.state.stop_requested:
             self.record(r.StopRequested())
-            self.emit_event("stopping", "the run will confirm its best setting, and stop")
+            self.emit_event("stopping", message)
 
     def drop_confirmation(self, why: str) -> None:
         self.record(r.ConfirmationDropped())

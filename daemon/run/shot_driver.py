@@ -8,13 +8,19 @@ from shotloop.daemon.config.units import with_units
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import EndCause, PauseCause, ShotStatus, Source
 from shotloop.daemon.core.ipc import Failure
-from shotloop.daemon.core.records import Cancelled, Readings, ReadingsKept, ShotRequest, ShotResult
+from shotloop.daemon.core.records import (
+    Cancelled,
+    Readings,
+    ReadingsKept,
+    ShotIssued,
+    ShotRequest,
+    ShotResult,
+)
 from shotloop.daemon.core.results import Values
 from shotloop.daemon.run.apparatus_states import Trigger
 from shotloop.daemon.run.code_edits import note_code
 from shotloop.daemon.run.jobs import Jobs
 from shotloop.daemon.run.run import Run
-from shotloop.daemon.run.state import PendingShot
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.05, 5.0
 CHECK_EVERY = 0.5
@@ -35,7 +41,7 @@ class ShotDriver:
         self.run, self.experiment, self.clock, self._jobs = run, run.experiment, run.clock, jobs
         self.blocked = ""
         """Why the apparatus is not ready."""
-        self._shot: PendingShot | None = None
+        self._shot: ShotIssued | None = None
         self.accepts_others = False
         """A person has been told that another instrument answers, so `resume` accepts it."""
         self._retreating = False
@@ -76,7 +82,7 @@ class ShotDriver:
             self._retreated_to = rest if self._retreating else self._retreated_to
             if not self._retreating:
                 return ipc.Move(rest, until_ready=True)
-            self._shot = run.issue(run.scheduler.within_reach(ShotRequest(rest, Source.RECOVERY)))
+            self._shot = run.issue(ShotRequest(rest, Source.RECOVERY))
         else:
             self._shot = run.take()
         shot = self._shot
@@ -161,7 +167,7 @@ class ShotDriver:
         run.connect("the apparatus is ready")
         return True
 
-    def _shot_failed(self, shot: PendingShot, end: ipc.JobFailed) -> None:
+    def _shot_failed(self, shot: ShotIssued, end: ipc.JobFailed) -> None:
         run, request, failure = self.run, shot.request, end.failure
         if end.stage == "analysis" and failure is not Failure.NOT_READY:
             why = f"the cost function did not finish: {end.message}"
@@ -187,7 +193,7 @@ class ShotDriver:
         if files:
             run.pause(PauseCause.FAILURE, end.message)
 
-    def _complete_as_bad(self, shot: PendingShot, why: str) -> None:
+    def _complete_as_bad(self, shot: ShotIssued, why: str) -> None:
         run, note = self.run, f"it tripped twice: {why}"
         for request in [each for each in run.state.queue if each.values == shot.request.values]:
             run.record(Cancelled(request))

@@ -17,7 +17,7 @@ from shotloop.daemon.run.start_check import GONE, signal_is_gone
 
 def lasting_choices(plan: Plan) -> dict[str, Any]:
     """Those of a `start` that hold for every stage, and not only for the first."""
-    lasting = {*Extend.model_fields, "seed", "at_end", "bounds", "freeze", "limits"}
+    lasting = {*Extend.model_fields, "seed", "at_end", "bounds", "freeze"}
     return plan.model_dump(include=lasting, exclude_defaults=True)
 
 

@@ -10,10 +10,10 @@ from shotloop.daemon.core.goal import RunGoal, without_traces
 from shotloop.daemon.core.records import RunSettings, Shot
 from shotloop.daemon.core.results import Best, Comparison
 from shotloop.daemon.run.confirmation import mean_readings
+from shotloop.daemon.run.limit_confidence import student_95
 
 AS_GOOD = "the start is as good as it was"
-# Student's t, one-sided, by the number of shots. At 97.5% each, as there are several looks.
-_STUDENT = {3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45, 8: 2.36}
+_FEWEST, _MOST = 3, 8  # repeats of the start
 # A start that beats the last tuning by more than this share shows that it was of a poor day.
 _OUTDONE = 0.1
 _GONE = 0.1
@@ -50,7 +50,7 @@ class StartCheck:
         """`acceptable` says that it counts, and that its readings are within their limits."""
         if self._is_over or shot.status is ShotStatus.FAILED:
             return
-        if shot.source in (Source.START, Source.REPEAT) and len(self._shots) < max(_STUDENT):
+        if shot.source in (Source.START, Source.REPEAT) and len(self._shots) < _MOST:
             self._shots.append(replace(shot, readings=without_traces(shot.readings)))
             if not acceptable or shot.status is ShotStatus.BAD:
                 self._is_over = True
@@ -69,15 +69,16 @@ class StartCheck:
         if good is None:
             return bool(settings.warm_start or settings.history)
         looks_good = len(self._shots) < 2 or good[0] <= self._mean <= good[1]
-        return looks_good and count < max(_STUDENT)
+        return looks_good and count < _MOST
 
     def passed(self, settings: RunSettings, goal: RunGoal) -> Best | None:
         """The start, if it is good enough and nothing else has been tried."""
         count, good = len(self._shots), _good_enough(settings)
-        if good is None or self._is_over or count < min(_STUDENT):
+        if good is None or self._is_over or count < _FEWEST:
             return None
         error = statistics.stdev(shot.cost for shot in self._shots) / math.sqrt(count)
-        if not good[0] <= self._mean <= good[1] - _STUDENT[count] * error:
+        # One-sided at 97.5%, as there are several looks.
+        if not good[0] <= self._mean <= good[1] - student_95(count - 1) * error:
             return None
         readings = mean_readings(
             [replace(s, readings=goal.quoted(s.readings) | s.measures) for s in self._shots]

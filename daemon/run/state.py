@@ -1,7 +1,7 @@
 """A run as its records tell it. Live or restored from the journal, `apply` alone changes it."""
 
 from collections import OrderedDict, deque
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from shotloop.daemon.config.parameters import space_from
@@ -9,9 +9,16 @@ from shotloop.daemon.config.search import StopSpec
 from shotloop.daemon.core import records as r
 from shotloop.daemon.core.enums import ShotStatus, Source
 from shotloop.daemon.core.goal import RunGoal, crossed
-from shotloop.daemon.core.observation import is_training_data, known
-from shotloop.daemon.core.records import Position, Readings, Record, Shot, ShotRequest, Values
-from shotloop.daemon.core.results import RunResult
+from shotloop.daemon.core.observation import known, trainable
+from shotloop.daemon.core.records import (
+    Position,
+    Record,
+    Shot,
+    ShotIssued,
+    ShotRequest,
+    Values,
+)
+from shotloop.daemon.core.results import Best, RunResult
 from shotloop.daemon.run.confirmation import Confirmation
 from shotloop.daemon.run.crossings import Crossings
 from shotloop.daemon.run.stats import RunStats
@@ -21,21 +28,6 @@ REMEMBERED_SHOTS = 10_000
 EXPIRED = "expired"
 
 _CHANGES_OF_STATE = ("started", "pausing", "paused", "resumed", "ending", "ended")
-
-
-@dataclass(frozen=True)
-class PendingShot:
-    """A shot that has been issued and has no result yet."""
-
-    number: int
-    request: ShotRequest
-    started: float
-    """Unix seconds."""
-    issued: float
-    """Seconds of the run."""
-    ask_id: Any = None
-    readings: Readings = field(default_factory=dict)
-    context: dict[str, float] = field(default_factory=dict)
 
 
 class Told(NamedTuple):
@@ -59,8 +51,8 @@ class RunState:
         self.stats = RunStats(header.spent_before)
         self.queue: deque[ShotRequest] = deque()
         """Retakes, repeats and manual shots. They go before any proposal."""
-        self.pending: dict[int, PendingShot] = {}
-        self.overdue: OrderedDict[int, PendingShot] = OrderedDict()
+        self.pending: dict[int, ShotIssued] = {}
+        self.overdue: OrderedDict[int, ShotIssued] = OrderedDict()
         """Shots that we gave up waiting for. A late result is still kept."""
         self.told: OrderedDict[int, Told] = OrderedDict()
         self.last_number: int | None = None
@@ -86,6 +78,11 @@ class RunState:
         """The run's own time, which setting the computer's clock does not change."""
         return self.header.elapsed_before + wall - self.header.created - self._clock_jumps
 
+    @property
+    def start_as_good(self) -> Best | None:
+        """The start, if its repeats have shown that it needs no search."""
+        return self.stats.start_check.passed(self.settings, self.goal)
+
     def allows(self, values: Values) -> bool:
         return not self.space.violations(values)
 
@@ -96,7 +93,7 @@ class RunState:
         return values if self.allows(values) else self.space.nearest(values)
 
     def trains(self, shot: Shot) -> bool:
-        return is_training_data(shot, self.settings.discarded)
+        return bool(trainable(shot.number, shot.status, shot.source, self.settings.discarded))
 
     def may_be_best(self, shot: Shot) -> bool:
         limits = self.goal.all_limits
@@ -105,20 +102,20 @@ class RunState:
 
     def apply(self, record: Record) -> None:
         match record:
-            case r.EarlierShots(overdue, told):
-                self.overdue |= {shot.number: self._pending(shot) for shot in overdue}
-                self.told |= {number: Told(*fate, self.goal) for number, fate in told.items()}
-            case r.ShotIssued(number, request):
-                self.pending[number] = self._pending(record)
-                self.position = Position(request.values, self.position.fired)
-                self.last_number = max(self.last_number or 0, number)
-                self._unqueue(request)
+            case ShotIssued():
+                self.pending[record.number] = record
+                self.position = Position(record.request.values, self.position.fired)
+                self.last_number = max(self.last_number or 0, record.number)
+                self._unqueue(record.request)
                 self.context_reads_at_issue = self.context_reads
+            case Shot():
+                self._apply_shot(record)
             case r.ContextRead(values):
                 self.context |= values
                 self.context_reads += 1
-            case Shot():
-                self._apply_shot(record)
+            case r.EarlierShots(overdue, told):
+                self.overdue |= {shot.number: shot for shot in overdue}
+                self.told |= {number: Told(*fate, self.goal) for number, fate in told.items()}
             case r.Attempt():
                 self._apply_attempt(record)
             case r.Event(time, kind):
@@ -160,14 +157,12 @@ class RunState:
                 self.confirmation = None
             case r.ClockJumped(seconds):
                 self._clock_jumps += seconds
+                for shots in (self.pending, self.overdue):
+                    shots |= {n: replace(s, started=s.started + seconds) for n, s in shots.items()}
             case r.Ending():
                 self.ending = record
             case RunResult():
                 self.result = record
-
-    def _pending(self, shot: r.ShotIssued) -> PendingShot:
-        times = shot.started, self.seconds_at(shot.started)
-        return PendingShot(shot.number, shot.request, *times, shot.ask_id, {}, shot.context)
 
     def _apply_shot(self, shot: Shot) -> None:
         self._settle(shot.number, self._told(shot, shot.status, known(shot.cost)))
@@ -193,10 +188,8 @@ class RunState:
             _remember(self.overdue, attempt.number, self.pending.pop(attempt.number))
         else:
             # A failed shot's last attempt is logged after its row.
-            self._settle(
-                attempt.number,
-                self.told.get(attempt.number, self._told(attempt, None, None)),
-            )
+            told = self.told.get(attempt.number) or self._told(attempt, None, None)
+            self._settle(attempt.number, told)
             self.stats.count_attempt(attempt)
 
     def _told(self, row: Shot | r.Attempt, status: ShotStatus | None, cost: float | None) -> Told:

@@ -8,6 +8,7 @@ from shotloop.daemon.core.enums import EndCause, PauseCause
 from shotloop.daemon.core.records import Paused
 from shotloop.daemon.run.apparatus_controller import ApparatusController
 from shotloop.daemon.run.apparatus_states import Mode
+from shotloop.daemon.run.earlier_runs import remember
 from shotloop.daemon.run.outbox import Outbox
 from shotloop.daemon.run.persistent import NextRun, PersistentState
 from shotloop.daemon.run.run import Run
@@ -16,12 +17,41 @@ from shotloop.daemon.run.storage import Storage
 
 
 class Succession:
-    """The next stage follows from the journal alone, so a crash can neither skip nor repeat one."""
+    """What follows a run: its next stage, what replaces a hold, or else the queue.
+
+    The next stage follows from the journal alone, so a crash can neither skip nor repeat one.
+    """
 
     def __init__(self, persistent: PersistentState, outbox: Outbox, storage: Storage) -> None:
         self._persistent, self._outbox, self._storage = persistent, outbox, storage
         self.replacement: Plan | None = None
         """What a hold that is stopping gives way to."""
+        self.queue_is_due = False
+
+    @property
+    def is_due(self) -> bool:
+        """A run has ended, and the next has yet to begin."""
+        return bool(self._persistent.next_run or (self.queue_is_due and self._persistent.queue))
+
+    def follows(self, run: Run) -> bool:
+        """Whether another will begin by itself after this one, which is ending."""
+        return self._queue_follows(run) or bool(self.after(run))
+
+    def _queue_follows(self, run: Run) -> bool:
+        is_finished = run.state.ending and run.state.ending.cause is EndCause.FINISHED
+        return bool(is_finished and self._persistent.follows_queue and self._persistent.queue)
+
+    def follow_queue(self, follows: bool) -> None:
+        self.queue_is_due &= follows and bool(self._persistent.queue)
+        if follows != self._persistent.follows_queue:
+            self._persistent.follows_queue, self._outbox.save_persistent = follows, True
+
+    def note_end(self, run: Run, *, goes_on: bool = False) -> None:
+        """Only with `goes_on` may the queue follow, so not for a run that was found ended."""
+        assert self._storage.log is not None
+        remember(run, self._storage.log.name)
+        self._set(self._persistent.next_run or self.after(run))
+        self.queue_is_due = goes_on and self._queue_follows(run)
 
     def after(self, run: Run) -> NextRun | None:
         """None until the run is ending."""
@@ -69,23 +99,21 @@ class Succession:
         if following := self._persistent.next_run:
             self._set(replace(following, pause=None))
 
-    def drop(self) -> None:
+    def drop(self, *, for_edit: bool = False) -> None:
         """Nothing follows the present run."""
         self.replacement, log = None, self._storage.log
         self._persistent.stopped = log.name if log else ""
         self.pause_next(False)
         self._set(None)
-
-    def drop_for_edit(self) -> None:
-        self.drop()
-        why = "no further stage will start, as the experiment file has changed"
-        self._outbox.announce("queue", f"{why}; `start --stage` begins one", alert=True)
+        if for_edit:
+            why = "no further stage will start, as the experiment file has changed"
+            self._outbox.announce("queue", f"{why}; `start --stage` begins one", alert=True)
 
     def restore(self, experiment: Experiment, *, resume: bool) -> None:
         """The daemon has been restarted between two runs."""
         latest = self._persistent.latest
         if self._persistent.next_run and latest and latest.fingerprint != experiment.fingerprint:
-            self.drop_for_edit()
+            self.drop(for_edit=True)
         elif not resume:
             self.hold_back(PauseCause.RESTART, "the daemon was restarted between two runs")
 

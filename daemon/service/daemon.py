@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +14,6 @@ from shotloop.daemon.bus import messages
 from shotloop.daemon.bus.access import Bus
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core import ipc
-from shotloop.daemon.core.alerts import alert
 from shotloop.daemon.core.enums import PauseCause, State
 from shotloop.daemon.core.records import Event, Shot
 from shotloop.daemon.core.status import Status
@@ -24,7 +22,7 @@ from shotloop.daemon.run.manager import RunManager
 from shotloop.daemon.run.outbox import Clock, Outbox
 from shotloop.daemon.run.status import status_of
 from shotloop.daemon.service.apparatus_proxy import ApparatusProxy
-from shotloop.daemon.service.handover import Handover
+from shotloop.daemon.service.hooks import Hooks
 from shotloop.daemon.service.notify import Notifier
 from shotloop.daemon.service.requests import Requests
 from shotloop.daemon.service.storage import NUMBERS_SKIPPED, DataFolder
@@ -80,7 +78,7 @@ class Daemon:
         self.trainer = TrainerProxy(child, manager, storage)
         child = supervisor.add("streamer", _role("streamer", ipc.FromStreamer, 1))
         self.streamer = StreamerProxy(child, manager, storage)
-        self.handover = Handover(experiment)
+        self.hooks = Hooks(experiment)
         proxies: list[Any] = [self.apparatus, self.trainer, self.streamer]
         self._proxies = {proxy.child: proxy for proxy in proxies if proxy}
         self.signalled = False
@@ -117,7 +115,7 @@ class Daemon:
         self.manager.shut_down(make_safe=make_safe)
         self.run_until(lambda: self.manager.at_rest and self.log_is_settled)
         if apparatus := self.apparatus:
-            self.run_until(lambda: apparatus.closer.closes_within(4 * self.experiment.io_allowance))
+            self.run_until(lambda: apparatus.closes_within(4 * self.experiment.io_allowance))
         if self.storage.has_retired:
             self.trainer.child.close()
             self.storage.delete_retired()
@@ -164,7 +162,7 @@ class Daemon:
             for child, message in self.supervisor.receive():
                 self._proxies[child].handle(message)
             if (run := self.manager.run) and self.storage.log and self.manager.log_is_closed:
-                self.handover.hand_over(run, self.storage.log)
+                self.hooks.hand_over(run, self.storage.log)
         if self.bus.commands in ready:
             self.requests.take()
         if clock.now >= self._next_inspection:
@@ -254,7 +252,7 @@ class Daemon:
             manager.controller.recall_shot("its setting could not be committed")
 
     def _publish(self) -> None:
-        outbox, experiment = self.outbox, self.experiment
+        outbox = self.outbox
         # A result is not told to anyone before it is on the disk.
         held = [event for event in outbox.events if event.kind == "shot" and self.write_error]
         for event in outbox.events:
@@ -264,11 +262,8 @@ class Daemon:
                 level = _LEVELS.get(event.kind, logging.INFO)
                 logger.log(level, "%s: %s", event.kind, event.message)
         outbox.events = held
-        for event in outbox.alerts if experiment.daemon.alert else ():
-            kind = event.data.get("cause", event.kind)
-            told = experiment.daemon.alert, experiment.folder, experiment.name, kind, event.message
-            # Not a daemon thread: the alert of a failure must get out even as the daemon exits.
-            threading.Thread(target=alert, args=told).start()
+        for event in outbox.alerts:
+            self.hooks.alert(event.data.get("cause", event.kind), event.message)
         outbox.alerts.clear()
 
 

@@ -9,8 +9,7 @@ from typing import Any
 import zmq
 
 from shotloop.daemon.bus import messages
-from shotloop.daemon.bus.arrays import unpacked
-from shotloop.daemon.core.errors import InputError, Refused
+from shotloop.daemon.core.errors import Refused, refusing
 from shotloop.daemon.core.link import send_frames, waiting_messages
 from shotloop.daemon.core.status import Status
 from shotloop.daemon.run.commands import Commands
@@ -25,9 +24,10 @@ MOST_PER_TURN = 16
 START_PATIENCE = 1.5
 # More would take long enough to delay a shot.
 VALUES_PER_REPLY = 30_000
-_WHILE_STOPPING = ("status", "best", "shots", "ask", "abort", "stop")
+_QUERIES = ("status", "best", "front", "shots")
+_WHILE_STOPPING = (*_QUERIES, "ask", "abort", "stop")
 # These promise nothing that is stored, or must work at all costs. The status shows the error.
-_DESPITE_THE_DISK = ("status", "best", "shots", "pause", "stop", "abort")
+_DESPITE_THE_DISK = (*_QUERIES, "pause", "stop", "abort")
 
 
 @dataclass
@@ -91,17 +91,12 @@ class Requests:
         if self.manager.stopping and reply.command not in _WHILE_STOPPING:
             raise Refused("stopping", "the daemon is stopping; send this again once it is back")
         if isinstance(command, messages.Shots):
-            try:
-                affordable = max(1, VALUES_PER_REPLY // self.manager.experiment.space.dim)
+            affordable = max(1, VALUES_PER_REPLY // self.manager.experiment.space.dim)
+            with refusing("storage"):
                 rows = self.storage.shots(command.first, min(command.limit, affordable))
-            except InputError as error:
-                raise Refused("storage", str(error)) from None
             reply.result = {"shots": rows, "next": command.first + len(rows)}
         elif isinstance(command, messages.Ask):
             reply.result = self.commands.ask(command, reply.identifier)
-        elif isinstance(command, messages.Tell):
-            command.readings.update(unpacked(command.readings))
-            reply.result = self.commands.tell(command)
         else:
             reply.result = getattr(self.commands, reply.command)(command)
 

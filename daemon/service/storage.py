@@ -11,7 +11,7 @@ import msgspec
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.units import knob_units
 from shotloop.daemon.core import ipc
-from shotloop.daemon.core.codec import plain
+from shotloop.daemon.core.codec import as_json
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.files import write_durably
 from shotloop.daemon.core.platform import is_held_open, sync_folder
@@ -41,8 +41,7 @@ def load_persistent(folder: Path) -> PersistentState:
 
 
 def save_persistent(folder: Path, persistent: PersistentState) -> None:
-    text = msgspec.json.format(msgspec.json.encode(plain(persistent)), indent=1)
-    write_durably(folder / MEMORY_FILE, text)
+    write_durably(folder / MEMORY_FILE, as_json(persistent))
 
 
 class DataFolder:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from shotloop.daemon.config.search import RECENT
 from shotloop.daemon.core.errors import InputError
-from shotloop.daemon.core.observation import Observation
-from shotloop.daemon.core.records import Header, RunSettings
+from shotloop.daemon.core.records import Header, RunSettings, Shot
 from shotloop.daemon.log.history import newest_first
 from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.trainer.warm_start import EarlierRun, earlier_run
@@ -29,7 +28,7 @@ def teach(
     log: Path,
     header: Header,
     settings: RunSettings,
-    learn: Callable[[Observation], None],
+    learn: Callable[[Shot], None],
     new_run: Callable[[], None],
 ) -> list[str]:
     """Give the run whose log this is its earlier runs, oldest first. Returns notices."""
@@ -37,7 +36,7 @@ def teach(
     for path in map(Path, settings.warm_start):
         try:
             runs.append(named_run(path, header))
-            notices.append(runs[-1].account)
+            notices.append("; ".join(runs[-1].account))
         except _DAMAGE as error:
             notices.append(f"no warm start: {_fault(path, error)}")
     keeps_apart = settings.strategy in KEEP_RUNS_APART
@@ -47,9 +46,9 @@ def teach(
     elif settings.history:
         notices.append(f"the strategy {settings.strategy} learns only from logs that are named")
     for run in sorted(runs, key=lambda run: run.created) if keeps_apart else runs:
-        for observation in run.observations:
-            learn(observation)
-        if keeps_apart and run.observations:
+        for shot in run.shots:
+            learn(shot)
+        if keeps_apart and run.shots:
             new_run()
     return notices
 
@@ -81,16 +80,16 @@ def _history(
         except _DAMAGE as error:
             faults.append(f"passed over: {_fault(path, error)}")
             continue
-        runs += [run] if run.observations else []
-        shots += len(run.observations)
+        runs += [run] if run.shots else []
+        shots += len(run.shots)
     if len(faults) > MOST_NAMED:
         faults[MOST_NAMED:] = [f"{len(faults) - MOST_NAMED} more files were passed over"]
     if not runs:
         places = (str(own.parent) if each == RECENT else each for each in settings.history)
         return [], [*faults, f"there is no earlier run to learn from in {', '.join(places)}"]
     count = f"{len(runs)} earlier runs" if len(runs) > 1 else "1 earlier run"
-    remarks = dict.fromkeys(remark for run in runs for remark in run.account.split("; ")[1:])
-    account = f"learned from {shots} shots of {count}, up to {runs[0].observations[0].run}"
+    remarks = dict.fromkeys(remark for run in runs for remark in run.account[1:])
+    account = f"learned from {shots} shots of {count}, up to {runs[0].name}"
     return runs, [*faults, "; ".join([account, *(f"for one or more, {each}" for each in remarks)])]
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from shotloop.daemon.core.enums import Basis
 from shotloop.daemon.core.formula import names_in, value_of
 from shotloop.daemon.core.goal import RunGoal, without_traces
-from shotloop.daemon.core.observation import Observation, known
+from shotloop.daemon.core.observation import known
+from shotloop.daemon.core.records import Shot
 from shotloop.daemon.core.results import Best
 from shotloop.optimizer import Best as ModelsBest
 from shotloop.optimizer import Optimizer, Proposal, Space
@@ -47,22 +48,22 @@ class Learner:
     def ask(self) -> Proposal:
         return self.optimizer.ask(self.context)
 
-    def learn(self, seen: Observation, proposal: Proposal | None, time: float | None) -> None:
+    def learn(self, shot: Shot, proposal: Proposal | None, time: float | None) -> None:
         goal, optimizer = self._goal, self.optimizer
-        measures = seen.measures or goal.measures(seen.values, seen.readings)
-        numbers = {k: v for k, v in without_traces(seen.readings).items() if type(v) is not str}
+        measures = shot.measures or goal.measures(shot.values, shot.readings)
+        numbers = {k: v for k, v in without_traces(shot.readings).items() if type(v) is not str}
         readings = {k: v for k, v in numbers.items() if k not in self._names.values()}
         # An earlier run's shot may lack one.
         readings |= {name: measures[text] for text, name in self._names.items() if text in measures}
-        cost = math.nan if seen.cost is None else self._turned(seen.cost)
-        context = goal.context_in(seen.readings)
+        cost, uncertainty = self._turned(shot.cost), known(shot.uncertainty)
+        context = goal.context_in(shot.readings)
         if proposal:
             fired = replace(proposal, context=tuple(context.get(k, math.nan) for k in goal.context))
-            optimizer.tell(fired, cost, seen.uncertainty, readings=readings, time=time)
+            optimizer.tell(fired, cost, uncertainty, readings=readings, time=time)
         else:
             whole = dict.fromkeys(goal.context) | context
             optimizer.observe(
-                seen.values, cost, seen.uncertainty, readings=readings, time=time, context=whole
+                shot.values, cost, uncertainty, readings=readings, time=time, context=whole
             )
 
     def best(self) -> Best | None:

@@ -9,7 +9,7 @@ from shotloop.daemon.config.parameters import space_from, starting_at
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import ShotStatus, Source
 from shotloop.daemon.core.goal import RunGoal
-from shotloop.daemon.core.observation import Observation, is_training_data
+from shotloop.daemon.core.observation import known, trainable
 from shotloop.daemon.core.records import (
     Attempt,
     ContextRead,
@@ -191,8 +191,8 @@ class Trainer:
                 # A shot with no cost that crossed a limit still shows where the limit lies.
                 if record.crossed and record.status is ShotStatus.FAILED:
                     record = replace(record, status=ShotStatus.BAD)
-                if is_training_data(record, self._settings.discarded):
-                    self._learn(Observation.of(record, self._run), self._open.pop(name, None))
+                if trainable(record.number, record.status, record.source, self._settings.discarded):
+                    self._learn(record, self._open.pop(name, None))
                 else:
                     self.withdraw(name)
 
@@ -203,8 +203,8 @@ class Trainer:
             low, high = self._context_range.get(name, (value, value))
             self._context_range[name] = min(low, value), max(high, value)
 
-    def _learn(self, seen: Observation, proposal: Proposal | None = None) -> None:
+    def _learn(self, shot: Shot, proposal: Proposal | None = None) -> None:
         self._seen += 1
         # A run that waits for the model must repeat exactly, which clock times would not.
-        time = None if self._wait_for_model else seen.time
-        self._learner.learn(seen, proposal, time)
+        time = None if self._wait_for_model else known(shot.finished)
+        self._learner.learn(shot, proposal, time)

@@ -12,7 +12,6 @@ from shotloop.daemon.config.parameters import space_from
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.goal import RunGoal, without_traces
-from shotloop.daemon.core.observation import Observation
 from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.formats.columns import same_units
 from shotloop.daemon.log.reader import Log, open_log
@@ -30,10 +29,11 @@ def check_warm_start(path: Path, header: Header) -> None:
 
 
 class EarlierRun(NamedTuple):
+    name: str
     created: float
-    observations: list[Observation]
-    account: str
-    """For the user."""
+    shots: list[Shot]
+    account: list[str]
+    """For the user: how many shots were taken over, and then any remarks."""
 
 
 def earlier_run(log: Log, header: Header, rows: range) -> EarlierRun:
@@ -51,7 +51,7 @@ def earlier_run(log: Log, header: Header, rows: range) -> EarlierRun:
         shots = chain.from_iterable(log.whole_rows(rows.start))
     else:
         shots = log.rows(rows.start, rows.stop)
-    observations = []
+    kept = []
     for informative, logged in zip(log.informative[rows.start : rows.stop], shots, strict=False):
         values = space.start | {name: logged.values[name] for name in names}
         if not informative or space.violations(values):
@@ -60,9 +60,8 @@ def earlier_run(log: Log, header: Header, rows: range) -> EarlierRun:
         if costed := _with_new_cost(shot, log, objective) if recompute else shot:
             # A log may have more traces than fit in memory.
             measures = goal.measures(shot.values, shot.readings)
-            light = replace(costed, readings=without_traces(shot.readings), measures=measures)
-            observations.append(Observation.of(light, log.path.stem))
-    account = [f"learned from {len(observations)} of the {len(log)} shots in {log.path.name}"]
+            kept.append(replace(costed, readings=without_traces(shot.readings), measures=measures))
+    account = [f"learned from {len(kept)} of the {len(log)} shots in {log.path.name}"]
     if recompute:
         account.append(f"their costs were worked out again from {objective.reading}")
     elif log.header.objective != header.objective:
@@ -73,7 +72,7 @@ def earlier_run(log: Log, header: Header, rows: range) -> EarlierRun:
         account.append(f"it lacks {', '.join(assumed)}, assumed to have been at the start")
     if dropped := [name for name in log.header.parameters if name not in names]:
         account.append(f"its {', '.join(dropped)} was dropped")
-    return EarlierRun(log.header.created, observations, "; ".join(account))
+    return EarlierRun(log.path.stem, log.header.created, kept, account)
 
 
 def _shared_names(log: Log, parameters: Parameters) -> list[str]:

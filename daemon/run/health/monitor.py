@@ -1,7 +1,6 @@
 """Notices a sick experiment from its shots: a stuck reading, a collapse or a drift."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -107,13 +106,3 @@ class HealthMonitor:
         self._collapse.declare_collapse(replace(baseline, poor=level, worst=level, explored=True))
         message = f"The signal has collapsed, or its reading has failed. {finding.message}"
         return replace(finding, kind="collapse", message=message)
-
-
-def review(
-    numbers: Iterable[int], points: Iterable[ArrayLike], costs: Iterable[float | None]
-) -> list[Finding]:
-    """The findings in a finished table of shots, in order. `points` are in the unit cube."""
-    watch = HealthMonitor(offline=True)
-    shots = zip(numbers, points, costs, strict=True)
-    findings = (watch.update(int(number), point, None, cost) for number, point, cost in shots)
-    return [finding for finding in findings if finding is not None]

@@ -1,12 +1,23 @@
-"""The shots that the daemon would have discarded, had it been watching a finished run."""
+"""What the daemon would have found and discarded, had it been watching a finished run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from shotloop.daemon.run.health.finding import Finding
+from shotloop.daemon.run.health.monitor import HealthMonitor
+
+
+def review(
+    numbers: Iterable[int], points: Iterable[ArrayLike], costs: Iterable[float | None]
+) -> list[Finding]:
+    """The findings in a finished table of shots, in order. `points` are in the unit cube."""
+    watch = HealthMonitor(offline=True)
+    shots = zip(numbers, points, costs, strict=True)
+    findings = (watch.update(int(number), point, None, cost) for number, point, cost in shots)
+    return [finding for finding in findings if finding is not None]
 
 
 class ExcludedSpan(NamedTuple):
@@ -20,7 +31,7 @@ class ExcludedSpan(NamedTuple):
 def excluded_spans(
     findings: Sequence[Finding], numbers: NDArray[Any], costs: NDArray[Any]
 ) -> list[ExcludedSpan]:
-    """`findings` are what `health.review` made of these shots. A bad shot's cost is NaN."""
+    """`findings` are what `review` made of these shots. A bad shot's cost is NaN."""
     spans = []
     for index, finding in enumerate(findings):
         later = numbers >= finding.since

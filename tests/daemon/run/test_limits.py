@@ -12,7 +12,6 @@ from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import Basis
 from shotloop.daemon.core.errors import Refused
 from shotloop.daemon.core.goal import RunGoal
-from shotloop.daemon.core.observation import Observation
 from shotloop.daemon.core.records import ConfirmationBegun, Shot, ShotRequest
 from shotloop.daemon.objective.evaluate import evaluate_for
 from shotloop.daemon.objective.outcome import Outcome
@@ -240,6 +239,6 @@ def test_a_flag_that_sits_on_its_limit_in_every_repeat_has_met_it():
 def test_an_earlier_shot_with_a_row_in_place_of_an_objective_is_passed_over():
     goal = RunGoal({"maximize": "atoms"}, {"atoms": "maximize", "heat": "minimize"})
     learner = Learner(goal, Space([Parameter("x", 0, 1)]), "auto", 0, {})
-    seen = Observation({"x": 0.5}, {"atoms": 1.0, "heat": np.ones(3)}, -1.0, None, None, "old")
+    seen = Shot(0, {"x": 0.5}, -1.0, readings={"atoms": 1.0, "heat": np.ones(3)})
     learner.learn(seen, None, None)
     assert learner.optimizer.shots[0].readings == {"atoms": 1.0}

@@ -1,4 +1,4 @@
-"""Hands a run's result over: as a file beside its log, and to the user's `on_end` command."""
+"""What the daemon hands to the lab: alerts, and each run's result file and `on_end` command."""
 
 import logging
 import threading
@@ -12,8 +12,8 @@ from shotloop.daemon.run.run import Run
 logger = logging.getLogger(__name__)
 
 
-class Handover:
-    """Does so once for each run."""
+class Hooks:
+    """The user's commands run on threads, which the daemon never waits for until it exits."""
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
@@ -22,8 +22,14 @@ class Handover:
         self.error = ""
         """The latest failure, of whichever run."""
 
+    def alert(self, kind: str, message: str) -> None:
+        experiment = self._experiment
+        if command := experiment.daemon.alert:
+            told = command, experiment.folder, experiment.name, kind, message
+            threading.Thread(target=alert, args=told).start()
+
     def hand_over(self, run: Run, log: Path) -> None:
-        """Call once the run has ended and its log is closed."""
+        """Call when the run's log is closed. It acts once for each run that has ended."""
         if run is self._done or run.state.result is None:
             return
         self._done = run
@@ -55,8 +61,6 @@ class Handover:
             self._fail(f"the on_end command failed: {why}")
 
     def _fail(self, why: str) -> None:
-        experiment, self.error = self._experiment, why
+        self.error = why
         logger.error("%s", why)
-        if command := experiment.daemon.alert:
-            told = command, experiment.folder, experiment.name, "on_end", why
-            threading.Thread(target=alert, args=told).start()
+        self.alert("on_end", why)
