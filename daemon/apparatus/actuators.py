@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Iterable
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,7 @@ import numpy as np
 from shotloop.daemon.apparatus.backlash import Backlash
 from shotloop.daemon.apparatus.faults import InstrumentFault, JobError
 from shotloop.daemon.apparatus.instruments import InstrumentSet
-from shotloop.daemon.apparatus.tolerances import Tolerances, extent
-from shotloop.daemon.config.instruments import split_reference
-from shotloop.daemon.config.knob_rules import as_sent
-from shotloop.daemon.config.parameters import ParameterSpec
+from shotloop.daemon.apparatus.knobs import Knobs, distance
 from shotloop.daemon.core.ipc import Failure
 from shotloop.daemon.core.records import Values
 from shotloop.drivers import Curve
@@ -37,52 +33,40 @@ MOST_RESENDS = 3
 Wait = Callable[[float], None]
 
 
-class Actuators:
-    """The knobs' outputs, by their names in `Experiment.outputs` and in the knobs' own units."""
+class Actuators(Knobs):
+    """Remembers what was sent, to tell a knob that is on its way from one that was moved."""
 
     def __init__(self, instruments: InstrumentSet) -> None:
-        self.instruments, self.experiment = instruments, instruments.experiment
-        self.outputs, self.backlash = self.experiment.outputs, Backlash(self.experiment)
-        self.specs = {k: self.experiment.parameters[out.knob] for k, out in self.outputs.items()}
-        self.references = {name: output.reference for name, output in self.outputs.items()}
-        self.read_back: dict[str, Any] = {}
-        """The latest read-backs by instrument.quantity, in the quantities' units."""
+        super().__init__(instruments)
+        self.backlash = Backlash(self.experiment)
         self.may_jump = True
         """A slew-limited knob that is nobody knows where may be sent to its safe value at once."""
-        self.found: Values = {}
-        """Each knob's latest read-back."""
-        self.tolerances = Tolerances(instruments)
         self.slow: set[str] = set()
         """Those that have been seen away from a value just sent."""
         self.before_write: Callable[[str], None] = lambda _: None
         """Given the instrument's name, unless the move insists. It may raise."""
         self._sent: Values = {}
+        self._latest: Values = {}
+        """What each was last sent or last read as."""
         self._expected: dict[str, tuple[Any, Any]] = {}
         """Each knob is between where it was last seen and where it was last sent."""
 
-    def readable(self, name: str) -> bool:
-        return self.instruments.can_read_back(self.references[name])
-
-    def outputs_of(self, knob: str) -> list[str]:
-        return list(self.experiment.by_output({knob: None}))
-
     def read(self, name: str) -> Any:
-        reference = self.references[name]
-        self.read_back[reference] = raw = self.instruments.get(reference)
-        self.found[name] = present = self.outputs[name].to_knob(raw)
-        return present
+        self._latest[name] = super().read(name)
+        return self._latest[name]
 
     def recall(self, name: str, target: Any) -> float | None:
         """Where an output that cannot be read back was left. Raises if a slew limit needs that."""
         spec, output, sent = self.specs[name], self.outputs[name], self._sent.get(name)
         span = self.instruments.positions.get(output.reference) if spec.kind == "number" else None
-        if span and sent is not None and span == (self._as_sent(name, sent),) * 2:
+        if span and sent is not None and span == (self.as_sent(name, sent),) * 2:
             return float(sent)
         if span:
             # If a ramp's last step may not have arrived, a step from its far end suits both ends.
             ends = sorted(map(output.to_knob, span), key=lambda end: abs(end - (target or 0)))
+            count = float(self.quantity(name).kind == "integer")
             longest = max(spec.max_step or 0, (spec.max_slew or 0) * 10 * RAMP_TICK)
-            if abs(ends[1] - ends[0]) <= 1.01 * longest + output.span(ends[0], self._count(name)):
+            if abs(ends[1] - ends[0]) <= 1.01 * longest + output.span(ends[0], count):
                 return float(ends[1])
         if spec.max_slew and not (self.may_jump and target is not None and target == spec.safe):
             raise InstrumentFault(
@@ -92,46 +76,6 @@ class Actuators:
                 f"shotloop check FILE --offline --at {output.knob}=VALUE",
             )
         return None
-
-    def is_at(self, name: str, wanted: Any, present: Any) -> bool:
-        if (tolerance := self.tolerances.of(name, wanted)) is None:
-            return self._agrees(name, wanted, present)
-        return bool(abs(present - wanted) <= tolerance)
-
-    def is_within_bounds(self, name: str, present: Any) -> bool:
-        """The way to the safe value counts as within."""
-        spec = self.specs[name]
-        if spec.choices:
-            places = [*spec.choices, *([] if spec.safe is None else [spec.safe])]
-            return any(self.is_at(name, place, present) for place in places)
-        low, high = extent(spec)
-        bound = low if present < low else high
-        is_noise = _distance(present, bound) <= self.tolerances.slack(name, bound)
-        return is_noise or self._is_between(name, low, high, present)
-
-    def first_beyond_bounds(self, names: Iterable[str]) -> str:
-        """In words, or nothing. It changes no state, so the guard's thread may ask."""
-        for name in filter(self.readable, names):
-            present = self.outputs[name].to_knob(self.instruments.get(self.references[name]))
-            if not self.is_within_bounds(name, present):
-                reads = f"{self.references[name]} reads {self._show(name, present)}"
-                return f"{reads}, which is beyond the bounds of {self.outputs[name].knob}"
-        return ""
-
-    def as_start(self, name: str, present: Any) -> Any:
-        """A value read back, as the parameter's own: instruments round, and respell words."""
-        spec = self.specs[name]
-        if spec.choices:
-            return next((c for c in spec.choices if self.is_at(name, c, present)), present)
-        assert isinstance(spec.min, float) and isinstance(spec.max, float)
-        if not spec.min <= present <= spec.max:
-            bound = spec.min if present < spec.min else spec.max
-            near = self._agrees(name, bound, present)
-            return bound if near or self.is_at(name, bound, present) else float(present)
-        if step := spec.step or spec.integer:
-            steps = min(round((present - spec.min) / step), (spec.max - spec.min) // step)
-            return spec.min + steps * step
-        return float(present)
 
     def forget(self, names: Iterable[str]) -> None:
         """Take these knobs as they are next found, whoever put them there."""
@@ -178,7 +122,7 @@ class Actuators:
     def _send(self, targets: Values, wait: Wait, insist: bool) -> None:
         ramps = {}
         for name in targets:
-            ramped = _is_ramped(self.specs[name])
+            ramped = self.specs[name].is_ramped
             if insist:
                 self.forget([name])
             if self.readable(name) and (ramped or not insist):
@@ -210,23 +154,28 @@ class Actuators:
                 self._expected[name] = (sent if self.is_at(name, sent, present) else present, sent)
                 return
         # A hand leaves a knob still, and noise does not.
-        farthest = max(_distance(reading, sent) for reading in readings)
+        farthest = max(distance(reading, sent) for reading in readings)
         is_noise = len(set(readings)) > 1 and farthest <= self.tolerances.slack(name, sent)
         if not (is_noise and self.tolerances.learn(name, sent, present, farthest)):
             raise self._disturbed(name, sent, present)
 
     def _is_on_its_way(self, name: str, seen: Any, sent: Any, present: Any) -> bool:
-        if self._is_between(name, seen, sent, present):
+        if self.is_between(name, seen, sent, present):
             return True
         # A knob that has yet to arrive may round past what was sent, or overshoot it.
         if seen == sent or (slack := self.tolerances.slack(name, sent)) < 0:
             return False
-        beyond = _distance(present, sent) - OVERSHOOT * _distance(seen, sent)
-        return min(_distance(present, seen), beyond) <= slack
+        beyond = distance(present, sent) - OVERSHOOT * distance(seen, sent)
+        return min(distance(present, seen), beyond) <= slack
 
     def _origin(self, name: str, target: Any) -> float | None:
         """Where a ramp starts: what was sent if the knob is there, as a read-back is rounded."""
         sent = self._sent.get(name)
+        if name in self.broken:
+            if name not in self._latest and self.specs[name].max_slew:
+                why = f"{self.outputs[name].knob} cannot be ramped, as nothing says where it is"
+                raise InstrumentFault(self.outputs[name].instrument, why)
+            return self._latest.get(name)
         if not self.readable(name):
             return self.recall(name, target)
         if sent is not None and self.is_at(name, sent, self.found[name]):
@@ -269,9 +218,8 @@ class Actuators:
     def _between(self, name: str, origin: float, target: float, left: float) -> float:
         if not left:
             return target
-        quantity = self.experiment.quantity(self.references[name])
+        quantity, output = self.quantity(name), self.outputs[name]
         travelled = (1 - left) * (target - origin)
-        output = self.outputs[name]
         is_smooth = quantity.kind == "number" or output.spec.converts
         value = origin + (travelled if is_smooth else math.trunc(travelled))
         # An instrument found just outside its driver's range must still be able to come back.
@@ -282,44 +230,34 @@ class Actuators:
 
     def _write(self, name: str, value: Any, insist: bool) -> None:
         if not insist:
-            self.before_write(self._instrument(name))
+            self.before_write(self.outputs[name].instrument)
         self._sent[name] = value
         if name in self._expected:
             self._expected[name] = (self._expected[name][0], value)
         if overruled := self.experiment.overruled_by(self.references[name]):
             self.forget(knob for knob, to in self.references.items() if to in overruled)
-        if isinstance(value := self._as_sent(name, value), list):
+        if isinstance(value := self.as_sent(name, value), list):
             value = Curve(np.array(self.specs[name].knot_times), np.array(value))
         self.instruments.set(self.references[name], value)
-
-    def _as_sent(self, name: str, value: Any) -> Any:
-        return as_sent(self.outputs[name], self.experiment.quantity(self.references[name]), value)
-
-    def _agrees(self, name: str, wanted: Any, present: Any) -> bool:
-        both = self._as_sent(name, wanted), self._as_sent(name, present)
-        return self.instruments.agrees(self.references[name], *both)
-
-    def _count(self, name: str) -> float:
-        """The step of a quantity that takes whole numbers."""
-        return float(self.experiment.quantity(self.references[name]).kind == "integer")
+        self._latest[name] = self._sent[name]
 
     def _await(self, name: str, target: Any, wait: Wait) -> None:
         """Wait for as long as the knob keeps coming nearer, and then until it stays."""
-        instrument, tolerance = self._instrument(name), self.tolerances.of(name, target)
+        instrument, tolerance = self.outputs[name].instrument, self.tolerances.of(name, target)
         patience = max(self.experiment.instruments[instrument].timeout, self.experiment.shot.settle)
         began = progress = time.monotonic()
         nearest, farthest, dwell, stays_until = math.inf, 0.0, 0.0, -math.inf
         while True:
             present, now = self.read(name), time.monotonic()
-            distance = _distance(present, target)
+            away = distance(present, target)
             if not self.is_at(name, target, present):
                 self.slow.add(name)
                 dwell = min(DWELL * (now - began) + 2 * POLL, LONGEST_DWELL)
-                stays_until, farthest = now + dwell, max(farthest, distance)
+                stays_until, farthest = now + dwell, max(farthest, away)
             elif now >= stays_until:
                 break
-            if distance < nearest - (tolerance or 0) / 10:
-                nearest, farthest, progress = distance, distance, now
+            if away < nearest - (tolerance or 0) / 10:
+                nearest, farthest, progress = away, away, now
                 self._expected[name] = (present, target)
             elif now - progress > patience + dwell:
                 if not self.tolerances.learn(name, target, present, farthest):
@@ -333,9 +271,9 @@ class Actuators:
         if not self._is_on_its_way(name, seen, target, present):
             raise self._disturbed(name, target, present)
         raise InstrumentFault(
-            self._instrument(name),
-            f"{reference} was set to {self._show(name, target)} but stays at "
-            f"{self._show(name, present)}; narrow the bounds of {self.outputs[name].knob} if "
+            self.outputs[name].instrument,
+            f"{reference} was set to {self.show(name, target)} but stays at "
+            f"{self.show(name, present)}; narrow the bounds of {self.outputs[name].knob} if "
             "it cannot go there, state a `tolerance` if it rounds, or raise the instrument's "
             "`timeout` if it is slow",
         )
@@ -344,32 +282,6 @@ class Actuators:
         beyond = "" if self.is_within_bounds(name, present) else ", which is beyond its bounds"
         message = (
             f"somebody else moved {self.outputs[name].knob}: {self.references[name]} was at "
-            f"{self._show(name, wanted)} and reads {self._show(name, present)}{beyond}"
+            f"{self.show(name, wanted)} and reads {self.show(name, present)}{beyond}"
         )
         return JobError(Failure.DISTURBED, message)
-
-    def _is_between(self, name: str, first: Any, second: Any, present: Any) -> bool:
-        if self.is_at(name, second, present) or self.is_at(name, first, present):
-            return True
-        are_numbers = _are_numbers(first, second, present)
-        return are_numbers and bool(min(first, second) <= present <= max(first, second))
-
-    def _instrument(self, name: str) -> str:
-        return split_reference(self.references[name])[0]
-
-    def _show(self, name: str, value: Any) -> str:
-        value = self._as_sent(name, value)
-        shown = f"{value:.9g}" if isinstance(value, float) else value
-        return f"{shown} {self.experiment.quantity(self.references[name]).units}".rstrip()
-
-
-def _are_numbers(*values: Any) -> bool:
-    return all(isinstance(value, Real) for value in values)
-
-
-def _distance(present: Any, wanted: Any) -> float:
-    return float(abs(present - wanted)) if _are_numbers(present, wanted) else math.inf
-
-
-def _is_ramped(spec: ParameterSpec) -> bool:
-    return spec.kind == "number" and bool(spec.max_slew or spec.max_step)

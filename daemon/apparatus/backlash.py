@@ -24,7 +24,7 @@ class Backlash:
         spec = self._experiment.parameters[self._experiment.outputs[name].knob]
         if not spec.approach or (insist and target == spec.safe):
             return False
-        return bool(spec.min <= target <= spec.max)
+        return bool(spec.bounds[0] <= target <= spec.bounds[1])
 
     @contextmanager
     def approaching(self, origins: Mapping[str, float | None], targets: Values) -> Iterator[Values]:
@@ -61,11 +61,10 @@ class Backlash:
 
     def _past(self, knob: str, share: float) -> float:
         spec, target = self._experiment.parameters[knob], self._setting[knob]
-        assert spec.overshoot and isinstance(spec.min, float) and isinstance(spec.max, float)
-        distance = share * spec.overshoot
-        room = target - spec.min if spec.approach == "below" else spec.max - target
-        if step := spec.step or spec.integer:
+        (low, high), distance = spec.bounds, share * (spec.overshoot or 0)
+        room = target - low if spec.approach == "below" else high - target
+        if step := spec.grid:
             steps = min(math.ceil(distance / step - 1e-9), math.floor(room / step + 1e-9))
             distance = steps * step
         turn = target - distance if spec.approach == "below" else target + distance
-        return float(min(max(turn, spec.min), spec.max))
+        return float(min(max(turn, low), high))

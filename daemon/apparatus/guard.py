@@ -13,6 +13,7 @@ from shotloop.daemon.apparatus.instruments import SafetyThread
 from shotloop.daemon.apparatus.interlocks import check_interlocks
 from shotloop.daemon.apparatus.job_context import JobContext
 from shotloop.daemon.apparatus.safe_state import RETRY_EVERY, apply_safe_state, keep_trying
+from shotloop.daemon.apparatus.setup import first_difference, lasting, safe_of
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import split_reference
 from shotloop.daemon.core import ipc, platform
@@ -28,6 +29,8 @@ SILENT_AFTER = 1.4
 # The spare acts if by then the process in charge shows no sign of life either.
 SPARE_STANDS_IN_AFTER = 1.8
 READ_KNOBS_EVERY = 1.0
+# Seldom, as a query may lock a front panel that somebody wants to use.
+READ_WHILE_SAFE_EVERY = 5.0
 
 
 class Guard:
@@ -47,6 +50,8 @@ class Guard:
         self.job_is_running = False
         self.was_reset: Callable[[str], bool] = lambda _: False
         self._watching = False
+        self._safe_since: float | None = None
+        """When the safe values were confirmed, for as long as they are believed to hold."""
         self._deciding, self._ramping = threading.Lock(), threading.Lock()
         self._outbox: queue.Queue[ipc.Message] = queue.Queue()
         self._reading_since: dict[str, float] = {}
@@ -64,6 +69,8 @@ class Guard:
         for instrument, knobs in self.experiment.knobs_of.items():
             if knobs:
                 SafetyThread(self._watch_knobs, instrument, knobs).start()
+        if self.experiment.declares_safe:
+            SafetyThread(self._watch_safe_values).start()
 
     def take_charge(self) -> None:
         """The process before this one may have left the hardware on."""
@@ -75,6 +82,7 @@ class Guard:
 
     def energise(self) -> None:
         """Call before anything is switched on or moved."""
+        self._safe_since = None
         if not (self.energised and self._watching):
             self.energised = self._watching = True
             self.record.mark(energised=self.experiment.declares_safe)
@@ -94,7 +102,7 @@ class Guard:
         """The daemon's own request, which takes over from the guard's."""
         with self._deciding:
             self.cause, self._watching, self.instruments.locked_out = None, False, False
-            self.energised = True
+            self.energised, self._safe_since = True, None
         while not self._ramping.acquire(timeout=TICK):
             wait(0)
         try:
@@ -189,13 +197,37 @@ class Guard:
                 if not self._watching or self.job_is_running:
                     continue
                 self.instruments.open(instrument)
-                why = actuators.first_beyond_bounds(knobs)
+                why = actuators.first_astray(knobs)
                 is_new, reported = why and not reported, why
                 if why and self._watching and not self.job_is_running:
                     if self.was_reset(instrument) and self.experiment.declares_safe:
                         self.go_safe(Failure.CHANGED, f"{instrument} was reset, and {why}")
                     elif is_new:
                         self._outbox.put(ipc.Disturbed(why))
+
+    def _watch_safe_values(self) -> None:
+        """Say once that one no longer holds, and move nothing: a person may be at the bench."""
+        instruments, experiment = self.instruments, self.experiment
+        while True:
+            time.sleep(READ_WHILE_SAFE_EVERY)
+            since = self._safe_since
+            for name, spec in experiment.instruments.items():
+                safe, knobs = safe_of(experiment, name), experiment.knobs_of[name]
+                # Another package's driver may reset its instrument on connecting.
+                may_open = instruments.is_open(name) or not spec.is_foreign
+                if not (self._is_resting(since) and may_open and (safe or knobs)):
+                    continue
+                with suppress(JobError, ValueError):
+                    instruments.open(name)
+                    why = first_difference(instruments, lasting(experiment, safe))
+                    why = why or self.actuators.first_astray(knobs, from_safe=True)
+                    if why and self._is_resting(since):
+                        self._safe_since = None
+                        self._outbox.put(ipc.Disturbed(why))
+
+    def _is_resting(self, since: float | None) -> bool:
+        is_busy = self.job_is_running or self.instruments.locked_out
+        return since is not None and since == self._safe_since and not is_busy
 
     def _ramp_down(self, cause: ipc.WentSafe) -> None:
         names = list(self.experiment.instruments)
@@ -215,7 +247,7 @@ class Guard:
 
     def _note(self, report: ipc.SafeReport) -> None:
         if not report.failures:
-            self.energised = False
+            self.energised, self._safe_since = False, time.monotonic()
             self.record.mark(energised=False)
 
 

@@ -14,7 +14,7 @@ from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import ReadingSpec, split_reference
 from shotloop.daemon.core.ipc import Failure
 from shotloop.daemon.objective.user_functions import describe
-from shotloop.drivers import Driver, DriverError, Instrument, Overload, Trace
+from shotloop.drivers import Driver, DriverError, Instrument, InstrumentError, Overload, Trace
 from shotloop.drivers.device import Device
 
 T = TypeVar("T")
@@ -25,6 +25,10 @@ class SafetyThread(threading.Thread):
 
     def __init__(self, work: Callable[..., object], *arguments: Any) -> None:
         super().__init__(target=work, args=arguments, daemon=True)
+
+
+def _is_safety_thread() -> bool:
+    return isinstance(threading.current_thread(), SafetyThread)
 
 
 class InstrumentSet:
@@ -58,7 +62,7 @@ class InstrumentSet:
         # Python's locks are not fair, so other threads queue at a turnstile that safety ones hold.
         turnstile, lock = self._locks[name]
         try:
-            if isinstance(threading.current_thread(), SafetyThread):
+            if _is_safety_thread():
                 with turnstile, lock:
                     return work(self._loaded(name))
             with turnstile:
@@ -172,7 +176,15 @@ class InstrumentSet:
                 return
             is_blind = row and not row.readable and isinstance(driver.check(quantity, value), Real)
             with self.positions.sending(reference, value) if is_blind else nullcontext():
-                driver.set(quantity, value)
+                try:
+                    driver.set(quantity, value)
+                except InstrumentError:
+                    # One in trouble may complain of everything, and must still be made safe.
+                    may_look = (
+                        _is_safety_thread() and driver.is_open and self.can_read_back(reference)
+                    )
+                    if not (may_look and driver.agrees(quantity, value, driver.get(quantity))):
+                        raise
 
         self.call(name, send)
 

@@ -14,7 +14,8 @@ from shotloop.daemon.apparatus.actuators import Actuators, Wait
 from shotloop.daemon.apparatus.faults import InstrumentFault, Interrupted
 from shotloop.daemon.apparatus.hardware_record import HardwareRecord
 from shotloop.daemon.apparatus.instruments import InstrumentSet, SafetyThread
-from shotloop.daemon.apparatus.setup import apply_setting
+from shotloop.daemon.apparatus.setup import apply_setting, safe_of
+from shotloop.daemon.apparatus.starts import as_start
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core.ipc import SafeReport
 from shotloop.daemon.core.locks import InUse, lock_instruments
@@ -104,8 +105,8 @@ class _Worker(SafetyThread):
         self.steps: list[Callable[[], None]] = [
             partial(self.ramp_down, first),
             *(
-                partial(self.insist, self.apply, f"{name}.{quantity}", value)
-                for quantity, value in experiment.instruments[name].safe.items()
+                partial(self.insist, self.apply, *each)
+                for each in safe_of(experiment, name).items()
             ),
             partial(self.move_all, last),
         ]
@@ -122,6 +123,11 @@ class _Worker(SafetyThread):
             for step in self.steps:
                 with self.noting_failure():
                     step()
+        for knob in self.instruments.experiment.knobs_of[self.name]:
+            if why := self.actuators.broken.pop(knob, ""):
+                self.failures.append(
+                    f"{self.actuators.references[knob]} cannot be read back: {why}"
+                )
         if self.failures:
             self.report.failures[self.name] = "; ".join(dict.fromkeys(self.failures))
 
@@ -178,6 +184,9 @@ class _Worker(SafetyThread):
 
     def move(self, values: Values) -> None:
         actuators = self.actuators
+        for name in filter(actuators.readable, values):
+            if actuators.specs[name].is_ramped and actuators.specs[name].safe is not None:
+                self.try_read_back(name)
         readable = [name for name in values if actuators.readable(name)]
         for name in readable:
             self.note_start(name)
@@ -187,6 +196,19 @@ class _Worker(SafetyThread):
             reference = actuators.references[name]
             self.report.read_back[reference] = actuators.read_back[reference]
 
+    def try_read_back(self, name: str) -> None:
+        """If the instrument answers and this query does not, the ramp must do without it."""
+        for _ in range(TRIES):
+            try:
+                self.actuators.read(name)
+                return
+            except InstrumentFault as fault:
+                why = str(fault)
+            self.wait(0)
+            self.instruments.open(self.name)
+            self.wait(0)
+        self.actuators.broken[name] = why
+
     def note_start(self, name: str) -> None:
         actuators, spec = self.actuators, self.actuators.specs[name]
         if spec.start is None and spec.safe is not None and name not in self.looked_at:
@@ -194,7 +216,7 @@ class _Worker(SafetyThread):
             self.looked_at.add(name)
             if not actuators.is_at(name, spec.safe, present := actuators.read(name)):
                 knob = actuators.outputs[name].knob
-                self.report.before.setdefault(knob, actuators.as_start(name, present))
+                self.report.before.setdefault(knob, as_start(actuators, name, present))
             self.wait(0)
 
     def apply(self, reference: str, value: Any) -> None:

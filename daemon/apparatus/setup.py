@@ -9,13 +9,16 @@ from shotloop.daemon.apparatus.instruments import InstrumentSet
 from shotloop.daemon.apparatus.tolerances import COARSEST_ROUNDING
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import split_reference
-from shotloop.daemon.config.knob_rules import as_sent, stated_values
 
 Settings = dict[str, Any]  # by instrument.quantity, in order
 
 
 def setup_of(experiment: Experiment, name: str) -> Settings:
     return {f"{name}.{key}": value for key, value in experiment.instruments[name].setup.items()}
+
+
+def safe_of(experiment: Experiment, name: str) -> Settings:
+    return {f"{name}.{key}": value for key, value in experiment.instruments[name].safe.items()}
 
 
 def lasting(experiment: Experiment, settings: Settings) -> Settings:
@@ -39,8 +42,8 @@ def check_ranges(instruments: InstrumentSet, name: str) -> None:
     ]
     for output in map(experiment.outputs.__getitem__, experiment.knobs_of[name]):
         quantity, key = experiment.quantity(output.reference), split_reference(output.reference)[1]
-        for _, value in stated_values(experiment.parameters[output.knob]):
-            wanted.append((key, as_sent(output, quantity, value)))
+        for _, value in experiment.parameters[output.knob].stated_values:
+            wanted.append((key, output.as_sent(quantity, value)))
     instruments.call(name, lambda driver: [driver.check(*each) for each in wanted])
 
 

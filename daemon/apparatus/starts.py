@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from shotloop.daemon.apparatus.actuators import Actuators
+from shotloop.daemon.apparatus.knobs import Knobs
 from shotloop.daemon.apparatus.positions import Positions
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core.errors import InputError, suggest
@@ -14,7 +15,7 @@ def read_starts(actuators: Actuators) -> tuple[Values, list[str]]:
     """Where each knob with no `start` stands, and which of those are at their safe value."""
     starts, at_safe = {}, []
     for knob, spec in actuators.experiment.parameters.items():
-        names = actuators.outputs_of(knob)
+        names = list(actuators.experiment.by_output({knob: None}))
         for name in names:
             if not actuators.readable(name):
                 actuators.recall(name, None)
@@ -30,7 +31,7 @@ def read_starts(actuators: Actuators) -> tuple[Values, list[str]]:
 
 def read_start(actuators: Actuators, knob: str) -> Any:
     """Raises ValueError if the quantities that it drives do not agree."""
-    first, *others = filter(actuators.readable, actuators.outputs_of(knob))
+    first, *others = filter(actuators.readable, actuators.experiment.by_output({knob: None}))
     present = actuators.read(first)
     for other in others:
         found = actuators.read(other)
@@ -39,7 +40,22 @@ def read_start(actuators: Actuators, knob: str) -> Any:
                 f"{knob} has no one present value: {actuators.references[first]} puts it at "
                 f"{present} and {actuators.references[other]} at {found}; give `start`"
             )
-    return actuators.as_start(first, present)
+    return as_start(actuators, first, present)
+
+
+def as_start(knobs: Knobs, name: str, present: Any) -> Any:
+    """A value read back, as the parameter's own: instruments round, and respell words."""
+    spec = knobs.specs[name]
+    if spec.choices:
+        return next((c for c in spec.choices if knobs.is_at(name, c, present)), present)
+    low, high = spec.bounds
+    if not low <= present <= high:
+        bound = low if present < low else high
+        is_near = knobs.agrees(name, bound, present) or knobs.is_at(name, bound, present)
+        return bound if is_near else float(present)
+    if step := spec.grid:
+        return low + step * min(round((present - low) / step), spec.width // step)
+    return float(present)
 
 
 def declare_positions(experiment: Experiment, values: Mapping[str, Any]) -> None:

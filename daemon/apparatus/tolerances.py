@@ -76,14 +76,7 @@ class Tolerances:
 
     def _scale(self, name: str, wanted: float) -> float:
         spec = self._spec(name)
-        assert isinstance(spec.min, float) and isinstance(spec.max, float)
-        if not spec.min <= wanted <= spec.max:
-            low, high = extent(spec)
-            return high - low
-        return abs(wanted) if spec.log else spec.max - spec.min
-
-
-def extent(spec: ParameterSpec) -> tuple[float, float]:
-    """The bounds, and the way from them to the safe value."""
-    ends = [end for end in (spec.min, spec.max, spec.safe) if isinstance(end, float)]
-    return min(ends), max(ends)
+        low, high = spec.bounds
+        if not low <= wanted <= high:
+            return spec.extent[1] - spec.extent[0]
+        return abs(wanted) if spec.log else high - low

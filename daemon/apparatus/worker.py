@@ -251,7 +251,7 @@ class Apparatus:
                 self.context.send(ipc.ReadingsTaken(storable(outcome.readings)[0]))
                 sent = dict(outcome.readings)
                 self._call(outcome, "cost function", self._cost, dict(sent))
-            result = evaluate_for(self._goal, outcome, values)
+            result = evaluate_for(self._goal, outcome, values, told=False)
         except (ShotFault, ValueError) as error:
             if _is_out_of_memory(error):
                 raise

@@ -1,7 +1,6 @@
 """The commands that bring past shots in and take logs out: `import` and `export`."""
 
 import json
-import re
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -19,10 +18,6 @@ if TYPE_CHECKING:
 
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
-_KINDS = {".csv": "table", ".tsv": "table", ".yaml": "Xopt", ".yml": "Xopt"}
-_KINDS |= {".mat": "M-LOOP", ".pkl": "M-LOOP"}
-_ARCHIVE_KEY = re.compile(rb"(?m)^[^\w#\n]*(archive_type|num_params|out_params|all_params) *=")
-
 
 class Decimal(StrEnum):
     point = "point"
@@ -35,7 +30,7 @@ def import_(
     ],
     out: Annotated[Path | None, typer.Option(help="The log; by default FILE with .h5.")] = None,
     experiment: Annotated[
-        Path | None, typer.Option(help="An experiment file that names the parameters.")
+        Path | None, typer.Option(help="An experiment file for the parameters and objective.")
     ] = None,
     parameter: Annotated[
         list[str] | None,
@@ -55,50 +50,28 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Turn a table, or a run of M-LOOP, Xopt or Badger, into a log."""
-    out = out or file.with_suffix(".h5")
-    kind = _kind(file)
-    refuse_to_replace(out, force=force, source=file)
+    from shotloop.daemon.config.load import load_experiment
+    from shotloop.daemon.formats.importing import import_run
+
+    refuse_to_replace(out := out or file.with_suffix(".h5"), force=force, source=file)
     if minimize and maximize:
         raise InputError("give --minimize or --maximize, not both")
     if parameter and experiment:
         raise InputError("give --parameter or --experiment, not both")
     senses = {"minimize": minimize, "maximize": maximize}
-    objective = {sense: column for sense, column in senses.items() if column}
-    known = _described(experiment) if experiment else {}
-    mark = {Decimal.point: ".", Decimal.comma: ",", None: None}[decimal]
-    dialect = {"decimal": mark, "encoding": encoding, "columns": columns}
-    dialect |= {"time_format": time_format}
-    if kind == "table":
-        from shotloop.daemon.formats.csv.importer import read_csv
-
-        past = read_csv(
-            file, objective=objective, parameters=parameter or (), known=known, **dialect
-        )
-    elif any(dialect.values()) or (objective and kind == "M-LOOP"):
-        raise InputError(f"these options are for a table, and {file} is read as a run of {kind}")
-    elif kind == "Xopt":
-        from shotloop.daemon.formats.xopt import read_dump
-
-        past = read_dump(file, objective=objective, parameters=parameter or (), known=known)
-    else:
-        from shotloop.daemon.formats.mloop.archives import read_archive, read_archive_for
-
-        past = read_archive_for(file, known) if known else read_archive(file, parameter)
+    past = import_run(
+        file,
+        {sense: column for sense, column in senses.items() if column},
+        parameter or (),
+        load_experiment(experiment, hardware_only=True) if experiment else None,
+        decimal={Decimal.point: ".", Decimal.comma: ",", None: None}[decimal],
+        encoding=encoding,
+        columns=columns,
+        time_format=time_format,
+    )
     past.save(out, file)
     summary = _summary(past, out)
     typer.echo(json.dumps(summary) if as_json else _in_words(summary))
-
-
-def _kind(file: Path) -> str:
-    """By the file's suffix. A .txt may be a table or an archive, so there its keys decide."""
-    from shotloop.daemon.formats.imported_run import read_bytes
-
-    if (suffix := file.suffix.lower()) in (".xlsx", ".xls", ".ods", ".h5", ".npy"):
-        raise InputError(f"{file} is not text; save its table as CSV, and import that")
-    if suffix in _KINDS:
-        return _KINDS[suffix]
-    # UTF-16 has a zero after each letter.
-    return "M-LOOP" if _ARCHIVE_KEY.search(read_bytes(file).replace(b"\0", b"")) else "table"
 
 
 def export(
@@ -128,13 +101,6 @@ def export(
             typer.echo(f"Wrote {len(opened)} shots to {out}.")
         if traces := [name for name in opened.readings if opened.readings.is_array(name)]:
             typer.echo(formatting.plain(f"Arrays stay in the log: {', '.join(traces)}."), err=True)
-
-
-def _described(path: Path) -> dict[str, dict[str, Any]]:
-    from shotloop.daemon.config.load import load_experiment
-    from shotloop.daemon.config.parameters import describe
-
-    return describe(load_experiment(path, hardware_only=True).parameters)
 
 
 def _summary(past: "ImportedRun", out: Path) -> dict[str, Any]:

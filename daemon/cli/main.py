@@ -2,6 +2,7 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
@@ -64,6 +65,23 @@ for command in (
     numeric = command in (verbs.tell, steering.freeze)
     name = command.__name__.strip("_").replace("_", "-")
     app.command(name, context_settings={"ignore_unknown_options": numeric})(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"shotloop {version('shotloop')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

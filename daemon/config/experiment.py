@@ -236,12 +236,12 @@ class Experiment(Model):
     @property
     def longest_ramp(self) -> float:
         """Seconds that the slowest knob may need to reach its safe value or its start."""
-        seconds = [0.0]
-        for spec in self.parameters.values():
-            if spec.max_slew:
-                ends = [end for end in (spec.min, spec.max, spec.safe) if isinstance(end, float)]
-                seconds.append((max(ends) - min(ends) + 2 * (spec.overshoot or 0)) / spec.max_slew)
-        return max(seconds)
+        seconds = (
+            (spec.extent[1] - spec.extent[0] + 2 * (spec.overshoot or 0)) / spec.max_slew
+            for spec in self.parameters.values()
+            if spec.max_slew
+        )
+        return max(seconds, default=0.0)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core.errors import suggest
-from shotloop.daemon.core.formula import parse_formula
+from shotloop.daemon.core.formula import names_in, parse_formula
 from shotloop.daemon.core.schema import MAX_NAME
 from shotloop.optimizer import Limit
 
@@ -48,6 +48,10 @@ def check_formula(text: str, experiment: Experiment) -> None:
     shot = experiment.shot
     if text in shot.read:
         return
+    if not text.strip():
+        raise ValueError("is empty; name a reading, or give a formula of readings")
+    if not (names_in(text) or text.isidentifier()):
+        raise ValueError(f"{text!r} is a constant; name a reading, in backticks if it is a number")
     if not _has_only_declared_readings(experiment):
         if "/" in text or len(text) > MAX_NAME:
             parse_formula(text)

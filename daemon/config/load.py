@@ -26,14 +26,18 @@ class ExperimentError(InputError):
         self.mistakes = mistakes
 
 
-def read_text(path: Path) -> str:
-    """UTF-8, or PowerShell's UTF-16. Other bytes do no harm in a comment; see `misread_values`."""
+def read_bytes(path: Path, most: int = MAX_FILE_BYTES) -> bytes:
     try:
-        if (size := path.stat().st_size) > MAX_FILE_BYTES:
-            raise InputError(f"{path} has {size} bytes, and may have {MAX_FILE_BYTES}")
-        data = path.read_bytes()
+        if (size := path.stat().st_size) > most:
+            raise InputError(f"{path} has {size} bytes, and may have {most}")
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, or PowerShell's UTF-16. Other bytes do no harm in a comment; see `misread_values`."""
+    data = read_bytes(path)
     text = data.decode(json.detect_encoding(data), errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 

@@ -22,10 +22,9 @@ class ObjectiveSpec(Model):
     @property
     def senses(self) -> list[tuple[str, str]]:
         """Each reading or formula, with its key. The first gives the cost."""
-        given = (("maximize", self.maximize or []), ("minimize", self.minimize or []))
-        return [
-            (t, key) for key, texts in given for t in ([texts] if type(texts) is str else texts)
-        ]
+        given = {"maximize": self.maximize, "minimize": self.minimize}
+        lists = {key: [t] if isinstance(t, str) else t or [] for key, t in given.items()}
+        return [(text, key) for key, texts in lists.items() for text in texts]
 
     @property
     def reading(self) -> str | None:

@@ -1,6 +1,6 @@
 """A parameter as the experiment file and the log describe it, and its place in the search space."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -73,6 +73,46 @@ class ParameterSpec(Model):
         if self.choices is not None:
             return "choice"
         return "number" if self.knots is None and self.times is None else "waveform"
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Of a number, or of all a waveform's knots."""
+        low, high = self.min, self.max
+        assert low is not None and high is not None
+        low = min(low) if isinstance(low, list) else low
+        return low, max(high) if isinstance(high, list) else high
+
+    @property
+    def width(self) -> float:
+        low, high = self.bounds
+        return high - low
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The bounds, and the way from them to the safe value."""
+        ends = (*self.bounds, self.safe) if isinstance(self.safe, float) else self.bounds
+        return min(ends), max(ends)
+
+    @property
+    def grid(self) -> float:
+        """The step between the values that it may take, or 0."""
+        return self.step or float(self.integer)
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.knot_times) if self.kind == "waveform" else 1
+
+    @property
+    def is_ramped(self) -> bool:
+        return self.kind == "number" and bool(self.max_slew or self.max_step)
+
+    @property
+    def stated_values(self) -> Iterator[tuple[str, Any]]:
+        """The extremes of what it may be sent to, each with its key."""
+        for key in ("min", "max", "safe", "choices"):
+            given: Any = getattr(self, key)
+            values = given if isinstance(given, list) else [given] * (given is not None)
+            yield from ((key, value) for value in values)
 
     @property
     def outputs(self) -> list[OutputSpec]:

@@ -116,10 +116,7 @@ class Rules:
 
     def check_parameters(self) -> None:
         parameters, before = self.experiment.parameters, len(self.mistakes)
-        dimensions = sum(
-            len(spec.knot_times) if spec.kind == "waveform" else 1 for spec in parameters.values()
-        )
-        if dimensions > MAX_DIMENSIONS:
+        if (dimensions := sum(spec.dimensions for spec in parameters.values())) > MAX_DIMENSIONS:
             rule = f"at most {MAX_DIMENSIONS} are allowed, knots included, not {dimensions}"
             self.mistakes.append(("parameters", rule))
             return

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from shotloop.daemon.core.schema import Model, Number
+from shotloop.drivers import Quantity
 
 Pair = Annotated[list[Number], Field(min_length=2, max_length=2)]
 Calibration = Annotated[list[Pair], Field(min_length=2, max_length=10_000)]
@@ -67,6 +68,11 @@ class Output:
         if isinstance(value, list):
             return [self.to_quantity(each) for each in value]
         return float(f"{_interpolate(self._forward, value):.15g}") if self.spec.converts else value
+
+    def as_sent(self, quantity: Quantity, value: Any) -> Any:
+        """`to_quantity`, where counts and steps come whole."""
+        sent = self.to_quantity(value)
+        return round(sent) if self.spec.converts and quantity.kind == "integer" else sent
 
     def to_knob(self, value: Any) -> Any:
         """Past the ends of a table its last piece goes on, which gives a way back from there."""

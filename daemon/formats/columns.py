@@ -22,6 +22,10 @@ Keys = dict[str, Any]
 Knob = tuple[Keys, Sequence[Any]]
 
 
+class NoColumn(InputError):
+    """The file lacks a column that was asked for."""
+
+
 def run_of(
     source: Path,
     knobs: Mapping[str, Knob],
@@ -121,7 +125,6 @@ def _as_known(name: str, found: Keys, known: Keys | None) -> Keys:
     spec = ParameterSpec(**known)
     if not same_units(spec.units, units := found.get("units", "")):
         raise ValueError(f"it has {name} in {units}, but the experiment in {spec.units}")
-    knots = len(spec.knot_times) if spec.kind == "waveform" else 1
-    if knots != found.get("knots", 1):
-        raise ValueError(f"it should have {knots} columns of numbers for {name}")
+    if spec.dimensions != found.get("knots", 1):
+        raise ValueError(f"it should have {spec.dimensions} columns of numbers for {name}")
     return ({"units": units} if units else {}) | known

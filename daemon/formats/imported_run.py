@@ -56,15 +56,6 @@ class ImportedRun:
         return min(good, key=lambda shot: shot.cost, default=None)
 
 
-def read_bytes(path: Path, most: int = MAX_BYTES) -> bytes:
-    try:
-        if (size := path.stat().st_size) > most:
-            raise InputError(f"{path} has {size} bytes, and may have {most}")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-
-
 def spanning(values: Iterable[float]) -> dict[str, Any]:
     """Bounds that hold the values. A range cannot be empty, so a lone value gets some room."""
     numbers = list(values) or [0.0]

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
+from shotloop.daemon.config.load import read_bytes
 from shotloop.daemon.core.errors import InputError
-from shotloop.daemon.formats.imported_run import read_bytes
 from shotloop.daemon.formats.text import decode
 
 MAX_BYTES = 30_000_000

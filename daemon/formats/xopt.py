@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from shotloop.daemon.core.errors import InputError, suggest
-from shotloop.daemon.formats.columns import KNOT, Keys, Knob, by_label, choosing, label_of, run_of
+from shotloop.daemon.formats.columns import (
+    KNOT,
+    Keys,
+    Knob,
+    NoColumn,
+    by_label,
+    choosing,
+    label_of,
+    run_of,
+)
 from shotloop.daemon.formats.imported_run import ImportedRun, spanning
 from shotloop.daemon.formats.safe_yaml import MAX_VALUES, read_yaml
 from shotloop.daemon.objective.outcome import storable
@@ -61,7 +70,7 @@ def _past_run(
     for name in map(label_of, names or variables):
         chosen += [knot[0] for knot in knots if knot[1] == name not in columns] or [name]
     if lacking := [name for name in (measure, *chosen) if name not in columns]:
-        raise InputError(f"{path} has no data for {lacking[0]!r}; {suggest(lacking[0], columns)}")
+        raise NoColumn(f"{path} has no data for {lacking[0]!r}; {suggest(lacking[0], columns)}")
     columns = _joined(columns, [measure, *chosen], notes)
 
     if wrong := [value for value in columns[measure] if not isinstance(value, int | float | None)]:
@@ -109,7 +118,7 @@ def _objective(path: Path, objectives: dict[str, Any]) -> dict[str, str]:
     for sense in ("minimize", "maximize"):
         if len(objectives) == 1 and all(_is(spec, sense) for spec in objectives.values()):
             return {sense: next(iter(objectives))}
-    raise InputError(
+    raise NoColumn(
         f"{path} has no single objective to minimise or maximise; name one with --minimize or "
         f"--maximize ({suggest('', objectives)})"
     )

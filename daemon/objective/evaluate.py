@@ -20,9 +20,15 @@ from shotloop.daemon.objective.outcome import Outcome, storable, unmasked
 LARGEST_COST = 1e150
 
 
-def evaluate_for(goal: RunGoal, outcome: Outcome, values: Values) -> ShotResult:
-    """`evaluate`, and what the limits and a trade-off come to. Raises ValueError likewise."""
-    result = evaluate(outcome, _spec(**goal.objective), values)
+def evaluate_for(
+    goal: RunGoal, outcome: Outcome, values: Values, *, told: bool = True
+) -> ShotResult:
+    """`evaluate`, and what the limits and a trade-off come to. Raises ValueError likewise.
+
+    Only a bare cost that was `told` stands in for the objective. Any other could hide a typo.
+    """
+    is_bare = told and not outcome.readings.keys() - goal.context
+    result = evaluate(outcome, _spec(**goal.objective), values, cost_stands_in=is_bare)
     if not goal.measured:
         return result
     scope = _scope(outcome, values)
@@ -52,8 +58,10 @@ def keeping_cost(outcome: Outcome) -> Outcome:
     return replace(outcome, readings=given | outcome.readings)
 
 
-def evaluate(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> ShotResult:
-    """The cost is the objective's reading or formula, or else the cost that was given.
+def evaluate(
+    outcome: Outcome, objective: ObjectiveSpec, values: Values, *, cost_stands_in: bool = True
+) -> ShotResult:
+    """The cost is the objective's reading or formula, or with none the cost that was given.
 
     Raises ValueError if there is no cost that makes sense.
     """
@@ -65,12 +73,18 @@ def evaluate(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> Shot
     text = objective.reading
     is_part = text not in (None, "cost") and "cost" in objective.needs(outcome.readings)
     outcome = keeping_cost(outcome) if is_part else outcome
+    if cost_stands_in and outcome.cost is not None and not _has_any_reading(outcome, objective):
+        objective = _spec()
     if not abs(cost := _cost(outcome, objective, values)) < LARGEST_COST:
         why = f"{text or 'the cost'} came to {-cost if objective.maximize else cost}"
         return result_of(replace(outcome, note=outcome.note or why), ShotStatus.BAD)
     if is_part and outcome.cost is not None and uncertainty > 0:
         uncertainty = _propagated(uncertainty, outcome, objective, values)
     return result_of(outcome, ShotStatus.OK, cost, uncertainty)
+
+
+def _has_any_reading(outcome: Outcome, objective: ObjectiveSpec) -> bool:
+    return not {"cost", *outcome.readings}.isdisjoint(objective.needs(outcome.readings))
 
 
 def _propagated(error: float, outcome: Outcome, objective: ObjectiveSpec, values: Values) -> float:
@@ -97,14 +111,10 @@ def _cost(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> float:
         return sign * _number(f"the reading {text!r}", readings[text])
     if text in (None, "cost") and outcome.cost is not None:
         return sign * _number("the cost", outcome.cost)
-    needs = objective.needs(readings)
-    # A cost that is given stands in for readings that are not.
-    if outcome.cost is not None and (needs == [text] or not {"cost", *readings} & set(needs)):
-        return _number("the cost", outcome.cost)
     if text is None:
         raise ValueError("the shot gave no cost; give one, or mark the shot as bad")
     scope = _scope(outcome, values)
-    if needs == [text]:
+    if objective.needs(readings) == [text]:
         return sign * _number(f"the objective {text!r}", value_of(text, scope, "the objective"))
     return sign * parse_formula(text)(scope)
 

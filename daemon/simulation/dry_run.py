@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tomlkit
 
 from shotloop.daemon.apparatus.faults import JobError
@@ -15,9 +14,7 @@ from shotloop.daemon.apparatus.setup import setup_of
 from shotloop.daemon.bus.ports import free_bus
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import InterlockSpec, split_reference
-from shotloop.daemon.config.knob_rules import as_sent
 from shotloop.daemon.config.load import parse_experiment
-from shotloop.daemon.config.parameters import ParameterSpec
 from shotloop.daemon.simulation.example_files import rig_knob, rig_reading
 from shotloop.daemon.simulation.tables import learn_tables
 from shotloop.drivers import Quantity
@@ -55,7 +52,7 @@ def dry_run(
     limits = [part.pop("limits", None) for part in _parts(table)]
 
     knobs = {
-        output.reference: tuple(sorted(output.to_quantity([*_bounds(knob)])))
+        output.reference: tuple(sorted(output.to_quantity([*knob.bounds])))
         for output in real.outputs.values()
         if not (knob := real.parameters[output.knob]).choices
     }
@@ -85,7 +82,7 @@ def dry_run(
 
 def _replace_shot(table: Table, real: Experiment) -> None:
     """A program, a sequencer or a function may move hardware by itself."""
-    bounds = {name: _bounds(spec) for name, spec in real.parameters.items() if not spec.choices}
+    bounds = {name: spec.bounds for name, spec in real.parameters.items() if not spec.choices}
     script = Path(table["daemon"]["data"]) / "stand_in.py"
     script.parent.mkdir(parents=True, exist_ok=True)
     script.write_text(_SCRIPT.format(bounds=bounds), encoding="utf-8")
@@ -100,11 +97,6 @@ def _replace_shot(table: Table, real: Experiment) -> None:
 def _parts(table: Table) -> list[Table]:
     """The file and its stages, each of which may have an objective and limits."""
     return [table, *table.get("stages", ())]
-
-
-def _bounds(spec: ParameterSpec) -> tuple[float, float]:
-    assert spec.min is not None and spec.max is not None
-    return float(np.min(spec.min)), float(np.max(spec.max))
 
 
 def _add_rig(stand_ins: StandIns, experiment: Experiment, name: str) -> Table:
@@ -184,7 +176,7 @@ def _set_as_found(experiment: Experiment) -> None:
         for output in experiment.outputs.values():
             if (quantity := experiment.quantity(output.reference)).kind != "waveform":
                 start = experiment.space.start[output.knob]
-                instruments.set(output.reference, as_sent(output, quantity, start))
+                instruments.set(output.reference, output.as_sent(quantity, start))
 
 
 def _announcement(experiment: Experiment, shot_replaced: bool, had_limits: bool) -> str:

@@ -15,11 +15,12 @@ from shotloop.daemon.config.load import ExperimentError, parse_experiment
 from shotloop.daemon.config.objective import ObjectiveSpec
 from shotloop.daemon.core.errors import Refused
 from shotloop.daemon.core.formula import Formula
+from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.formats.imported_run import ImportedRun
 from shotloop.daemon.log.summary import summary_of
 from shotloop.daemon.log.writer import write_log
-from shotloop.daemon.objective.evaluate import evaluate
+from shotloop.daemon.objective.evaluate import evaluate, evaluate_for
 from shotloop.daemon.objective.outcome import Outcome
 from shotloop.daemon.replay.recosting import write_recosted
 from shotloop.daemon.trainer.history import named_run
@@ -217,3 +218,24 @@ def test_masked_points_are_never_taken_for_measurements():
     assert result.status == "bad"
     np.testing.assert_array_equal(result.readings["image"], [[1, 2], [3, np.nan]])
     assert evaluate(Outcome(image[1, 1:].mean()), ObjectiveSpec(), {}).status == "bad"
+
+
+@pytest.mark.parametrize("returned", ["1.0", '{"cost": 1.0, "atoms": 5.0}'])
+def test_a_misspelt_objective_never_falls_back_to_the_shot_s_own_cost(lab, returned):
+    text = f'{PARAMETER}shot.function = "rig.py:shot"\nobjective.maximize = "atmos"'
+    done = lab.write(text, rig=f"def shot(values): return {returned}").cli("run", lab.config)
+    assert (done.returncode, "'atmos' is neither a reading" in done.stderr) == (1, True)
+
+
+def test_only_a_bare_cost_that_is_told_stands_in_for_the_objective():
+    goal = RunGoal({"maximize": "atmos"}, context=["room"])
+    assert evaluate_for(goal, Outcome(-5.0, readings={"room": 21.0}), {}).cost == -5
+    with pytest.raises(ValueError, match="did you mean 'atoms'"):
+        evaluate_for(goal, Outcome(-5.0, readings={"atoms": 5.0}), {})
+
+
+@pytest.mark.parametrize("text", ["1", "2 * pi", "sqrt(4)", "", " "])
+@pytest.mark.parametrize("table", ['objective.maximize = "{}"', 'limits."{}".max = 1'])
+def test_a_goal_that_no_shot_could_change_is_refused(text, table):
+    with pytest.raises(ExperimentError, match=r"is a constant|is empty"):
+        parse_experiment(f"{PARAMETER}shot.external = true\n{table.format(text)}", Path())

@@ -328,3 +328,19 @@ def test_safe_goes_by_the_file_as_served_after_a_run_that_was_left_at_its_best(l
     lab.write("shot.external = true\nparameters.x = { min = 0, max = 1 }")
     assert not is_safe(bench)
     assert (lab.cli("safe", lab.config).returncode, is_safe(bench)) == (0, True)
+
+
+@pytest.mark.parametrize("quantity", ["amps", "output"])
+def test_what_leaves_its_safe_value_is_reported_and_left_alone(lab, bench, quantity):
+    (lab.folder / "sitecustomize.py").write_text(
+        "from shotloop.daemon.apparatus import guard\nguard.READ_WHILE_SAFE_EVERY = 0.05"
+    )
+    lab.environment["PYTHONPATH"] = str(lab.folder)
+    write(lab, bench, daemon="alert = 'touch alerted'").serve().start(shots=2)
+    lab.until(state="idle")
+    time.sleep(0.3)
+    assert not (lab.folder / "alerted").exists()
+    bench.turn("coil", quantity, 1.0)
+    eventually((lab.folder / "alerted").exists)
+    assert bench.true_value("coil", quantity) == 1
+    assert "has left its safe values" in lab.client.status()["apparatus"]["message"]

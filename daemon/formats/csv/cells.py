@@ -6,7 +6,8 @@ import unicodedata
 
 from shotloop.daemon.formats.csv.export import FORMULA_STARTS
 
-COMMENT = re.compile(r"#(?!N/A|NV\b|[^\s,;]+[!?])|//(?![a-zA-Z])|% ?\w|```")
+# Not a spreadsheet's error, nor a network path.
+COMMENT = re.compile(r"#(?!N/A|NV\b|[^\s,;]+[!?])|//(?![\w.$-]+/[^\s,;])|% ?\w|```")
 SUMMARY = re.compile(
     r"(?i)((grand |sub)?total[es]?|sum(me)?|gesamt|mean|average|avg|mittelwert|moyenne)([\s:(].*)?"
     r"|(median|m(in|ax)(imum)?|std|std?\.? ?dev|standard deviation|count|overall|Σ)\W*"

@@ -42,6 +42,8 @@ def read_csv(
         table.notes.append("its parameters were not named; check them, or give --parameter")
     fields["cost"] = [-n if sense == "maximize" else n for n in table.numbers(measured)]
     is_cost = cells.is_called(measured.heading, "cost")
+    if known and measure != measured.heading:
+        measured.name = measure
     kept = [c for c in table.columns if c not in chosen and not (c is measured and is_cost)]
     knobs = by_label(path, [(c.name, _knob(table, c, known.get(label_of(c.name)))) for c in chosen])
     readings = by_label(path, [(column.name, _reading(table, column)) for column in kept])

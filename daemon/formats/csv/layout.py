@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 
 from shotloop.daemon.core.errors import InputError, suggest
+from shotloop.daemon.formats.columns import NoColumn
 from shotloop.daemon.formats.csv.cells import COMMENT, folded, is_called, is_number
 from shotloop.daemon.formats.imported_run import MAX_BYTES
 
@@ -45,7 +46,7 @@ def find_header(text: str, key: str, source: object) -> tuple[int, list[str], st
     if plain := [item for item in found if item[2] != " " and not is_number(item[1][0])]:
         return next(item for item in plain if item[1] == plain[-1][1])
     hint = suggest(key, re.findall(r"\b[^\W\d]\w{0,40}", "".join(lines)[:10_000]))
-    raise InputError(
+    raise NoColumn(
         f"{source} has no column {key!r} beside its parameters ({hint}); name the right one with "
         "--minimize or --maximize, or give a table its headings with --columns"
     )

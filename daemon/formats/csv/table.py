@@ -10,15 +10,18 @@ from functools import cached_property
 from itertools import compress, islice, zip_longest
 from pathlib import Path
 
+from shotloop.daemon.config.load import read_bytes
 from shotloop.daemon.core.errors import InputError, suggest
 from shotloop.daemon.core.records import MAX_TEXT
-from shotloop.daemon.formats.columns import same_units
+from shotloop.daemon.formats.columns import NoColumn, same_units
 from shotloop.daemon.formats.csv import cells
 from shotloop.daemon.formats.csv.layout import find_header, read_rows
-from shotloop.daemon.formats.imported_run import read_bytes
+from shotloop.daemon.formats.imported_run import MAX_BYTES
 from shotloop.daemon.formats.text import decode
 
 MAX_COLUMNS = 4000
+# 31.03 and 14.05 have a point whichever the decimal mark is.
+_DAY_OR_HOUR = re.compile(r"([0-2]?\d|3[01])\.[0-5]\d")
 _LABEL = re.compile(r"\W\S*\w")
 
 
@@ -45,7 +48,7 @@ class Table:
 
     def __init__(self, path: Path, key: str, settled: Mapping[str, str | None]) -> None:
         self.path, self.settled, self.notes = path, settled, list[str]()
-        text, encoding = decode(read_bytes(path), path, settled.get("encoding"))
+        text, encoding = decode(read_bytes(path, MAX_BYTES), path, settled.get("encoding"))
         if not encoding.startswith("utf") and not settled.get("encoding"):
             self.notes.append(f"it is not UTF-8 and was read as {encoding}; see --encoding")
         given = f"# {settled['columns']}\n" if settled.get("columns") else ""
@@ -67,6 +70,11 @@ class Table:
         padded = zip_longest(headings, units, *rows.values(), fillvalue="")
         for heading, unit, *texts in islice(padded, width):
             name, own = cells.name_and_units(heading := cells.unescaped(heading))
+            if not same_units(own, unit):
+                raise InputError(
+                    f"{path}: {name} is in {own} by its heading, but in {unit} by the row below; "
+                    "make them agree, or put # before that row"
+                )
             name, unit = (heading, unit) if shared[name] > 1 else (name, own or unit)
             self.columns.append(Column(heading, name, unit, texts))
         # Only text may be left off a row's end: a row that lacks a number may have slipped.
@@ -94,7 +102,7 @@ class Table:
         found = found or [c for c in self.columns if cells.is_called(c.heading, name)]
         if not found:
             hint = suggest(name, [column.name for column in self.columns])
-            raise InputError(f"{self.path} has no column {name!r}; {hint}")
+            raise NoColumn(f"{self.path} has no column {name!r}; {hint}")
         if len(found) > 1:
             raise InputError(
                 f"{self.path}: {name!r} could be {found[0].heading!r} or {found[1].heading!r}; "
@@ -136,7 +144,8 @@ class Table:
         proof: dict[str, tuple[Column, str]] = {}
         given = self.settled.get("decimal")
         for column in (column for column in self.columns if not given and column.is_numeric):
-            for cell in islice(filter(re.compile("[.,]").search, column.cells), 100):
+            marked = list(islice(filter(re.compile("[.,]").search, column.cells), 100))
+            for cell in () if all(map(_DAY_OR_HOUR.fullmatch, marked)) else marked:
                 marks = "".join(mark for mark in ".," if cells.quantity(cell, mark))
                 # Semicolons are the habit of countries where a point marks the thousands.
                 if marks != ".," or "," in cell or self.separator == ";":

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shotloop.daemon.config.load import read_bytes
 from shotloop.daemon.config.parameters import ParameterSpec
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.records import MAX_READINGS, Shot
-from shotloop.daemon.formats.imported_run import MAX_BYTES, ImportedRun, read_bytes, spanning
+from shotloop.daemon.formats.imported_run import MAX_BYTES, ImportedRun, spanning
 from shotloop.daemon.formats.mloop.matlab import parse_mat
 from shotloop.daemon.formats.mloop.names import parameter_names
 from shotloop.daemon.formats.mloop.syntax import TextError, parse
@@ -53,7 +54,7 @@ def read_archive_for(path: Path, described: dict[str, dict[str, Any]]) -> Import
     if past.parameters.keys() <= described.keys():
         return past
     specs = {name: ParameterSpec(**keys) for name, keys in described.items()}
-    widths = [len(spec.knot_times) if spec.kind == "waveform" else 1 for spec in specs.values()]
+    widths = [spec.dimensions for spec in specs.values()]
     if sum(widths) != len(past.parameters):
         raise InputError(
             f"{path} has {len(past.parameters)} parameters, and the experiment has {sum(widths)}"
@@ -88,7 +89,7 @@ def _entries(path: Path) -> tuple[Entries, list[str]]:
             f"{path} is a pickle, which could run code; in M-LOOP's environment, save it as "
             ".txt with mloop.utilities.get_dict_from_file and save_dict_to_file"
         )
-    data = read_bytes(path)
+    data = read_bytes(path, MAX_BYTES)
     if path.suffix.lower() == ".mat":
         return parse_mat(data, str(path), MAX_BYTES), []
     text, _ = decode(data, path)

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from shotloop.daemon.config.load import MAX_FILE_BYTES, ExperimentError
+from shotloop.daemon.config.load import ExperimentError, read_bytes
 from shotloop.daemon.core.errors import InputError, suggest
-from shotloop.daemon.formats.imported_run import read_bytes
 from shotloop.daemon.formats.mloop.syntax import parse
 from shotloop.daemon.formats.text import decode
 
@@ -44,7 +43,7 @@ class Config:
         self._entries: dict[str, Any] = {}
         self._taken: set[str] = set()
         if entries is None:
-            text, _ = decode(read_bytes(path, MAX_FILE_BYTES), path)
+            text, _ = decode(read_bytes(path), path)
             if not (entries := parse(text, self.source)):
                 rule = "it needs at least num_params and the boundaries"
                 raise InputError(f"{path} is empty; {rule}")

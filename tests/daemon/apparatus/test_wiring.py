@@ -18,6 +18,7 @@ from shotloop.daemon.config.load import ExperimentError, parse_experiment
 from shotloop.daemon.config.wiring import Output, OutputSpec
 from shotloop.simulators import Bench
 from shotloop.simulators.instruments.rig import Rig
+from shotloop.simulators.instruments.syntax import ScpiError
 
 RIGS = """
 optimizer.strategy = "random"
@@ -218,3 +219,47 @@ def test_a_lost_write_does_not_double_a_ramps_next_step(knobs, bench, monkeypatc
     monkeypatch.setattr(actuators.instruments, "set", lambda *a: next(count) == lost or write(*a))
     actuators.move({"k": 2.0}, time.sleep, insist=insist)
     assert sent(bench, "a", "x") == [8, 6, 4, 2]
+
+
+def impair_reads(bench, instrument, knob):
+    rig = bench.instruments[instrument]
+    report = rig.report
+    rig.report = lambda name, reply: "ERR" if name == knob else report(name, reply)
+
+
+SLEWED = 'sets = "a.x"\nstart = 5\nsafe = 0\nmax_slew = 100\nmax_step = 1\n'
+
+
+def test_a_knob_whose_read_back_breaks_is_still_ramped_to_its_safe_value(knobs, bench):
+    move(actuators := knobs(SLEWED), k=6)
+    impair_reads(bench, "a", "x")
+    for _ in range(2):
+        report = apply_safe_state(actuators, {}, ["a"])
+        assert "a.x cannot be read back" in report.failures["a"]
+    assert sent(bench, "a", "x")[-1] == 0
+    assert longest_step([10, *sent(bench, "a", "x")]) <= 1.001
+    del bench.instruments["a"].report
+    assert apply_safe_state(actuators, {}, ["a"]).read_back == {"a.x": 0}
+
+
+def test_a_slewed_knob_that_was_never_seen_does_not_jump_when_its_read_back_breaks(knobs, bench):
+    impair_reads(bench, "a", "x")
+    assert "cannot be ramped" in apply_safe_state(knobs(SLEWED), {}, ["a"]).failures["a"]
+    assert sent(bench, "a", "x") == []
+
+
+@pytest.mark.parametrize("obeys", [True, False])
+def test_an_instrument_that_complains_of_everything_is_ramped_as_far_as_it_obeys(
+    knobs, bench, obeys
+):
+    rig, apply = bench.instruments["a"], bench.instruments["a"].apply
+
+    def complain(name, value):
+        if obeys or value > 5 or value < 3:
+            apply(name, value)
+        raise ScpiError(-300, "Too hot")
+
+    rig.apply = complain
+    report = apply_safe_state(knobs(SLEWED), {}, ["a"])
+    assert (rig.state["x"] == 0, not report.failures) == (obeys, obeys)
+    assert longest_step([10, *sent(bench, "a", "x")]) <= 1.001

@@ -1,3 +1,5 @@
+from importlib.metadata import version
+
 from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.log.writer import write_log
 
@@ -32,3 +34,7 @@ def test_check_looks_for_the_program_that_takes_the_shot(shotloop, tmp_path):
     assert "'./m' is not found" in text
     (tmp_path / "m").touch(0o755)
     assert shotloop("check", "lab.toml")[1].endswith("is good: 1 parameter, 0 instruments.\n")
+
+
+def test_the_version_is_the_package_s(shotloop):
+    assert shotloop("--version") == (0, f"shotloop {version('shotloop')}\n")

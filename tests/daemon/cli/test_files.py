@@ -7,6 +7,7 @@ import tomllib
 import pytest
 from lab import SHOTLOOP
 
+from shotloop.daemon import open_log
 from shotloop.daemon.cli.options import value_of
 
 ARCHIVE = "num_params=1\nout_params=[array([1.]), array([2.])]\nin_costs=[-1.0, -2.0]\n"
@@ -71,3 +72,49 @@ def test_output_in_a_code_page_without_greek(tmp_path):
 
 def test_a_label_on_the_command_line_stays_text():
     assert [value_of(text) for text in ("1_0", ".5", "1e3")] == ["1_0", 0.5, 1000]
+
+
+WIRED = """
+instruments.supply = { driver = "rigol-dp800", address = "TCPIP::192.0.2.1::5555::SOCKET" }
+parameters.x = { min = 0, max = 3, sets = "supply.ch1.current" }
+shot.read = { atoms = "supply.ch2.measured_voltage", monitor = "supply.ch3.measured_voltage" }
+"""
+
+
+@pytest.mark.parametrize(
+    ("objective", "table", "expected"),
+    [
+        ("atoms", "x,Atoms\n1,4\n2,6", [-4, -6]),
+        ("atoms", "x,cost,atoms\n1,0,4\n2,0,6", [-4, -6]),
+        ("atoms / monitor", "x,atoms,monitor\n1,4,2\n2,6,2", [-2, -3]),
+        ("atoms / monitor", "x,cost,atoms,monitor\n1,0,4,2\n2,0,6,2", [-2, -3]),
+        ("atoms / monitor", "x,cost,atoms\n1,7,4\n2,8,6", [7, 8]),
+        ("atoms / monitor", "x,atoms\n1,4\n2,6", "'monitor' is no reading"),
+        ("atoms", "x,signal\n1,4\n2,6", "no column 'atoms'"),
+        ("atoms", "x,atoms\nmA,V\n1,4\n2,6", "x in mA, but the experiment in A"),
+        ("atoms", "x,atoms\nA,mV\n1,4\n2,6", "atoms in mV, but the experiment in V"),
+    ],
+)
+def test_an_import_takes_the_experiment_s_objective_and_units(
+    shotloop, tmp_path, objective, table, expected
+):
+    (tmp_path / "e.toml").write_text(f'{WIRED}objective.maximize = "{objective}"')
+    (tmp_path / "t.csv").write_text(table)
+    status, printed = shotloop("import", "t.csv", "--experiment", "e.toml")
+    if isinstance(expected, str):
+        assert (status, expected in printed) == (2, True)
+        return
+    is_own_cost = expected == [7, 8]
+    with open_log(tmp_path / "t.h5") as log:
+        assert log.cost.tolist() == expected
+        assert log.header.objective == ({} if is_own_cost else {"maximize": objective})
+    assert ("its own cost is used" in printed) == is_own_cost
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.txt", ARCHIVE), ("a.yaml", DUMP)])
+def test_a_run_that_lacks_the_experiment_s_objective_keeps_its_own(shotloop, tmp_path, name, text):
+    (tmp_path / "e.toml").write_text(f'{WIRED}objective.maximize = "atoms"')
+    (tmp_path / name).write_text(text)
+    status, found = shotloop("import", name, "--experiment", "e.toml", "--json")
+    assert (status, found["lowest_cost"]) == (0, -2)
+    assert "its own cost is used" in found["notes"][-1]

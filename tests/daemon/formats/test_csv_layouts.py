@@ -272,3 +272,22 @@ def test_columns_that_make_no_one_waveform_are_refused(read, knots, words):
 def test_a_unit_with_no_space_before_it_makes_no_choice(read, unit):
     past = read(f"x,cost\n5{unit},1\n6{unit},2\n", parameters=["x"])
     assert (column(past, "x"), past.parameters["x"]["units"]) == ([5, 6], unit)
+
+
+def test_a_date_is_no_proof_of_the_decimal_mark(read):
+    with pytest.raises(InputError, match="--decimal"):
+        read("day;x;cost\n31.03;12.500;1\n01.04;13.250;2\n", parameters=["x"])
+    past = read("day;x;cost\n31.03;12.500;1,5\n01.04;13.250;2\n", parameters=["x"])
+    assert (column(past, "x"), column(past, "day")) == ([12500, 13250], ["31.03", "01.04"])
+
+
+@pytest.mark.parametrize("label", ["b.png", "//nas/b.png", "//10.0.0.2/b.png", "//2d-nas/b.png"])
+def test_two_slashes_begin_a_comment_unless_they_begin_a_network_path(read, label):
+    past = read(f"image,x,cost\na.png,1,-1\n//c.png,9,-9\n//bad shot,9,-9\n{label},2,-2\n")
+    assert column(past, "image") == ["a.png", label]
+
+
+def test_a_row_of_units_must_agree_with_the_headings(read):
+    assert read("x (µs),cost\nus,V\n1,-1\n").parameters["x"]["units"] == "µs"
+    with pytest.raises(InputError, match="x is in MHz by its heading, but in kHz"):
+        read("x (MHz),cost\nkHz,V\n1,-1\n")
