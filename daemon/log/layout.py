@@ -19,6 +19,9 @@ FORMAT_VERSION = 2
 
 Shape = tuple[int, ...]
 
+# Where a row has no number. It is a NaN with bits of its own, to tell it from one that was read.
+PADDING = float(np.array(0x7FF8_0000_0050_4144, "<u8").view("<f8"))
+
 
 @dataclass(frozen=True)
 class Column:
@@ -172,7 +175,7 @@ class Layout:
         return self.columns != before
 
     def cells(self, table: Table, records: Sequence[Record]) -> dict[str, list[Any]]:
-        """The new rows of each of the table's datasets, None where a reading is missing."""
+        """The new rows of each of the table's datasets, None for a missing array or text."""
         if not (rows := _rows(table, records)):
             return {}
         columns = self.columns[table.name]
@@ -184,7 +187,10 @@ class Layout:
             settings = ([row.values[name] for name in names] for row in rows)
             for name, values in zip(names, zip(*settings, strict=True), strict=True):
                 cells[f"{table.root}parameters/{name}"] = list(values)
-            cells |= {path: [None] * len(rows) for path in columns.keys() - cells.keys()}
+            cells |= {
+                path: [None if columns[path].size else PADDING] * len(rows)
+                for path in columns.keys() - cells.keys()
+            }
             for index, row in enumerate(rows):
                 for name, value in row.readings.items():
                     cells[path := self._reading_path(table, name, value)][index] = value

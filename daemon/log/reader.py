@@ -20,7 +20,7 @@ from shotloop.daemon.core import platform
 from shotloop.daemon.core.enums import ShotStatus
 from shotloop.daemon.core.errors import InputError, suggest
 from shotloop.daemon.core.observation import Spans, discarded_after, trainable
-from shotloop.daemon.core.records import Attempt, Event, Header, Shot, Values
+from shotloop.daemon.core.records import Attempt, Event, Header, Record, Shot, Values
 from shotloop.daemon.log.layout import (
     ATTEMPTS,
     FORMAT,
@@ -121,15 +121,16 @@ class Log:
         experiment = file["run/experiment"][()].decode()
         described = json.loads(file["run/header"][()])
         self.header = convert(described | {"experiment": experiment}, Header)
-        self._rows = {}
+        self.counts: dict[type[Record], int] = {}
+        """How many shots, attempts and events it has."""
         for table in TABLES:
             # HDF5 shares its cache with any older handle on the file in this process.
             (committed := file[f"committed/{table.name}"]).refresh()
-            self._rows[table.name] = int(committed[0])
+            self.counts[table.record] = int(committed[0])
         self.shots, self.parameters, self.readings = self._columns(SHOTS)
 
     def __len__(self) -> int:
-        return self._rows["shots"]
+        return self.counts[Shot]
 
     @property
     def cost(self) -> NDArray[np.float64]:
@@ -145,7 +146,7 @@ class Log:
     def events(self) -> list[Event]:
         fields = ["time", "kind", "message", "data"]
         with naming_damage(self.path, "/events"):
-            rows = _rows(Columns(self._file["events"], fields, self._rows["events"]), fields)
+            rows = _rows(Columns(self._file["events"], fields, self.counts[Event]), fields)
             return [Event(**row | {"data": json.loads(row["data"])}) for row in rows]
 
     @cached_property
@@ -189,14 +190,13 @@ class Log:
 
     def whole_rows(self, first: int = 0) -> Iterator[list[Shot]]:
         """The shots as they were taken, with no padding, in batches that fit in memory."""
-        row_bytes = sum(self._file["readings"][name].nbytes for name in self.readings) / (
-            len(self) or 1
-        )
-        step = max(1, min(_BATCH_ROWS, int(_BATCH_BYTES / (row_bytes or 1))))
+        size = sum(self._file["readings"][name].nbytes for name in self.readings)
+        step = max(1, min(_BATCH_ROWS, _BATCH_BYTES * len(self) // (size or 1)))
+        padding = np.float64(self._file.attrs.get("padding", math.nan)).view(np.int64)
         for start in range(first, len(self), step):
             shots = self.rows(start, start + step, traces=True, images=True)
             for shot in shots:
-                shot.readings = dict(_without_padding(shot.readings))
+                shot.readings = dict(_without_padding(shot.readings, padding))
             yield shots
 
     def columns(self) -> dict[str, NDArray[Any]]:
@@ -230,7 +230,7 @@ class Log:
         self.close()
 
     def _columns(self, table: Table) -> tuple[Columns, Columns, Columns]:
-        rows, readings = self._rows[table.name], self._file.get(f"{table.root}readings")
+        rows, readings = self.counts[table.record], self._file.get(f"{table.root}readings")
         return (
             Columns(self._file[table.name], list(table.fields), rows),
             Columns(self._file[f"{table.root}parameters"], list(self.header.parameters), rows),
@@ -322,11 +322,11 @@ def _limit_read_attempts(access: h5py.h5p.PropFAID) -> None:
     library.H5Pset_metadata_read_attempts(ctypes.c_int64(access.id), 29)
 
 
-def _without_padding(readings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def _without_padding(readings: Mapping[str, Any], bits: np.int64) -> Iterator[tuple[str, Any]]:
     for name, value in readings.items():
         if isinstance(value, np.ndarray) and value.ndim == 1:
-            value = value[: np.flatnonzero(~np.isnan(value)).max(initial=-1) + 1]
-        if not (math.isnan(value) if isinstance(value, float) else len(value) == 0):
+            value = value[: np.flatnonzero(value.view(np.int64) != bits).max(initial=-1) + 1]
+        if np.float64(value).view(np.int64) != bits if isinstance(value, float) else len(value):
             yield name, value
 
 

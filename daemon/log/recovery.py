@@ -41,7 +41,7 @@ def recover(path: Path) -> tuple[Journal, str]:
             if journal.version == 1:
                 journal = rewrite(path, records_of_version_1(journal), journal)
             counts = journal.check()
-            if not log or _rows_of(log) <= counts:
+            if not log or Counter(log.counts) <= counts:
                 return journal, ""
             damage = "it held less than its log"
         except _DAMAGE as error:
@@ -73,10 +73,6 @@ def rewrite(path: Path, records: Iterable[Record], old: Journal | None) -> Journ
 def _is_the_disks(error: Exception) -> bool:
     names = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_BUSY")
     return getattr(error, "sqlite_errorname", "").startswith(names)
-
-
-def _rows_of(log: Log) -> Counter[type[Record]]:
-    return Counter({Shot: len(log), Attempt: len(log.attempts), Event: len(log.events)})
 
 
 def _salvaged(journal: Journal | None, log: Log | None) -> Iterator[Record]:

@@ -15,7 +15,7 @@ from shotloop.daemon.core import platform
 from shotloop.daemon.core.codec import plain
 from shotloop.daemon.core.files import draft_of, sync
 from shotloop.daemon.core.records import Header, Record
-from shotloop.daemon.log.layout import FORMAT, SHOTS, TABLES, Column, Layout
+from shotloop.daemon.log.layout import FORMAT, PADDING, SHOTS, TABLES, Column, Layout
 from shotloop.daemon.log.successors import put_in_place
 
 # Newer formats cannot be read by the HDF5 1.10 to 1.14 that labs have. Rows are only
@@ -137,6 +137,7 @@ class LogWriter:
             format_version=self.layout.version,
             name=_text(header.name),
             seed=header.seed,
+            padding=PADDING,
             created=header.created,
         )
         described = {name: value for name, value in plain(header).items() if name != "experiment"}
@@ -160,7 +161,7 @@ class LogWriter:
             shape=(0, *row),
             maxshape=(None, *row),
             dtype=column.dtype,
-            fillvalue=math.nan if row and column.dtype.kind == "f" else None,
+            fillvalue=PADDING if row and column.dtype.kind == "f" else None,
             **storage,
         )
         dataset.attrs["units"] = _text(column.units)

@@ -6,6 +6,7 @@ import os
 import secrets
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,8 @@ FIRST_BACKOFF, LONGEST_BACKOFF = 0.1, 30.0
 # A child that has worked for this long was not failing at start, and is replaced at once.
 SETTLED = 5.0
 FAILING_AFTER = 4
+# Seconds in which a new process must say hello, even on a busy computer.
+CONNECTS_WITHIN = 60.0
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,19 @@ class _Process:
     identity: bytes
     unsent: dict[bytes, list[ipc.Message]]
     """For each of its sockets that has yet to say hello, by the ending of its identity."""
+    started: float = field(default_factory=time.monotonic)
     working_since: float = math.inf
+
+    @property
+    def is_connected(self) -> bool:
+        return b"" not in self.unsent
+
+    def demise(self, now: float) -> str:
+        """What became of it, if it has ended or will never be of use."""
+        if (code := self.popen.poll()) is not None:
+            return f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+        is_late = not self.is_connected and now - self.started > CONNECTS_WITHIN
+        return f"did not connect within {CONNECTS_WITHIN:g} s" if is_late else ""
 
 
 class Child:
@@ -66,7 +81,7 @@ class Child:
 
     @property
     def state(self) -> ProcessState:
-        if self.process is None or b"" in self.process.unsent:
+        if self.process is None or not self.process.is_connected:
             return ProcessState.RESTARTING if self.restarts else ProcessState.STARTING
         return ProcessState.READY if self._suspended_since is None else ProcessState.STOPPED
 
@@ -96,7 +111,7 @@ class Child:
             self._supervisor.deliver(self.spare, GUARD, message)
 
     def inspect(self, now: float) -> str:
-        """Replace the process if it has died or been left stopped, and say what became of it."""
+        """Replace the process if it is dead, mute or left stopped, and say what became of it."""
         self._tend_spare(now)
         if why := self._demise(now):
             settled = self.process and now - self.process.working_since > SETTLED
@@ -133,10 +148,8 @@ class Child:
             except OSError as error:
                 return f"could not be started: {error.strerror}"
             return ""
-        if (status := process.popen.poll()) is not None:
-            return (
-                f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-            )
+        if why := process.demise(now):
+            return why
         if not platform.is_suspended(process.popen.pid):
             self._suspended_since = None
             return ""
@@ -144,7 +157,7 @@ class Child:
         return "was stopped" if now - self._suspended_since > self.role.may_be_suspended_for else ""
 
     def _tend_spare(self, now: float) -> None:
-        if self.spare and self.spare.popen.poll() is not None:
+        if self.spare and self.spare.demise(now):
             _end(self.spare)
             self.spare, self._spare_at = None, now + 1
         # The spare waits its turn, so that it does not slow the start.

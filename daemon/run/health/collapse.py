@@ -182,7 +182,10 @@ class CollapseCheck:
         costs = sorted(shot.cost for shot in self._evidence)
         median = costs[(len(costs) - 1) // 2]
         shortfall = median - baseline.expected
-        noise = max(baseline.scatter, scatter(costs))
+        noise, is_lost = max(baseline.scatter, scatter(costs)), self._is_lost(baseline, shortfall)
+        if is_lost:
+            # With no signal the latest shots show the noise. The baseline's own may be a lucky low.
+            noise = max(noise, scatter(list(self._recent)))
         # The baseline was picked for being the best, so its own error counts twice.
         error = noise * math.sqrt(1 / len(costs) + 2 / baseline.neighbours)
         early = len(costs) < t.MOST_REFERENCES
@@ -198,7 +201,7 @@ class CollapseCheck:
             f"{len(costs)} {which} the setting of shot {baseline.shot.number} {outcome}, "
             f"where it used to give {amount(baseline.expected, error=baseline.scatter)}."
         )
-        if self._is_lost(baseline, shortfall):
+        if is_lost:
             self.declare_collapse(baseline)
             return Finding("collapse", f"The signal has collapsed: {facts}", since)
         self._reported = shortfall

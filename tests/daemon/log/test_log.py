@@ -15,6 +15,7 @@ from shotloop.daemon.core.records import Attempt, Event, Header, ReadingsKept, S
 from shotloop.daemon.log.journal import Journal
 from shotloop.daemon.log.layout import Layout
 from shotloop.daemon.log.reader import LogError
+from shotloop.daemon.log.recovery import recover
 from shotloop.daemon.log.summary import summary_of
 from shotloop.daemon.log.writer import LogWriter, write_log
 from shotloop.daemon.streamer.stream import LogStream
@@ -202,3 +203,27 @@ def test_a_damaged_log_that_was_never_closed_is_refused_and_does_not_hang(tmp_pa
     (tmp_path / "a.h5").write_bytes(damaged)
     with pytest.raises(LogError, match="damaged"):
         open_log(tmp_path / "a.h5")
+
+
+def test_a_nan_that_was_read_is_not_taken_for_padding(tmp_path):
+    rows = [
+        {"trace": np.array([1, np.nan]), "power": math.nan},
+        {"trace": np.ones(300), "power": 1.0},
+        {"trace": np.full(3, np.nan)},
+        {},
+    ]
+    write_log(tmp_path / "a.h5", HEADER, [shot(n, **row) for n, row in enumerate(rows)])
+    with open_log(tmp_path / "a.h5") as log:
+        np.testing.assert_equal([each.readings for each in next(log.whole_rows())], rows)
+
+
+def test_a_sound_journal_is_taken_up_whatever_became_of_its_log(tmp_path):
+    records = [HEADER, shot(0), Event(3.0, "notice", "", {"key": 1})]
+    journal = Journal(tmp_path / "a.journal", create=True)
+    journal.commit(records)
+    journal.close()
+    write_log(log := tmp_path / "a.h5", HEADER, records[1:])
+    log.write_bytes(log.read_bytes().replace(b'{"key"', b'\xff"key"'))
+    journal, damage = recover(journal.path)
+    assert (list(journal.records()), damage) == (records, "")
+    journal.close()

@@ -284,3 +284,17 @@ def test_a_reading_that_freezes_while_a_converged_run_is_checked_spoils_no_earli
             break
     assert (found.kind, found.since) == ("stuck", frozen)
     assert number - frozen < 10
+
+
+@pytest.mark.parametrize(("seed", "explores"), [(583, True), (651, False)])
+def test_a_lucky_stretch_of_pure_noise_is_no_signal_to_lose(seed, explores):
+    """Each has a dozen neighbours that are both low and alike."""
+    rng, watch = np.random.default_rng(seed), HealthMonitor()
+    best, lowest = np.full(63, 0.5), np.inf
+    for number in range(1000):
+        if (point := (wanted := watch.wanted)) is None:
+            point = rng.random(63) if explores else np.clip(rng.normal(best, 0.02), 0, 1)
+        if (cost := rng.normal()) < lowest:
+            best, lowest = point, cost
+        finding = watch.update(number, point, point, cost, reference=wanted is not None)
+        assert finding is None or finding.kind == "drift"

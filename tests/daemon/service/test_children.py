@@ -3,16 +3,20 @@
 import os
 import signal
 import sys
+import time
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
-from lab import eventually
+import zmq
+from lab import eventually, is_running
 from state_machine import Driven
 
 from shotloop.daemon.config.load import parse_experiment
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.records import ShotRequest
 from shotloop.daemon.core.status import ProcessState
+from shotloop.daemon.service.supervisor import CONNECTS_WITHIN, FAILING_AFTER, Role, Supervisor
 from shotloop.daemon.service.trainer_proxy import HUNG_AFTER, TrainerProxy
 
 FUNCTION = """
@@ -87,3 +91,17 @@ def test_a_streamer_that_keeps_dying_pauses_the_run(lab):
 
     eventually(kill_it)
     assert len(killed) <= 5
+
+
+def test_a_child_that_never_connects_is_replaced_and_then_counts_as_failing(tmp_path):
+    (tmp_path / "mute.py").write_text("import time; time.sleep(600)")
+    role = Role("mute", ipc.FromStreamer, environment={"PYTHONPATH": str(tmp_path)})
+    with zmq.Context() as context, closing(Supervisor(context)) as supervisor:
+        child = supervisor.add("mute", role)
+        for _ in range(FAILING_AFTER):
+            assert child.send(ipc.Stop())
+            pid, now = child.pid, time.monotonic()
+            assert (child.inspect(now), child.failing) == ("", False)
+            assert "did not connect" in child.inspect(now + CONNECTS_WITHIN + 1)
+            eventually(lambda pid=pid: not is_running(pid))
+        assert child.failing
