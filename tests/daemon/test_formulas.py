@@ -187,7 +187,7 @@ def test_costs_are_worked_out_again_from_what_the_shot_gave(tmp_path):
             results = write_recosted(log, ObjectiveSpec(**objective), tmp_path / "new.h5")
         assert [result.cost for result in results] == costs
     new = Header(name="new", parameters=parameters, created=0.0, objective=formula)
-    assert [seen.cost for seen in named_run(old, new).observations] == [13, 17]
+    assert [seen.cost for seen in named_run(old, new).shots] == [13, 17]
 
 
 def test_a_replaced_log_does_not_keep_the_earlier_ones_result(tmp_path):
