@@ -1,6 +1,5 @@
 """What the bridges to PyMeasure's and QCoDeS's drivers share: a line that can fall out of step."""
 
-import re
 import socket
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 from shotloop.drivers.device import Device
 from shotloop.drivers.errors import InstrumentError, Overload, TransportError
 from shotloop.drivers.members import Member
+from shotloop.drivers.sessions import session_of, visa_address
 
 T = TypeVar("T")
 
@@ -66,7 +66,7 @@ class Bridge(Device):
     def visa_address(self) -> str:
         if " via " in self.address.lower():
             raise InstrumentError("only shotloop's own drivers can go by way of a Prologix adapter")
-        return re.sub(r"(?i)^COM(\d+)$", r"ASRL\1::INSTR", self.address)
+        return visa_address(self.address)
 
     def configure(self, resource: Any) -> None:
         """Give a PyVISA resource the file's timeout, and a socket the line ending that it needs."""
@@ -74,8 +74,7 @@ class Bridge(Device):
             resource.timeout = 1000 * (self.options.timeout or self.call_timeout - 1)
         if self.address.upper().endswith("::SOCKET") and not resource.read_termination:
             resource.read_termination = "\n"
-        session = getattr(resource.visalib, "sessions", {}).get(resource.session)
-        if isinstance(line := getattr(session, "interface", None), socket.socket):
+        if isinstance(line := getattr(session_of(resource), "interface", None), socket.socket):
             # Without this, a write followed by a query stalls for 44 ms.
             line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
@@ -92,7 +93,7 @@ class Driver:
         self._has_error_queue = self.errors is not None
         self._out_of_step = False  # its last answer was not to the question
         self._last_reply = ""
-        self._resolutions: dict[str, Resolution] = {}
+        self._resolutions: dict[str, Resolution] = defaultdict(Resolution)
         self._lock = threading.RLock()
 
     @property
@@ -149,7 +150,7 @@ class Driver:
             digits = row.extract(self._last_reply) if isinstance(row.get, str) else self._last_reply
             # A function may have converted the reply, whose digits then say nothing of the value.
             if scpi.is_number(digits) and float(digits) == value:
-                self._resolutions.setdefault(quantity, Resolution()).observe(digits)
+                self._resolutions[quantity].observe(digits)
         return value
 
     @_doing("setting {}")
@@ -209,7 +210,7 @@ class Driver:
 
     def resolution(self, quantity: str) -> float:
         """The step of the last digit in which a number is reported, or 0.0 if that is unknown."""
-        return self._resolutions.get(quantity, Resolution()).step
+        return self._resolutions[quantity].step
 
     def agrees(self, quantity: str, wanted: Any, read_back: Any) -> bool:
         """Whether a read-back shows that the instrument took the wanted value."""
@@ -264,6 +265,16 @@ class Driver:
 
     def query_number(self, command: str) -> float:
         return scpi.parse_number(self.query(command))
+
+    def query_word(self, command: str, *words: str) -> str:
+        """Whichever of the words the reply is, however it is spelt."""
+        reply = self.query(command)
+        for word in words:
+            if scpi.same_word(word, reply):
+                return word
+        raise TransportError(
+            f"{command} was answered with {reply[:60]!r}, not {' or '.join(words)}"
+        )
 
     def query_block(self, command: str) -> bytes:
         return self._alone(self._ask(command).read_block())

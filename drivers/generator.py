@@ -15,7 +15,7 @@ import numpy as np
 
 from shotloop.drivers import scpi
 from shotloop.drivers.driver import Driver
-from shotloop.drivers.errors import InstrumentError, Overload
+from shotloop.drivers.errors import InstrumentError, Overload, TransportError
 from shotloop.drivers.quantity import Quantity, setting
 from shotloop.drivers.signals import Array, Curve
 
@@ -76,9 +76,10 @@ class Generator(Driver):
             # to be part of the curve, and lie within the smallest swing of it.
             spanning = np.append(program.shape, [0, 1, program.shape[0]])
             self.install(n, program._replace(shape=spanning))
+        last = {f":SOUR{n}:VOLT:RANG:AUTO": ["OFF"]}
         if isinstance(value, Curve):  # a constant is the way to safety, which must open no gate
-            timing = {f":OUTP{n}:MODE": ["NORM"], self.delay_header.format(n=n): ["0"]}
-            self.ensure({key: words for key, words in timing.items() if key not in self._chosen})
+            last |= {f":OUTP{n}:MODE": ["NORM"], self.delay_header.format(n=n): ["0"]}
+        self.ensure({key: words for key, words in last.items() if key not in self._chosen})
         self._loaded[n] = value
 
     # What a make of generator fills in.
@@ -102,12 +103,11 @@ class Generator(Driver):
         """Have the channel wait for a trigger with these samples, at this rate."""
         raise NotImplementedError
 
-    def send(self, command: str, block: bytes | None = None) -> None:
-        """One of a series of commands."""
-        self.write(command, block)
+    def send(self, *commands: str) -> None:
+        raise NotImplementedError
 
     def query_each(self, headers: Sequence[str]) -> list[str]:
-        return [self.query(f"{header}?") for header in headers]
+        raise NotImplementedError
 
     # What it may call.
 
@@ -137,7 +137,6 @@ class Generator(Driver):
             self.confirm()
             if mismatch := self._mismatch(n, program):
                 raise InstrumentError(mismatch)
-        self.ensure({autorange: ["OFF"]})
         self._largest[n] = np.maximum(size, self._largest.get(n, 0))
 
     def _differing(self, wanted: Wanted) -> dict[str, str]:
@@ -176,8 +175,7 @@ class Generator(Driver):
         levels = [f":SOUR{n}:VOLT:LOW {program.low!r}", f":SOUR{n}:VOLT:HIGH {program.high!r}"]
         if program.low > self.query_number(f":SOUR{n}:VOLT:HIGH?") - _SMALLEST_SWING:
             levels.reverse()
-        for level in levels:
-            self.send(level)
+        self.send(*levels)
 
     def _mismatch(self, n: int, program: Program) -> str:
         """Some generators clamp a value and report no error."""
@@ -194,9 +192,12 @@ class Generator(Driver):
 
     def _load_ohms(self, n: int) -> float:
         try:
-            return self.query_number(f":OUTP{n}:LOAD?")
+            ohms = self.query_number(f":OUTP{n}:LOAD?")
         except Overload:  # here it means an infinite load
             return math.inf
+        if ohms <= 0:
+            raise TransportError(f"it says that its load is {ohms:g} ohm")
+        return ohms
 
     def _is_high_impedance(self, n: int) -> bool:
         return math.isinf(self._load_ohms(n))
@@ -226,7 +227,7 @@ class Generator(Driver):
         self.write(f"{header} {('NORM', 'GAT')[value] if isinstance(value, bool) else value}")
 
     def _is_gated(self, n: int) -> bool:
-        return scpi.same_word("GATED", self.query(f":OUTP{n}:MODE?"))
+        return self.query_word(f":OUTP{n}:MODE?", "NORMal", "GATed") == "GATed"
 
 
 def channel_table(n: int, highest: float, delay: str) -> dict[str, Quantity]:

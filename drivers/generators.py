@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -50,6 +51,7 @@ class Keysight33500(Generator):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._stored: dict[int, tuple[str, bytes]] = {}  # each channel's latest name and samples
+        self._is_new = False  # the latest samples have yet to be selected
         self._switched_off: set[int] = set()  # for the memory to be cleared
 
     @property
@@ -87,9 +89,12 @@ class Keysight33500(Generator):
 
     def install(self, n: int, program: Program) -> None:
         data = (2 * program.shape - 1).astype("<f4").tobytes()
-        try:
-            self._store(n, data)
-        except InstrumentError:
+        # Twice, as the first complaint may have been in the queue already.
+        for _ in range(2):
+            with suppress(InstrumentError):
+                self._store(n, data)
+                break
+        else:
             # The memory is full. Clearing it loads the factory's waveform, perhaps with its levels.
             if scpi.parse_switch(self.query(f":OUTP{n}?")):
                 self._switched_off.add(n)
@@ -99,11 +104,13 @@ class Keysight33500(Generator):
         super().install(n, program)
 
     def upload(self, n: int, program: Program) -> None:
-        source, name = f":SOUR{n}", self._stored[n][0]
-        if not self._has_selected(n, name):
-            self.write(f"{source}:FUNC:ARB {name}")
-        self.write(f"{source}:FUNC:ARB:SRAT {program.rate!r}")
+        source = f":SOUR{n}"
+        select = [f"{source}:FUNC:ARB {self._stored[n][0]}"] if self._is_new else []
+        self.send(*select, f"{source}:FUNC:ARB:SRAT {program.rate!r}")
         self.ensure({f"{source}:FUNC": ["ARB"], f"{source}:BURS:STAT": ["ON"]})
+
+    def send(self, *commands: str) -> None:
+        self.write(";".join(commands))
 
     def query_each(self, headers: Sequence[str]) -> list[str]:
         replies = self.query(";".join(f"{header}?" for header in headers)).split(";")
@@ -114,16 +121,14 @@ class Keysight33500(Generator):
     def _store(self, n: int, data: bytes) -> None:
         """Put samples in the memory, beside those that are playing, unless they are the same."""
         name, stored = self._stored.get(n, ("", b""))
-        if stored != data or not self._has_selected(n, name):
+        self._is_new = stored != data or name not in self.query(f":SOUR{n}:FUNC:ARB?").upper()
+        if self._is_new:
             name = "S" + secrets.token_hex(5).upper()  # none can be used twice
             self.write(":FORM:BORD SWAP")
             self.write(f":SOUR{n}:DATA:ARB {name},", data)
             self.write("*WAI")
             self.confirm()
             self._stored[n] = name, data
-
-    def _has_selected(self, n: int, name: str) -> bool:
-        return name in self.query(f":SOUR{n}:FUNC:ARB?").upper()
 
     @property
     def _has_one_channel(self) -> bool:
@@ -194,8 +199,12 @@ class RigolDG1000Z(Generator):
             | {f":SOUR{n}:BURS:IDLE": ("FPT",)}
         )
 
-    def send(self, command: str, block: bytes | None = None) -> None:
-        self.write_and_wait(command, block)
+    def send(self, *commands: str) -> None:
+        for command in commands:
+            self.write_and_wait(command)
+
+    def query_each(self, headers: Sequence[str]) -> list[str]:
+        return [self.query(f"{header}?") for header in headers]
 
     def upload(self, n: int, program: Program) -> None:
         source = f":SOUR{n}"
@@ -206,6 +215,6 @@ class RigolDG1000Z(Generator):
         # A curve too short for so many samples is followed by the level at which it rests.
         rest = np.full(max(self.samples - len(program.shape), 0), program.shape[0])
         codes = np.rint(np.append(program.shape, rest) * 0x3FFF).astype("<u2")
-        self.send(f"{source}:TRAC:DATA:DAC16 VOLATILE,END,", codes.tobytes())
+        self.write_and_wait(f"{source}:TRAC:DATA:DAC16 VOLATILE,END,", codes.tobytes())
         self.send(f"{source}:FUNC:ARB:SRAT {program.rate!r}")
         self.ensure(burst)

@@ -34,7 +34,7 @@ class Keysight3446x(Driver):
 
     def prepare(self, quantities: Collection[str]) -> None:
         if "triggered" in quantities:
-            if self._trigger_source() not in ("EXT", "BUS", "INT"):
+            if self._trigger_source() == "IMM":
                 raise InstrumentError(
                     "it would measure at once, before the shot's trigger; "
                     'put trigger_source = "EXT" or "BUS" in its setup'
@@ -42,7 +42,7 @@ class Keysight3446x(Driver):
             self._initiate()
 
     def _trigger_source(self) -> str:
-        return scpi.short_form(self.query("TRIGger:SOURce?"))
+        return self.query_word("TRIGger:SOURce?", "IMM", "EXT", "BUS", "INT")
 
     def _initiate(self) -> None:
         self._armed = False
@@ -146,7 +146,7 @@ class ThorlabsPM100(Driver):
 
     def _power(self) -> float:
         # The front panel can switch to dBm at any time.
-        in_dbm = self.query("SENS:POW:DC:UNIT?").upper() == "DBM"
+        in_dbm = self.query_word("SENS:POW:DC:UNIT?", "W", "DBM") == "DBM"
         power = self.query_number("MEAS:POW?")
         return 1e-3 * 10 ** (power / 10) if in_dbm else power
 

@@ -17,6 +17,7 @@ from pymeasure.instruments.common_base import CommonBase, DynamicProperty
 from shotloop.drivers.bridges import NO_IDENTITY, Bridge, one_of, within
 from shotloop.drivers.errors import InstrumentError, TransportError
 from shotloop.drivers.members import DEEPEST_CHANNEL, Member, own_members, parts_of
+from shotloop.drivers.sessions import visa_attributes
 
 T = TypeVar("T")
 
@@ -40,8 +41,6 @@ class PyMeasureDevice(Bridge):
                 raise InstrumentError("it needs an `address`")
             self.object = self.cls(**options.arguments)
             return
-        from shotloop.drivers.transport import visa_attributes
-
         keywords = {"visa_library": options.backend, **visa_attributes(options.attributes)}
         self.object = self.cls(self.visa_address(), **(keywords | dict(options.arguments)))
         self.configure(self.object.adapter.connection)

@@ -17,6 +17,7 @@ from qcodes.parameters import DelegateParameter
 from shotloop.drivers.bridges import NO_IDENTITY, Bridge, one_of, within
 from shotloop.drivers.errors import InstrumentError, TransportError
 from shotloop.drivers.members import Member, own_members
+from shotloop.drivers.sessions import visa_attributes
 
 _PLUMBING = {*dir(VisaInstrument), *dir(IPInstrument), *dir(InstrumentModule)} - {"write", "ask"}
 
@@ -30,8 +31,6 @@ class QcodesDevice(Bridge):
         if VisaInstrument not in self.cls.__mro__:
             self.object = self.cls(self._own_name, **(keywords | dict(options.arguments)))
             return
-        from shotloop.drivers.transport import visa_attributes
-
         if not options.address:
             raise InstrumentError("it needs an `address`")
         keywords["address"] = self.visa_address()

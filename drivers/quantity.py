@@ -159,7 +159,7 @@ class Quantity:
             tolerance = 0 if self.kind == "integer" else 1e-3 * scale
         if self.period is not None:
             read_back = read_back + self.period * np.round((wanted - read_back) / self.period)
-        return bool(np.allclose(read_back, wanted, rtol=1e-12, atol=tolerance))
+        return bool((np.abs(read_back - wanted) <= tolerance + 1e-12 * np.abs(wanted)).all())
 
     def _check_number(self, value: Any) -> float:
         if isinstance(value, bool) or not isinstance(value, Real) or not _is_finite(value):

@@ -183,10 +183,10 @@ class RigolDS1000Z(Scope):
         self.write(":SING")
 
     def is_waiting(self) -> bool:
-        return self.query(":TRIG:STAT?") == "WAIT"
+        return scpi.same_word("WAIT", self.query(":TRIG:STAT?"))
 
     def has_stopped(self) -> bool:
-        return self.query(":TRIG:STAT?") == "STOP"
+        return scpi.same_word("STOP", self.query(":TRIG:STAT?"))
 
     def select(self, n: int) -> int:
         for command in (f"SOUR CHAN{n}", "MODE NORM", "FORM BYTE"):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from shotloop.drivers.errors import Overload, TransportError
 
@@ -9,6 +10,7 @@ from shotloop.drivers.errors import Overload, TransportError
 OVERLOAD = 9.9e37
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(E[+-]?\d{1,9})?|[+-]?(INF|INFINITY|NINF|NAN)", re.I)
+_ERROR = re.compile(r"([+-]?\d+)(\s*[,:; ].*)?")
 
 
 def is_number(reply: str) -> bool:
@@ -37,11 +39,10 @@ def parse_integer(reply: str) -> int:
 
 
 def parse_switch(reply: str, words: Sequence[str] = ("0", "1")) -> bool:
-    spellings = {"0": False, "OFF": False, "1": True, "ON": True}
-    spellings |= {words[0].upper(): False, words[1].upper(): True}
-    state = spellings.get(reply.strip('"+').upper())
-    if state is None and _NUMBER.fullmatch(reply) and not reply[-1].isalpha():
-        state = {0.0: False, 1.0: True}.get(float(reply))
+    spellings = {"OFF": False, "ON": True, words[0].upper(): False, words[1].upper(): True}
+    state = spellings.get(word := reply.strip('"+').upper())
+    if state is None and is_number(word):
+        state = {0.0: False, 1.0: True}.get(float(word))
     if state is None:
         raise TransportError(f"expected on or off but the reply was {reply[:60]!r}")
     return state
@@ -49,7 +50,7 @@ def parse_switch(reply: str, words: Sequence[str] = ("0", "1")) -> bool:
 
 def error_code(reply: str) -> int | None:
     """The code in an entry such as `-113,"Undefined header"`, or None if it is no entry."""
-    if found := re.fullmatch(r"([+-]?\d+)(\s*[,:; ].*)?", reply):
+    if found := _ERROR.fullmatch(reply):
         return int(found[1])
     return 0 if reply.strip('"').lower().startswith("no error") else None
 
@@ -69,6 +70,7 @@ def spellings(word: str) -> set[str]:
     return forms
 
 
+@lru_cache(maxsize=1024)
 def same_word(sent: str, reply: str) -> bool:
     """Whether a reply says what was sent, though shortened, lengthened, quoted or as a number."""
     sent, reply = (word.strip().strip("\"'") for word in (sent, reply))

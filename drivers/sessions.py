@@ -8,12 +8,12 @@ import select
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
 import pyvisa
-from pyvisa.constants import StatusCode
+from pyvisa.constants import Parity, StatusCode, StopBits
 from pyvisa.resources import MessageBasedResource, Resource, TCPIPInstrument
 
 from shotloop.drivers.errors import TransportError
@@ -68,13 +68,32 @@ class WatchedSocket(socket.socket):
         return len(data)
 
 
+def visa_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """As PyVISA takes them, from how people write them."""
+    converted = dict(attributes)
+    if isinstance(parity := converted.get("parity"), str):
+        converted["parity"] = Parity[parity.lower()]
+    if converted.get("stop_bits") in (1, 1.5, 2):
+        converted["stop_bits"] = StopBits(round(10 * converted["stop_bits"]))
+    return converted
+
+
+def visa_address(address: str) -> str:
+    return re.sub(r"(?i)^COM(\d+)$", r"ASRL\1::INSTR", address)
+
+
+def session_of(resource: Resource) -> Any:
+    """What pyvisa-py keeps behind a resource; None with another backend."""
+    return getattr(resource.visalib, "sessions", {}).get(resource.session)
+
+
 def open_resource(address: str, backend: str, timeout: float) -> MessageBasedResource:
     if address.upper().startswith("PRLGX"):
         raise TransportError(
             "this is an adapter, not an instrument; write the address as in "
             "'GPIB0::8::INSTR via TCPIP::192.0.2.10::1234::SOCKET'"
         )
-    address = re.sub(r"(?i)^COM(\d+)$", r"ASRL\1::INSTR", address)
+    address = visa_address(address)
     try:
         with _managers_lock:
             if backend not in _managers:

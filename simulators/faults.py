@@ -46,6 +46,8 @@ class Saboteur:
         self._demanded.append((kind, on.upper()))
 
     def choose(self, message: Sequence[Command], faults: Faults) -> str | None:
+        if not (self._demanded or faults.rate):
+            return None
         headers = " ".join(command.header for command in message)
         for kind, on in self._demanded:
             if on in headers and _fits(kind, headers):

@@ -125,7 +125,11 @@ def _scope(outcome: Outcome, values: Values) -> dict[str, Any]:
 
 
 def _number(what: str, value: Any) -> float:
-    if getattr(value, "shape", None) in ((), (1,)):
+    if value is None:
+        return math.nan  # as JSON writes it
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    elif getattr(value, "shape", None) in ((), (1,)):
         value = unmasked(value).item()
     if not isinstance(value, numbers.Real):
         raise ValueError(f"{what} should be a number, not {reprlib.repr(value)}")

@@ -239,3 +239,8 @@ def test_only_a_bare_cost_that_is_told_stands_in_for_the_objective():
 def test_a_goal_that_no_shot_could_change_is_refused(text, table):
     with pytest.raises(ExperimentError, match=r"is a constant|is empty"):
         parse_experiment(f"{PARAMETER}shot.external = true\n{table.format(text)}", Path())
+
+
+def test_an_objective_s_reading_that_came_as_null_makes_a_bad_shot():
+    outcome = Outcome(readings={"atoms": None})
+    assert evaluate_for(RunGoal({"maximize": "atoms"}), outcome, {}).status == "bad"

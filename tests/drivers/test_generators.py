@@ -5,6 +5,7 @@ import pytest
 
 from shotloop.drivers import Curve, InstrumentError, TransportError
 from shotloop.simulators.instruments import generators
+from shotloop.simulators.instruments.syntax import ScpiError
 
 MAKES = ["keysight-33500", "rigol-dg1000z"]
 TIMES = np.linspace(0, 0.1, 4)
@@ -167,3 +168,12 @@ def test_a_trigger_that_would_be_ignored_is_an_error(live):
     bench.turn("device", "ch1.output", False)
     with pytest.raises(InstrumentError, match=r"ch1.output is OFF"):
         generator.do("ch1.trigger")
+
+
+def test_an_old_entry_in_the_error_queue_is_not_taken_for_a_full_memory(live):
+    generator, instrument, bench = live("keysight-33500")
+    generator.set("ch1.waveform", 3.0)
+    instrument.complain(ScpiError(-222, "Somebody's slip at the front panel"))
+    generator.set("ch1.waveform", CURVE)
+    assert [event.value for event in bench.record("set", quantity="ch1.output")] == [True]
+    assert play(generator, instrument) == KNOTS

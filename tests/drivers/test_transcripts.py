@@ -107,6 +107,7 @@ def test_keysight_upload(transcript, name, monkeypatch):
     )
     found = "OFF;OFF;0;0;{};NORM;0;TRIG;+1.0E+00;+0.0E+00;STEP"
     autorange, playing = ":SOUR2:VOLT:RANG:AUTO", ":SOUR2:FUNC?;:SOUR2:BURS:STAT?"
+    last = f"{autorange}?;:OUTP2:MODE?;:TRIG2:DEL?"
     generator = transcript(
         name,
         [
@@ -115,13 +116,12 @@ def test_keysight_upload(transcript, name, monkeypatch):
             ":FORM:BORD SWAP",
             *(b":SOUR2:DATA:ARB S0A,#44000" + samples, "*WAI", FINE),
             *((f"{autorange}?", "1"), (":SOUR2:VOLT:HIGH?", "+5.0E-02")),
-            *(":SOUR2:VOLT:HIGH 3.0", ":SOUR2:VOLT:LOW 1.0", FINE),
-            *((":SOUR2:FUNC:ARB?", '"EXP_RISE"'), ":SOUR2:FUNC:ARB S0A"),
-            *(":SOUR2:FUNC:ARB:SRAT 999.0", (playing, "SIN;0")),
+            *(":SOUR2:VOLT:HIGH 3.0;:SOUR2:VOLT:LOW 1.0", FINE),
+            *(":SOUR2:FUNC:ARB S0A;:SOUR2:FUNC:ARB:SRAT 999.0", (playing, "SIN;0")),
             *(":SOUR2:FUNC ARB", ":SOUR2:BURS:STAT ON", FINE, (playing, "ARB;1"), FINE),
             (":SOUR2:VOLT:LOW?;:SOUR2:VOLT:HIGH?;:SOUR2:FUNC:ARB:SRAT?", "1;3;+9.99E+02"),
-            *((f"{autorange}?", "1"), f"{autorange} OFF", FINE, (f"{autorange}?", "0")),
-            *((":OUTP2:MODE?;:TRIG2:DEL?", "NORM;+0.0E+00"), FINE, "*TRG", FINE),
+            *((last, "1;NORM;+0.0E+00"), f"{autorange} OFF", FINE, (last, "0;NORM;+0.0E+00")),
+            *(FINE, "*TRG", FINE),
         ],
     )
     generator.set("ch2.waveform", Curve([0, 1], [1, 3]))
@@ -133,6 +133,7 @@ def test_rigol_upload(transcript):
     off = (":SOUR1:TRACK?", ":SOUR2:TRACK?", ":SOUR1:VOLT:COUP?", ":SOUR1:FREQ:COUP?")
     burst = [(":SOUR1:FUNC:ARB:MODE?", "SRATE"), (":SOUR1:BURS:STAT?", "ON")]
     autorange = ":SOUR1:VOLT:RANG:AUTO"
+    timing = [(":OUTP1:MODE?", "NORMAL"), (":SOUR1:BURS:TDEL?", "0.000000E+00")]
     generator = transcript(
         "rigol-dg1000z",
         [
@@ -148,8 +149,8 @@ def test_rigol_upload(transcript):
             *(":SOUR1:FUNC:ARB:SRAT 16382.0", DONE, *burst, FINE),
             *((":SOUR1:VOLT:LOW?", "-1"), (":SOUR1:VOLT:HIGH?", "1")),
             (":SOUR1:FUNC:ARB:SRAT?", "1.638200E+04"),
-            *((f"{autorange}?", "ON"), f"{autorange} OFF", DONE, FINE, (f"{autorange}?", "OFF")),
-            *((":OUTP1:MODE?", "NORMAL"), (":SOUR1:BURS:TDEL?", "0.000000E+00"), FINE),
+            *((f"{autorange}?", "ON"), *timing, f"{autorange} OFF", DONE, FINE),
+            *((f"{autorange}?", "OFF"), *timing, FINE),
         ],
     )
     generator.set("ch1.waveform", Curve([0, 0.5], [-1, 1]))
@@ -248,3 +249,26 @@ def test_an_endless_error_queue_is_not_followed_for_ever(transcript):
     device = transcript("rigol-dp800", [":OUTP CH1,OFF", *[("SYST:ERR?", '-350,"Overflow"')] * 64])
     with pytest.raises(InstrumentError, match="-350"):
         device.set("ch1.output", False)
+
+
+@pytest.mark.parametrize("unit", ['"DBM"', "dBm"])
+def test_the_power_meter_s_unit_is_known_however_it_is_spelt(transcript, unit):
+    meter = transcript("thorlabs-pm100", [("SENS:POW:DC:UNIT?", unit), ("MEAS:POW?", "-10")])
+    assert meter.get("power") == pytest.approx(1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "quantity", "query", "reply"),
+    [
+        ("thorlabs-pm100", "power", "SENS:POW:DC:UNIT?", ""),
+        ("thorlabs-pm100", "power", "SENS:POW:DC:UNIT?", "1"),
+        ("keysight-3446x", "reading", "TRIGger:SOURce?", "ERR"),
+        ("keysight-33500", "ch1.gated", ":OUTP1:MODE?", "1"),
+        ("keysight-33500", "ch1.high_impedance", ":OUTP1:LOAD?", "0"),
+    ],
+)
+def test_a_reply_that_means_nothing_is_not_taken_for_the_usual_one(
+    transcript, name, quantity, query, reply
+):
+    with pytest.raises(TransportError):
+        transcript(name, [(query, reply)]).get(quantity)

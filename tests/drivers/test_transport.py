@@ -69,7 +69,7 @@ def test_a_peer_that_stops_reading_does_not_outlast_the_timeout(connect, stack):
 
 def test_writes_are_not_held_back_to_be_joined(connect):
     transport = connect(lambda connection: connection.recv(1))
-    assert transport._session().interface.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+    assert transport._session.interface.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_a_block_may_hold_the_terminator(connect):
@@ -193,7 +193,7 @@ def test_serial_attributes(simulated):
     meter, _, _ = simulated("keysight-3446x", serial=True)
     meter.attributes |= {"baud_rate": 19200, "stop_bits": 2, "parity": "none"}
     meter.open()
-    port = meter._link()._session().interface
+    port = meter._link()._session.interface
     assert (port.baudrate, port.stopbits) == (19200, 2)
 
 

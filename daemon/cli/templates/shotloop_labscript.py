@@ -6,7 +6,6 @@ Each shot carries its number in the global `shotloop_shot`, so a result cannot b
 # lyse may run on an old Python, so this file keeps to what 3.8 can run.
 from __future__ import annotations
 
-import math
 import numbers
 import queue
 import sys
@@ -146,17 +145,18 @@ class Bridge:
     def _tell(self, shot: Shot) -> None:
         result = self._options.result
         value = shot.results.get(result)
-        bad = value is None or (isinstance(value, numbers.Real) and not math.isfinite(value))
+        bad = value is None or (_is_numeric(value) and not np.isfinite(value).any())
         if bad and self._options.ignore_bad:
             print(f"shotloop: shot {shot.number} has no {result} yet")
             return
         readings: dict[str, Any] = {
             name: item
             for name, item in shot.results.items()
-            if isinstance(item, numbers.Real) and math.isfinite(item) and "/" not in name
+            if _is_numeric(item) and 0 < len(name) <= 100 and name.isprintable() and "/" not in name
         }
         readings = {"file": shot.path, **readings, **({} if bad else {result: value})}
-        uncertainty = readings.get(f"u_{result}")
+        stated = readings.get(f"u_{result}")
+        uncertainty = stated if isinstance(stated, numbers.Real) and not stated < 0 else None
         try:
             told = self._lab.tell(shot.number, uncertainty=uncertainty, readings=readings, bad=bad)
         except BusError as error:
@@ -189,7 +189,8 @@ class Bridge:
             self._wanted.clear()
             best = answer["values"]
             remote.set_globals(self._globals(best, NO_NUMBER) if best else {NUMBER: NO_NUMBER})
-            held = "the best setting" if best else "its last setting, as no shot was good"
+            why = answer["best"]["unmet"] if answer["best"] else "no shot was good"
+            held = "the best setting" if best else f"its last setting, as {why}"
             print(f"shotloop: the run is over ({answer['reason']}); runmanager has {held}")
         return True
 
@@ -219,6 +220,10 @@ def _read(path: str, routine: str) -> Shot:
     number = shot_globals.get(NUMBER)
     number = int(number) if isinstance(number, numbers.Integral) else NO_NUMBER
     return Shot(path, number, shot_globals, results, run.get_attrs("/").get("n_runs", 1))
+
+
+def _is_numeric(value: Any) -> bool:
+    return np.size(value) > 0 and np.asarray(value).dtype.kind in "biuf"
 
 
 def _literal(value: Any) -> Any:
