@@ -76,7 +76,8 @@ def measure(root, command):
         "seconds": round(time.monotonic() - began),
         "output": output.strip().splitlines(),
     }
-    result_file(root, command).write_text(json.dumps(result, indent=1, ensure_ascii=False) + "\n")
+    (file := result_file(root, command)).parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps(result, indent=1, ensure_ascii=False) + "\n")
 
 
 def filled(root, text):

@@ -21,7 +21,6 @@ def test_every_stored_result_is_shown():
 
 
 def test_a_result_goes_from_its_command_to_its_places_and_outlives_a_failure(tmp_path):
-    (tmp_path / "benchmarks/results").mkdir(parents=True)
     (script := tmp_path / "bench.py").write_text("print('| 1 |\\n\\n| 2 |')")
     (page := tmp_path / "README.md").write_text(
         "<!-- figures: python bench.py #2 -->\ntyped\n<!-- end -->\nprose\n"
