@@ -1,7 +1,11 @@
 """What the experiment file and the bus messages share: strict models, and errors in words."""
 
+import ast
+import inspect
 import reprlib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import pairwise
 from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -36,9 +40,25 @@ Index = Annotated[int, Field(ge=0, le=2**53), BeforeValidator(_whole)]
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", strict=True, frozen=True, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: Any) -> Any:
+        """With the fields' docstrings. Pydantic would read them in each process as it starts."""
+        schema = handler(core_schema)
+        fields = handler.resolve_ref_schema(schema)["properties"]
+        for owner in reversed(cls.__mro__[: cls.__mro__.index(Model)]):
+            for name, text in _field_docstrings(owner):
+                fields[name]["description"] = text
+        return schema
+
+
+def _field_docstrings(model: type) -> Iterator[tuple[str, str]]:
+    with suppress(OSError):  # one that `create_model` made has no source
+        for pair in pairwise(ast.iter_child_nodes(ast.parse(inspect.getsource(model)).body[0])):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str() as text)):
+                    yield name, inspect.cleandoc(text)
 
 
 def models_in(annotation: Any) -> Iterator[type[BaseModel]]:

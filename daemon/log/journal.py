@@ -80,9 +80,12 @@ class Journal:
             if self._one("PRAGMA journal_mode = WAL") != "wal":
                 raise sqlite3.OperationalError("it has no write-ahead log; use a local disk")
             # Traces have their own column, so that readers with no use for them skip them.
+            # The index spares `latest` a search through all the shots.
             self.db.executescript(
                 f"BEGIN; PRAGMA user_version = {VERSION}; CREATE TABLE entries"
-                " (id INTEGER PRIMARY KEY, kind TEXT, body BLOB, traces BLOB); COMMIT"
+                " (id INTEGER PRIMARY KEY, kind TEXT, body BLOB, traces BLOB);"
+                " CREATE INDEX rare ON entries (kind) WHERE kind = 'header' OR kind = 'settings';"
+                " COMMIT"
             )
 
     def commit(self, records: Iterable[Record]) -> None:
@@ -187,8 +190,8 @@ class Journal:
         for file in files_of(self.path):
             file.unlink(missing_ok=True)
 
-    def _one(self, query: str, *arguments: Any) -> Any:
-        return self.db.execute(query, arguments).fetchall()[0][0]
+    def _one(self, query: str) -> Any:
+        return self.db.execute(query).fetchall()[0][0]
 
     def _present_inodes(self) -> list[int]:
         try:

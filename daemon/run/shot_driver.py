@@ -113,7 +113,9 @@ class ShotDriver:
             if shot and isinstance(end, ipc.Measured):
                 if end.code:
                     note_code(self.run, end.code, shot.number)
-                result = replace(end.result, readings=shot.readings | end.result.readings)
+                result = end.result
+                if shot.readings:
+                    result = replace(result, readings=shot.readings | result.readings)
                 self.run.complete(shot, result, (end.started, end.finished))
                 self.run.note_context(end.context)
             return Trigger.DONE

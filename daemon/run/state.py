@@ -167,7 +167,9 @@ class RunState:
     def _apply_shot(self, shot: Shot) -> None:
         self._settle(shot.number, self._told(shot, shot.status, known(shot.cost)))
         self.crossings.add(shot, self.goal)
-        if shot.status is not ShotStatus.FAILED:
+        if shot.status is ShotStatus.FAILED:
+            self._doubt_position()
+        else:
             self.position = Position(self.position.sent, shot.values)
         if shot.crossed:
             self._choose_lowest()
@@ -190,6 +192,7 @@ class RunState:
             # A failed shot's last attempt is logged after its row.
             told = self.told.get(attempt.number) or self._told(attempt, None, None)
             self._settle(attempt.number, told)
+            self._doubt_position()
             self.stats.count_attempt(attempt)
 
     def _told(self, row: Shot | r.Attempt, status: ShotStatus | None, cost: float | None) -> Told:
@@ -199,8 +202,10 @@ class RunState:
     def _settle(self, number: int, told: Told) -> None:
         self.pending.pop(number, None)
         self.overdue.pop(number, None)
-        self.position = Position(self.position.sent, self.position.fired, not self.pending)
         _remember(self.told, number, told)
+
+    def _doubt_position(self) -> None:
+        self.position = replace(self.position, unsure=not self.pending)
 
     def _apply_settings(self, settings: r.RunSettings) -> None:
         self.settings, self.rules = settings, StopSpec(**settings.stop)

@@ -1,6 +1,7 @@
 """The best that the run has done reliably: a known setting, and what to expect of it."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -89,14 +90,16 @@ def find_baseline(
 
 
 def _distances(points: NDArray[np.float64]) -> NDArray[np.float64]:
-    products = points @ points.T
+    # Not a matrix product, for which BLAS would wake its threads between two shots.
+    products: NDArray[np.float64] = np.einsum("ik,jk->ij", points, points)
     squares = products.diagonal()
     return np.sqrt(np.abs(squares[:, None] + squares - 2 * products))
 
 
 def scatter(costs: Sequence[float]) -> float:
     """A standard deviation of the good shots that an outlier at either end does not inflate."""
-    ordered = sorted(cost for cost in costs if cost < math.inf)
+    ordered = sorted(costs)
+    del ordered[bisect_left(ordered, math.inf) :]
     if len(ordered) < 2:
         return 0.0
     cut = len(ordered) // 6
