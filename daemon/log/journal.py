@@ -177,11 +177,6 @@ class Journal:
         rows = self.db.execute(f"SELECT body {shots}", (self._marks[mark], limit, offset))
         return [without_arrays(unpack(_checked(body), Shot)) for (body,) in rows]
 
-    def checkpoint(self) -> None:
-        # The WAL starts over only if a checkpoint has caught up, so chase a busy writer a little.
-        for _ in range(3):
-            self.db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
-
     def close(self) -> None:
         self.db.close()
 
@@ -199,6 +194,27 @@ class Journal:
             return [os.stat(f"{self.path}{end}").st_ino for end in ("", "-wal")]  # noqa: PTH116
         except OSError:
             return []
+
+
+class Checkpointer:
+    """Moves a journal's write-ahead log into its main file, without holding up the daemon."""
+
+    def __init__(self, path: Path) -> None:
+        self._mover, self._reader = Journal(path).db, Journal(path).db
+
+    def checkpoint(self) -> None:
+        # The WAL starts over only if a checkpoint has caught up, so chase a busy writer a little.
+        for _ in range(3):
+            # Before SQLite 3.51.3, commits are lost if the WAL starts over just as a checkpoint
+            # begins. While another connection is reading, the two cannot both happen.
+            with self._reader:
+                self._reader.execute("BEGIN")
+                self._reader.execute("SELECT max(id) FROM entries").fetchall()
+                self._mover.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def close(self) -> None:
+        self._mover.close()
+        self._reader.close()
 
 
 def files_of(journal: Path) -> Sequence[Path]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shotloop.daemon.core.records import Header
 from shotloop.daemon.log import successors
-from shotloop.daemon.log.journal import Journal
+from shotloop.daemon.log.journal import Checkpointer, Journal
 from shotloop.daemon.log.layout import TABLES, Layout
 from shotloop.daemon.log.reader import LogError, open_log
 from shotloop.daemon.log.writer import LogWriter
@@ -21,6 +21,7 @@ class LogStream:
 
     def __init__(self, journal: Path, log: Path) -> None:
         self.journal, self.path = Journal(journal), log
+        self._checkpointer = Checkpointer(journal)
         self.written = logged = 0
         self._promote_at, self._promote_after = 0.0, 1.0
         with suppress(LogError), open_log(log) as earlier:
@@ -40,7 +41,7 @@ class LogStream:
             self._writer.append(records)
             faulthandler.cancel_dump_traceback_later()
             self.written = last
-            self.journal.checkpoint()
+            self._checkpointer.checkpoint()
 
     def seal(self) -> None:
         """Close the log, and prove that the journal is no longer needed for what it holds."""
@@ -49,6 +50,7 @@ class LogStream:
             self.catch_up()
         self._writer.close()
         self._writer.verify()
+        self._checkpointer.close()
         self.journal.close()
 
     def _should_promote(self) -> bool:
