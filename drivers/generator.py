@@ -4,8 +4,6 @@ Between triggers the output rests at the curve's first value. The driver never u
 function, in which bursts are refused: a constant level is a flat curve.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Keysight's and Rigol's waveform generators."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress

@@ -153,22 +153,35 @@ def _from_package(root: str, path: str) -> object:
     return _class_in(module, name, module.__name__)
 
 
+def module_name(path: Path) -> str:
+    """For a user's file: its own if that is free, so that multiprocessing's workers can import it.
+
+    As for a script, the files beside it can be imported from now on.
+    """
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    found = importlib.util.find_spec(path.stem) if path.stem.isidentifier() else None
+    return path.stem if found and found.origin == str(path) else f"experiment_{path.stem}"
+
+
+def run_as_module(path: Path, source: bytes) -> ModuleType:
+    """From its source, as Python would trust its cache after a quick edit of the same length."""
+    spec = importlib.util.spec_from_file_location(module_name(path), path)
+    assert spec is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except BaseException:
+        del sys.modules[spec.name]
+        raise
+    return module
+
+
 def _execute(path: Path) -> ModuleType:
     """Once, unless it is edited, so that its classes and the user's functions share its state."""
     with _executing:
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))  # as for a script, files beside it can be imported
-        found = importlib.util.find_spec(path.stem) if path.stem.isidentifier() else None
-        name = path.stem if found and found.origin == str(path) else f"experiment_{path.stem}"
-        edited, module = path.stat().st_mtime_ns, sys.modules.get(name)
+        edited, module = path.stat().st_mtime_ns, sys.modules.get(module_name(path))
         if not module or module.__file__ != str(path) or _edited.get(path, edited) != edited:
-            spec = importlib.util.spec_from_file_location(name, path)
-            assert spec is not None and spec.loader is not None
-            module = sys.modules[name] = importlib.util.module_from_spec(spec)
-            try:
-                spec.loader.exec_module(module)
-            except BaseException:
-                del sys.modules[name]
-                raise
+            module = run_as_module(path, path.read_bytes())
         _edited[path] = edited
         return module

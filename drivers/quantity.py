@@ -1,7 +1,5 @@
 """One thing that an instrument can set, read or do, and its spelling on the wire."""
 
-from __future__ import annotations
-
 import difflib
 import math
 import re

@@ -1,7 +1,5 @@
 """Oscilloscopes: armed before the trigger, and read only once they have caught it."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Collection
 from functools import partial

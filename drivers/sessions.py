@@ -1,7 +1,5 @@
 """Opens and closes PyVISA resources within a deadline, and says why one cannot be opened."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import select

@@ -1,7 +1,5 @@
 """Signals in time: a `Trace` comes from an instrument and a `Curve` goes to one."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Stanford Research Systems instruments, which speak a dialect of their own."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Collection, Sequence
 from functools import partial

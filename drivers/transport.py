@@ -3,8 +3,6 @@
 It imports PyVISA. Import it early to take that cost off `open()`.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

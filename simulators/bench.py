@@ -1,7 +1,5 @@
 """A simulator's instruments, served on loopback ports, with a record of all that they did."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections import deque

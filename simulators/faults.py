@@ -1,7 +1,5 @@
 """Decides, from a seed or on demand, which messages go wrong and how."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass

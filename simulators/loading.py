@@ -1,7 +1,5 @@
 """Finds a simulator: built in, or in the user's file."""
 
-from __future__ import annotations
-
 import difflib
 import inspect
 import pkgutil

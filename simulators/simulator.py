@@ -1,7 +1,5 @@
 """What every simulator is: knobs, and readings that depend only on (seed, values, index)."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 Every reading follows one made-up peak in the knobs, so that a run has something to climb.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial

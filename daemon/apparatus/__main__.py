@@ -6,11 +6,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from shotloop.daemon.apparatus.guard import Guard, tell_of_death
+from shotloop.daemon.apparatus.guard import Guard, raise_alert
 from shotloop.daemon.apparatus.hardware_record import HardwareRecord
 from shotloop.daemon.apparatus.job_context import JobContext
 from shotloop.daemon.apparatus.loading import preload
-from shotloop.daemon.apparatus.safe_state import make_safe_unaided
+from shotloop.daemon.apparatus.unaided import make_safe_unaided
 from shotloop.daemon.apparatus.worker import Apparatus
 from shotloop.daemon.config.load import parse_experiment
 from shotloop.daemon.core import ipc, platform
@@ -59,7 +59,7 @@ def _stand_in(record: HardwareRecord) -> None:
         with suppress(InUse):
             report = make_safe_unaided(experiment, record, lambda _: record.energised)
             if report.read_back or report.failures:
-                tell_of_death(experiment, report)
+                raise_alert(experiment, report)
 
 
 if __name__ == "__main__":

@@ -21,10 +21,10 @@ from shotloop.daemon.core.errors import InputError, NotReady
 from shotloop.daemon.core.files import draft_of
 from shotloop.daemon.core.records import Values
 from shotloop.daemon.formats.mloop.matlab import format_mat, parse_mat
-from shotloop.daemon.formats.mloop.shots import MAX_REPLY_BYTES, flatten, format_input, result_of
+from shotloop.daemon.formats.mloop.shots import MAX_REPLY_BYTES, as_returned, flatten, format_input
 from shotloop.daemon.formats.mloop.syntax import parse
 from shotloop.daemon.formats.text import decode
-from shotloop.daemon.objective.outcome import Acquire, ShotFault
+from shotloop.daemon.objective.outcome import ShotFault
 
 # Seconds for which an answer must stay unchanged: usually; if it ends in the middle of a line,
 # where more digits may follow; and if its writer still has it open or it cannot be read.
@@ -45,10 +45,6 @@ class _Memory:
     expected_until: float = 0.0
     last_shot_took: float | None = None
     client_keeps_input: bool = False
-
-
-def exchange_acquire(experiment: Experiment) -> Acquire:
-    return Exchange(experiment).acquire
 
 
 class Exchange:
@@ -176,7 +172,7 @@ class Exchange:
         for data, quiet in self._watch():
             if data.strip() and quiet >= self._quiet_needed(data):
                 try:
-                    return result_of(self._parse(data), self.experiment, self.output.name)
+                    return as_returned(self._parse(data), self.experiment, self.output.name)
                 except InputError:
                     if quiet >= QUIET_IN_DOUBT:
                         raise

@@ -12,8 +12,9 @@ from shotloop.daemon.apparatus.hardware_record import HardwareRecord
 from shotloop.daemon.apparatus.instruments import SafetyThread
 from shotloop.daemon.apparatus.interlocks import check_interlocks
 from shotloop.daemon.apparatus.job_context import JobContext
-from shotloop.daemon.apparatus.safe_state import RETRY_EVERY, apply_safe_state, keep_trying
+from shotloop.daemon.apparatus.safe_state import apply_safe_state
 from shotloop.daemon.apparatus.setup import first_difference, lasting, safe_of
+from shotloop.daemon.apparatus.unaided import RETRY_EVERY, keep_trying
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import split_reference
 from shotloop.daemon.core import ipc, platform
@@ -22,6 +23,7 @@ from shotloop.daemon.core.ipc import Failure
 from shotloop.daemon.core.link import Link
 from shotloop.daemon.core.locks import InUse
 
+DAEMON_DIED = "the daemon died"
 TICK = 0.05
 READ_INTERLOCKS_EVERY = 0.2
 # Counted in ticks, so that a computer that froze as a whole is not taken for a silent daemon.
@@ -118,14 +120,14 @@ class Guard:
     def outlive_daemon(self) -> None:
         """The daemon is dead: make things safe, with patience for an instrument that is away."""
         with self._deciding:
-            self.cause = ipc.WentSafe(Failure.UNATTENDED, "the daemon died")
+            self.cause = ipc.WentSafe(Failure.UNATTENDED, DAEMON_DIED)
             self._watching, self.instruments.locked_out = False, True
         self.context.interrupt(self.context.job)
         if self.energised:
             # InUse: a new daemon has the instruments, and finds the record.
             with suppress(InUse):
                 report = keep_trying(self.actuators, self.record, self._wanted_after_death)
-                tell_of_death(self.experiment, report)
+                raise_alert(self.experiment, report)
 
     def _wanted_after_death(self, report: ipc.SafeReport) -> bool:
         if report.failures:
@@ -241,7 +243,7 @@ class Guard:
             if unannounced:
                 # The daemon is in no state to run the alert.
                 unannounced = False
-                SafetyThread(_alert, self.experiment, cause.message, report).start()
+                SafetyThread(raise_alert, self.experiment, report, cause.message).start()
             names = list(report.failures)
             time.sleep(RETRY_EVERY)
 
@@ -251,11 +253,7 @@ class Guard:
             self.record.mark(energised=False)
 
 
-def tell_of_death(experiment: Experiment, report: ipc.SafeReport) -> None:
-    _alert(experiment, "the daemon died", report)
-
-
-def _alert(experiment: Experiment, why: str, report: ipc.SafeReport) -> None:
+def raise_alert(experiment: Experiment, report: ipc.SafeReport, why: str = DAEMON_DIED) -> None:
     state = "at its safe values"
     if report.failures:
         state = f"NOT {state}: {'; '.join(report.failures.values())}"

@@ -85,7 +85,13 @@ class HardwareRecord:
 
     def _write(self, stored: _Stored) -> None:
         with suppress(OSError):
-            make_shared(self.path.parent)
-            with tempfile.NamedTemporaryFile(dir=self.path.parent, delete=False) as draft:
-                draft.write(msgspec.json.encode(stored))
-            when_free(Path(draft.name).replace, self.path)
+            write_among_locks(self.path, stored, 0o600)
+
+
+def write_among_locks(path: Path, data: object, mode: int) -> None:
+    """As JSON, whole or not at all. The draft has a name of its own, as the folder is shared."""
+    make_shared(path.parent)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+        draft.write(msgspec.json.encode(data))
+    Path(draft.name).chmod(mode)
+    when_free(Path(draft.name).replace, path)

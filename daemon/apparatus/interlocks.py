@@ -22,24 +22,19 @@ def check_interlocks(instruments: InstrumentSet, names: Iterable[str]) -> None:
 
 
 def _read(instruments: InstrumentSet, spec: InterlockSpec) -> str:
-    name = split_reference(spec.read)[0]
+    experiment, name = instruments.experiment, split_reference(spec.read)[0]
     # One lost reply should not end a night's work, so reconnect and ask again.
     for _ in range(TRIES):
         try:
             instruments.open(name)
             if name not in instruments.set_up:
                 # A sensor that was reset may be measuring something else.
-                settings = lasting(
-                    instruments.experiment, sensor_settings(instruments.experiment, name)
-                )
+                settings = lasting(experiment, sensor_settings(experiment, name))
                 if difference := first_difference(instruments, settings):
                     return f"it cannot be read: {difference}"
             value = instruments.get_unless_busy(spec.read)
-            return (
-                ""
-                if value is None and name in instruments.busy
-                else objection(spec, value, instruments)
-            )
+            is_busy = value is None and name in instruments.busy
+            return "" if is_busy else objection(spec, value, instruments)
         except InstrumentFault as fault:
             why = f"it cannot be read: {fault}"
     return why

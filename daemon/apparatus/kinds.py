@@ -20,9 +20,9 @@ def load_acquire(
 
         return shell_acquire(experiment)
     if shot.files:
-        from shotloop.daemon.apparatus.exchange import exchange_acquire
+        from shotloop.daemon.apparatus.exchange import Exchange
 
-        return exchange_acquire(experiment)
+        return Exchange(experiment).acquire
     if not shot.function:
         return None
     function = load_function(shot.function, experiment.folder)

@@ -3,12 +3,14 @@
 import importlib
 from contextlib import suppress
 
-from shotloop.daemon.config.devices import device_options
 from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.config.instruments import split_reference
 from shotloop.daemon.config.rules import Rules
 from shotloop.drivers import Driver, DriverError, Instrument
 from shotloop.drivers.call_thread import CallThread
+from shotloop.drivers.device import DeviceOptions
 from shotloop.drivers.loading import BRIDGES, device_class, load_class
+from shotloop.drivers.quantity import Kind
 
 # A user's file may import something as slow as TensorFlow, from a network drive.
 LOADING_ALLOWANCE = 300.0
@@ -32,6 +34,43 @@ def load_instrument(experiment: Experiment, name: str) -> Instrument:
         raise DriverError(f"{name}: {error}") from error
     thread.end()
     return spec.build(name, cls)
+
+
+def device_options(experiment: Experiment, name: str) -> DeviceOptions:
+    spec = experiment.instruments[name]
+    read = [each.read for each in experiment.interlocks.values()]
+    read += [each.read for each in experiment.shot.readings.values()]
+    return DeviceOptions(
+        address=spec.address or "",
+        arguments=spec.arguments,
+        timeout=spec.timeout if "timeout" in spec.model_fields_set else None,
+        model=spec.model or "",
+        details={key: row.model_dump(exclude_unset=True) for key, row in spec.quantities.items()},
+        settings=_kinds_sent(experiment, name),
+        readings={key for owner, key in map(split_reference, read) if owner == name},
+        backend=spec.backend,
+        attributes=spec.attributes,
+        identifies=bool(spec.identify),
+        has_error_queue=bool(spec.errors),
+    )
+
+
+def _kinds_sent(experiment: Experiment, name: str) -> dict[str, Kind]:
+    """For a class that does not say what its quantities take."""
+    instrument = experiment.instruments[name]
+    kinds: dict[str, Kind] = {
+        key: "switch" if isinstance(value, bool) else "any"
+        for key, value in (instrument.setup | instrument.safe).items()
+    }
+    for output in map(experiment.outputs.__getitem__, experiment.knobs_of[name]):
+        spec, key = experiment.parameters[output.knob], split_reference(output.reference)[1]
+        if spec.kind == "waveform":
+            kinds[key] = "waveform"
+        elif output.spec.converts:
+            kinds[key] = "number"
+        else:
+            kinds[key] = "any" if spec.choices else "integer" if spec.integer else "number"
+    return kinds
 
 
 def preload(experiment: Experiment) -> None:

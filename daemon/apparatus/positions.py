@@ -1,15 +1,15 @@
 """Remembers where settings that cannot be read back were left, for this process and the next."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
+from shotloop.daemon.apparatus.hardware_record import write_among_locks
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import split_reference
-from shotloop.daemon.core.locks import make_shared, quantity_path
+from shotloop.daemon.core.locks import quantity_path
 from shotloop.daemon.core.platform import when_free
 
 # The lowest and the highest that it may be at. They differ if a write may not have arrived.
@@ -36,11 +36,7 @@ class Positions:
         path = self._path(reference)
         span = self._known[reference] = float(min(values)), float(max(values))
         try:
-            make_shared(path.parent)
-            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-                draft.write(msgspec.json.encode(span))
-            Path(draft.name).chmod(0o644)
-            when_free(Path(draft.name).replace, path)
+            write_among_locks(path, span, 0o644)
         except OSError:
             # No record is better than an old one.
             with suppress(OSError):

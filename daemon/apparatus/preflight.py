@@ -127,7 +127,7 @@ def _identify(instruments: InstrumentSet, name: str) -> str:
 
 def _fits(instruments: InstrumentSet, name: str) -> str:
     check_ranges(instruments, name)
-    return instruments.drivers[name].identity or "connected"
+    return _identify(instruments, name)
 
 
 def _reading(instruments: InstrumentSet, reference: str) -> str:

@@ -6,23 +6,19 @@ Each instrument has a thread of its own, so a dead one delays no other.
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 from shotloop.daemon.apparatus.actuators import Actuators, Wait
 from shotloop.daemon.apparatus.faults import InstrumentFault, Interrupted
-from shotloop.daemon.apparatus.hardware_record import HardwareRecord
-from shotloop.daemon.apparatus.instruments import InstrumentSet, SafetyThread
+from shotloop.daemon.apparatus.instruments import SafetyThread
 from shotloop.daemon.apparatus.setup import apply_setting, safe_of
 from shotloop.daemon.apparatus.starts import as_start
-from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core.ipc import SafeReport
-from shotloop.daemon.core.locks import InUse, lock_instruments
 from shotloop.daemon.core.records import Values
 
 TRIES = 3
-RETRY_EVERY = 0.5
 
 
 def apply_safe_state(
@@ -42,50 +38,6 @@ def apply_safe_state(
             report.failures[worker.name], report.hung = f"{worker.name} hangs", True
     report.hung |= actuators.instruments.is_stuck
     return report
-
-
-def make_safe_unaided(
-    experiment: Experiment, record: HardwareRecord, go_on: Callable[[SafeReport], bool]
-) -> SafeReport:
-    """With no daemon and no apparatus process. Raises InUse if another program is in charge."""
-    return keep_trying(Actuators(InstrumentSet(experiment)), record, go_on)
-
-
-def keep_trying(
-    actuators: Actuators, record: HardwareRecord, go_on: Callable[[SafeReport], bool]
-) -> SafeReport:
-    """Try until all is safe or `safe_timeout` has passed. `go_on` is asked before each try.
-
-    The instruments are let go between tries, so that a new daemon can take over.
-    """
-    experiment, report = actuators.experiment, SafeReport()
-    deadline = time.monotonic() + experiment.daemon.safe_timeout
-    while True:
-        with _locked_if_possible(experiment):
-            if not go_on(report):
-                return report
-            latest = apply_safe_state(actuators, {}, report.failures or experiment.instruments)
-            actuators.instruments.close()
-            if not latest.failures:
-                record.mark(energised=False)
-        before, read_back = latest.before | report.before, report.read_back | latest.read_back
-        report = SafeReport(read_back, latest.failures, before)
-        if not report.failures or time.monotonic() > deadline:
-            return report
-        time.sleep(RETRY_EVERY)
-
-
-@contextmanager
-def _locked_if_possible(experiment: Experiment) -> Iterator[None]:
-    """A missing or forbidden lock folder must not keep a coil on."""
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(lock_instruments(experiment.addresses, to_go_safe=True))
-        except InUse:
-            raise
-        except OSError:
-            pass
-        yield
 
 
 class _Worker(SafetyThread):

@@ -12,7 +12,7 @@ from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core import platform
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.records import Values
-from shotloop.daemon.formats.mloop.shots import MAX_REPLY_BYTES, flatten, result_of
+from shotloop.daemon.formats.mloop.shots import MAX_REPLY_BYTES, as_returned, flatten
 from shotloop.daemon.formats.mloop.syntax import parse
 from shotloop.daemon.objective.outcome import Acquire, ShotFault
 from shotloop.daemon.objective.user_functions import as_logged
@@ -44,7 +44,7 @@ def shell_acquire(experiment: Experiment) -> Acquire:
                 "cost = ... and M-LOOP_end"
             )
         try:
-            return result_of(parse(block or "", source), experiment, source)
+            return as_returned(parse(block or "", source), experiment, source)
         except InputError as error:
             raise ShotFault(str(error)) from None
 

@@ -1,18 +1,87 @@
-"""Makes safe what a hardware record says was left on. As a program, it takes the record's path."""
+"""Going safe with no daemon. As a program, it takes the path of a hardware record."""
 
 import logging
 import os
 import subprocess
 import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from shotloop.daemon.apparatus.actuators import Actuators
 from shotloop.daemon.apparatus.hardware_record import HardwareRecord
-from shotloop.daemon.apparatus.safe_state import make_safe_unaided
+from shotloop.daemon.apparatus.instruments import InstrumentSet
+from shotloop.daemon.apparatus.safe_state import apply_safe_state
+from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.config.load import load_experiment
 from shotloop.daemon.core import platform
 from shotloop.daemon.core.errors import InputError
-from shotloop.daemon.core.locks import InUse
+from shotloop.daemon.core.ipc import SafeReport
+from shotloop.daemon.core.locks import InUse, lock_instruments
 
 logger = logging.getLogger(__name__)
+
+RETRY_EVERY = 0.5
+
+
+def experiments_to_make_safe(config: Path, record: HardwareRecord) -> list[Experiment]:
+    """The file; and before it the file as last served, if that was edited with the hardware on."""
+    try:
+        present = load_experiment(config, hardware_only=True)
+    except InputError as error:
+        if (served := record.experiment()) is None:
+            raise
+        logger.warning("%s\nGoing by the file as it was when it was last served.", error)
+        return [served]
+    with suppress(InputError):
+        if record.may_be_on and not record.is_of(present) and (served := record.experiment()):
+            return [served, present]
+    return [present]
+
+
+def make_safe_unaided(
+    experiment: Experiment, record: HardwareRecord, go_on: Callable[[SafeReport], bool]
+) -> SafeReport:
+    """With no daemon and no apparatus process. Raises InUse if another program is in charge."""
+    return keep_trying(Actuators(InstrumentSet(experiment)), record, go_on)
+
+
+def keep_trying(
+    actuators: Actuators, record: HardwareRecord, go_on: Callable[[SafeReport], bool]
+) -> SafeReport:
+    """Try until all is safe or `safe_timeout` has passed. `go_on` is asked before each try.
+
+    The instruments are let go between tries, so that a new daemon can take over.
+    """
+    experiment, report = actuators.experiment, SafeReport()
+    deadline = time.monotonic() + experiment.daemon.safe_timeout
+    while True:
+        with _locked_if_possible(experiment):
+            if not go_on(report):
+                return report
+            latest = apply_safe_state(actuators, {}, report.failures or experiment.instruments)
+            actuators.instruments.close()
+            if not latest.failures:
+                record.mark(energised=False)
+        before, read_back = latest.before | report.before, report.read_back | latest.read_back
+        report = SafeReport(read_back, latest.failures, before)
+        if not report.failures or time.monotonic() > deadline:
+            return report
+        time.sleep(RETRY_EVERY)
+
+
+@contextmanager
+def _locked_if_possible(experiment: Experiment) -> Iterator[None]:
+    """A missing or forbidden lock folder must not keep a coil on."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(lock_instruments(experiment.addresses, to_go_safe=True))
+        except InUse:
+            raise
+        except OSError:
+            pass
+        yield
 
 
 def make_safe_as_recorded(record: HardwareRecord, *, may_load_drivers: bool = False) -> None:

@@ -6,7 +6,6 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -17,7 +16,6 @@ from shotloop.daemon.core import formatting
 from shotloop.daemon.core.errors import InputError
 
 if TYPE_CHECKING:
-    from shotloop.daemon.apparatus.hardware_record import HardwareRecord
     from shotloop.daemon.config.experiment import Experiment
 
 logger = logging.getLogger(__name__)
@@ -38,8 +36,7 @@ def check(
     """Check an experiment file and read its instruments, moving nothing."""
     from shotloop.daemon.apparatus.preflight import preflight
     from shotloop.daemon.apparatus.starts import declare_positions
-    from shotloop.daemon.cli import quantity_lists
-    from shotloop.daemon.cli.warm_start_check import warm_start_checks
+    from shotloop.daemon.cli.check_report import quantity_lists, quantity_tables, warm_start_checks
     from shotloop.daemon.config.load import load_experiment
     from shotloop.daemon.core.locks import lock_instruments, require_local
     from shotloop.daemon.core.platform import noting_signals
@@ -57,10 +54,10 @@ def check(
     lines += warm_start_checks(experiment)
     problems = sum(not line.ok for line in lines)
     if as_json:
-        checks, tables = [line._asdict() for line in lines], quantity_lists.as_data(experiment)
+        checks, tables = [line._asdict() for line in lines], quantity_tables(experiment)
         typer.echo(json.dumps({"ok": not problems, "checks": checks, "quantities": tables}))
     else:
-        if listed := quantity_lists.as_text(experiment, in_full=quantities):
+        if listed := quantity_lists(experiment, in_full=quantities):
             typer.echo(listed)
         if lines:
             typer.echo(
@@ -77,7 +74,7 @@ def check(
 def safe(config: Config, as_json: AsJson = False) -> None:
     """Apply the safe values, with no daemon."""
     from shotloop.daemon.apparatus.hardware_record import HardwareRecord
-    from shotloop.daemon.apparatus.safe_state import make_safe_unaided
+    from shotloop.daemon.apparatus.unaided import experiments_to_make_safe, make_safe_unaided
     from shotloop.daemon.core.ipc import SafeReport
     from shotloop.daemon.core.platform import noting_signals
 
@@ -94,7 +91,7 @@ def safe(config: Config, as_json: AsJson = False) -> None:
     read_back: dict[str, Any] = {}
     failures: dict[str, str] = {}
     with showing_messages(logging.WARNING), noting_signals(lambda: signals.append(True)):
-        experiments = _experiments_to_make_safe(config, record)
+        experiments = experiments_to_make_safe(config, record)
         for experiment in experiments:
             with _as_in_the_apparatus(experiment):
                 report = make_safe_unaided(experiment, record, go_on)
@@ -131,23 +128,6 @@ def _as_in_the_apparatus(experiment: "Experiment") -> Iterator[None]:
                 stack.enter_context(contextlib.chdir(experiment.folder))
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))
         yield
-
-
-def _experiments_to_make_safe(config: Path, record: "HardwareRecord") -> list["Experiment"]:
-    """The file; and before it the file as last served, if that was edited with the hardware on."""
-    from shotloop.daemon.config.load import load_experiment
-
-    try:
-        present = load_experiment(config, hardware_only=True)
-    except InputError as error:
-        if (served := record.experiment()) is None:
-            raise
-        logger.warning("%s\nGoing by the file as it was when it was last served.", error)
-        return [served]
-    with contextlib.suppress(InputError):
-        if record.may_be_on and not record.is_of(present) and (served := record.experiment()):
-            return [served, present]
-    return [present]
 
 
 def _remember_starts(experiment: "Experiment", starts: dict[str, Any]) -> None:

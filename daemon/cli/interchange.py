@@ -1,6 +1,5 @@
 """The commands that bring past shots in and take logs out: `import` and `export`."""
 
-import json
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -8,15 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shotloop.daemon.cli.options import AsJson
+from shotloop.daemon.cli.options import AsJson, Force, show
 from shotloop.daemon.cli.overwriting import refuse_to_replace
 from shotloop.daemon.core import formatting
 from shotloop.daemon.core.errors import InputError
 
 if TYPE_CHECKING:
     from shotloop.daemon.formats.imported_run import ImportedRun
-
-Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
 
 class Decimal(StrEnum):
@@ -70,8 +67,7 @@ def import_(
         time_format=time_format,
     )
     past.save(out, file)
-    summary = _summary(past, out)
-    typer.echo(json.dumps(summary) if as_json else _in_words(summary))
+    show(_summary(past, out), _in_words, as_json)
 
 
 def export(

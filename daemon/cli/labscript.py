@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from shotloop.daemon.bus import client
-from shotloop.daemon.cli.starters import TEMPLATES
+from shotloop.daemon.cli.overwriting import write_files
+from shotloop.daemon.cli.starters import client_source, template
 from shotloop.daemon.core import formatting, platform
 from shotloop.daemon.core.errors import InputError
 
-EXPERIMENT, ROUTINE = "experiment.toml", "shotloop_routine.py"
+EXPERIMENT, ROUTINE, BRIDGE = "experiment.toml", "shotloop_routine.py", "shotloop_labscript.py"
 
 
 def labscript(
@@ -34,22 +34,14 @@ def labscript(
         parse_experiment(experiment, out, f"the translation of {config}")
         files = {EXPERIMENT: experiment, ROUTINE: routine}
     elif not upgrade:
-        parts = [TEMPLATES / f"{part}.toml" for part in ("labscript", "parameters", "common")]
-        experiment = "".join(part.read_text(encoding="utf-8") for part in parts)
+        experiment = template("labscript.toml", "parameters.toml", "common.toml")
         files = {EXPERIMENT: experiment, ROUTINE: lyse_routine("fit_cloud", "atoms")}
-    if taken := [name for name in files if (out / name).exists()]:
-        raise InputError(f"{out / taken[0]} exists; move it away, or choose another --out")
-    for name, source in (
-        ("shotloop_labscript.py", TEMPLATES / "shotloop_labscript.py"),
-        ("shotloop_client.py", Path(client.__file__)),
-    ):
-        files[name] = source.read_text(encoding="utf-8")
-    out.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        (out / name).write_text(text, encoding="utf-8")
+    write_files({out / name: text for name, text in files.items()})
+    copies = {BRIDGE: template(BRIDGE), "shotloop_client.py": client_source()}
+    write_files({out / name: text for name, text in copies.items()}, replace=True)
     for note in notes:
         typer.echo(formatting.plain(note), err=True)
-    typer.echo(f"Wrote {', '.join(files)} in {out.resolve()}.")
+    typer.echo(f"Wrote {', '.join(files | copies)} in {out.resolve()}.")
     if upgrade:
         typer.echo(f"In lyse, restart the worker process of {ROUTINE}.")
         return

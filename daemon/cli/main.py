@@ -2,18 +2,16 @@
 
 import io
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from shotloop.daemon.bus.client import BusError
 from shotloop.daemon.cli import (
-    front,
     hardware,
     interchange,
     labscript,
     mloop,
-    recompute,
     replay,
     results,
     running,
@@ -24,6 +22,7 @@ from shotloop.daemon.cli import (
     verbs,
     views,
 )
+from shotloop.daemon.cli.remote import with_remote
 from shotloop.daemon.core.errors import InputError, Refused
 
 app = typer.Typer(
@@ -36,7 +35,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for command in (
+_COMMANDS: tuple[Any, ...] = (
     simulation.demo,
     starters.init,
     hardware.check,
@@ -47,23 +46,21 @@ for command in (
     views.dashboard,
     views.report,
     replay.replay,
-    recompute.recompute,
+    replay.recompute,
     mloop.mloop,
     labscript.labscript,
     interchange.import_,
     interchange.export,
-    results.best,
-    front.front,
+    *map(with_remote, (results.best, results.front)),
     results.runs,
-    *verbs.COMMANDS,
-    *steering.COMMANDS,
+    *map(with_remote, verbs.COMMANDS + steering.COMMANDS),
     service_files.keys,
     service_files.systemd,
     starters.schema,
-):
+)
+for command in _COMMANDS:
     # So that a negative number is a value, and not an unknown option.
-    numeric = command in (verbs.tell, steering.freeze)
-    name = command.__name__.strip("_").replace("_", "-")
+    numeric = (name := command.__name__.strip("_").replace("_", "-")) in ("tell", "freeze")
     app.command(name, context_settings={"ignore_unknown_options": numeric})(command)
 
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from shotloop.daemon.cli.options import AsJson
-from shotloop.daemon.cli.running import Resume, run_once
+from shotloop.daemon.cli.options import AsJson, Resume
+from shotloop.daemon.cli.running import run_once
 from shotloop.daemon.core import formatting
 from shotloop.daemon.core.errors import InputError
 

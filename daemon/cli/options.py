@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +19,13 @@ KeyFile = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 FromBest = Annotated[bool, typer.Option("--from-best", help="Start at the last best setting.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Carry on an interrupted run.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 Stage = Annotated[str | None, typer.Option(help="Begin at this stage, from the last best setting.")]
+
+
+def show(result: Any, describe: Callable[[Any], str], as_json: bool) -> None:
+    typer.echo(json.dumps(result) if as_json else describe(result))
 
 
 def value_of(text: str) -> Any:

@@ -1,5 +1,6 @@
 """The checks that keep a command from replacing a file unasked."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from shotloop.daemon.core.errors import InputError
@@ -10,6 +11,15 @@ def refuse_to_replace(path: Path, *, force: bool, source: Path) -> None:
         raise InputError(f"{path} is the file being read; choose another --out")
     if path.exists() and not force:
         raise InputError(f"{path} exists; choose another --out, or replace it with --force")
+
+
+def write_files(texts: Mapping[Path, str], *, replace: bool = False) -> None:
+    """All of them, or none if one exists."""
+    if taken := [path for path in texts if path.exists() and not replace]:
+        raise InputError(f"{taken[0]} exists; move it away, or choose another --out")
+    for path, text in texts.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
 
 
 def refuse_unless_report(path: Path) -> None:

@@ -1,7 +1,7 @@
-"""The `replay` command."""
+"""The commands that go over a log again: `replay` and `recompute`."""
 
-import json
 import sys
+from collections import Counter
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from shotloop.daemon.cli import replay_words
-from shotloop.daemon.cli.options import AsJson, assignments
+from shotloop.daemon.cli.options import AsJson, Force, assignments, show
+from shotloop.daemon.cli.overwriting import refuse_to_replace
+from shotloop.daemon.core import formatting
 from shotloop.daemon.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -67,7 +69,7 @@ def replay(
     if for_twin:
         with open_log(log) as opened:
             result = _with_twin(opened, strategy, shots, options, runs or RUNS, until, seed or 0)
-        typer.echo(json.dumps(result) if as_json else replay_words.twin(result))
+        show(result, replay_words.twin, as_json)
         return
 
     from shotloop.daemon.replay import against_simulator
@@ -85,8 +87,33 @@ def replay(
             ignore=ignore or (),
             search=search,
         )
-    typer.echo(json.dumps(result) if as_json else replay_words.comparison(result))
+    show(result, replay_words.comparison, as_json)
     raise typer.Exit(0 if result["matched"] else 1)
+
+
+def recompute(
+    log: Annotated[Path, typer.Argument(help="A log, which is not changed.")],
+    out: Annotated[Path, typer.Option(help="The new log.")],
+    minimize: Annotated[str | None, typer.Option(help="A reading, or a formula.")] = None,
+    maximize: Annotated[str | None, typer.Option(help="A reading, or a formula.")] = None,
+    function: Annotated[str | None, typer.Option(help="A cost function, as file.py:name.")] = None,
+    force: Force = False,
+) -> None:
+    """Work out a log's costs from its readings for another objective, into a new log."""
+    from shotloop.daemon.config.objective import ObjectiveSpec
+    from shotloop.daemon.log.reader import open_log
+    from shotloop.daemon.replay.recosting import write_recosted
+
+    if sum(choice is not None for choice in (minimize, maximize, function)) != 1:
+        raise InputError("give one of --minimize, --maximize and --function")
+    refuse_to_replace(out, force=force, source=log)
+    objective = ObjectiveSpec(minimize=minimize, maximize=maximize, function=function)
+    with open_log(log) as opened:
+        results = write_recosted(opened, objective, out)
+    counts = Counter(result.status for result in results)
+    typer.echo(f"Wrote {out}: {', '.join(f'{n} {status}' for status, n in counts.items())}.")
+    if note := next((result.note for result in results if result.status == "failed"), None):
+        typer.echo(formatting.plain(f"The first that failed: {note}"))
 
 
 def _given(**options: Any) -> str:

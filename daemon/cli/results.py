@@ -12,14 +12,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shotloop.daemon.bus.client import DEFAULT_BUS, Client
-from shotloop.daemon.cli.options import AsJson, BusAddress, KeyFile
+from shotloop.daemon.cli.options import AsJson, show
+from shotloop.daemon.cli.remote import Remote
 from shotloop.daemon.core import formatting
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.results import Best
 
 if TYPE_CHECKING:
     from shotloop.daemon.log.summary import RunSummary
+
+
+Source = Annotated[
+    Path | None,
+    typer.Argument(help="A log, or a data folder for its latest. By default the daemon is asked."),
+]
 
 
 class Format(StrEnum):
@@ -30,24 +36,17 @@ class Format(StrEnum):
 
 
 def best(
-    source: Annotated[
-        Path | None,
-        typer.Argument(
-            help="A log, or a data folder for its latest. By default the daemon is asked."
-        ),
-    ] = None,
+    remote: Remote,
+    source: Source = None,
     form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.table,
-    bus: BusAddress = DEFAULT_BUS,
-    key: KeyFile = None,
-    as_json: AsJson = False,
 ) -> None:
     """Print the best setting."""
     if source:
         found = _stored_best(source)
     else:
-        with Client(bus, key=key) as client:
+        with remote.client() as client:
             found = client.best()
-    if as_json or form is Format.json:
+    if remote.as_json or form is Format.json:
         typer.echo(json.dumps(found))
     elif form is Format.table:
         typer.echo(formatting.best(found))
@@ -59,6 +58,18 @@ def best(
         typer.echo((_as_csv if form is Format.csv else _as_python)(found["values"]), nl=False)
 
 
+def front(remote: Remote, source: Source = None) -> None:
+    """List the best settings of a trade-off, for `go-to-best --point` and `start --point`."""
+    from shotloop.daemon.core.codec import plain
+
+    if source is None:
+        remote.send("front", formatting.front)
+    elif run := next((run for run in reversed(_runs_of(source)) if run.front), None):
+        show(plain(run.front), formatting.front, remote.as_json)
+    else:
+        raise InputError(f"{source} has no ended run with several objectives")
+
+
 def runs(
     folder: Annotated[Path, typer.Argument(help="A data folder.")] = Path("data"),
     as_json: AsJson = False,
@@ -66,7 +77,9 @@ def runs(
     """List a folder's runs, oldest first."""
     from shotloop.daemon.core.codec import plain
 
-    found = plain(_runs_in(folder))
+    if not folder.is_dir():
+        raise InputError(f"there is no folder {folder}; give the one that holds the logs")
+    found = plain(_runs_of(folder))
     if as_json:
         typer.echo(json.dumps(found))
         return
@@ -80,12 +93,10 @@ def runs(
     typer.echo(formatting.table(rows) if found else f"There is no run in {folder}.")
 
 
-def _runs_in(folder: Path) -> list["RunSummary"]:
-    from shotloop.daemon.log.summary import summaries_in
+def _runs_of(source: Path) -> list["RunSummary"]:
+    from shotloop.daemon.log.summary import summaries_in, summary_of
 
-    if not folder.is_dir():
-        raise InputError(f"there is no folder {folder}; give the one that holds the logs")
-    summaries, problems = summaries_in(folder)
+    summaries, problems = summaries_in(source) if source.is_dir() else ([summary_of(source)], [])
     for problem in problems:
         typer.echo(formatting.plain(f"Passed over: {problem}"), err=True)
     return summaries
@@ -93,10 +104,8 @@ def _runs_in(folder: Path) -> list["RunSummary"]:
 
 def _stored_best(source: Path) -> Any:
     from shotloop.daemon.core.codec import plain
-    from shotloop.daemon.log.summary import summary_of
 
-    candidates = _runs_in(source) if source.is_dir() else [summary_of(source)]
-    if (run := next((run for run in reversed(candidates) if run.best), None)) is None:
+    if (run := next((run for run in reversed(_runs_of(source)) if run.best), None)) is None:
         raise InputError(f"there is no run with a good shot in {source}")
     if source.is_dir() or run.cause not in ("finished", "stopped"):
         how = f"it was {run.cause}" if run.cause else "it has no recorded end"

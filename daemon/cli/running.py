@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shotloop.daemon.cli.options import AsJson, Config, FromBest, Stage
+from shotloop.daemon.cli.options import AsJson, Config, FromBest, Resume, Stage
 from shotloop.daemon.cli.progress import progress_bar, showing_messages
 from shotloop.daemon.core import formatting
 from shotloop.daemon.core.errors import InputError
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 SHOW_EVERY = 0.2
-
-Resume = Annotated[bool, typer.Option("--resume", help="Carry on an interrupted run.")]
 
 
 def serve(

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from shotloop.daemon.cli.overwriting import write_files
 from shotloop.daemon.core.errors import InputError
 
 
@@ -49,7 +50,7 @@ def systemd(
     ] = None,
 ) -> None:
     """Write the systemd, sysusers and udev files, and say how to install them."""
-    from shotloop.daemon.cli.units import SERVICE_USER, Instance, Timer, shared_files
+    from shotloop.daemon.cli.systemd_units import SERVICE_USER, Instance, Timer, shared_files
     from shotloop.daemon.config.load import load_experiment
 
     texts = shared_files()
@@ -75,10 +76,8 @@ def systemd(
     elif user != SERVICE_USER or writable or daily:
         raise InputError("--user, --writable and --daily belong to one experiment; give its file")
 
-    for place, text in texts.items():
-        (out / place).parent.mkdir(parents=True, exist_ok=True)
-        (out / place).write_text(text, encoding="utf-8")
-        typer.echo(f"Wrote {out / place}")
+    write_files({out / place: text for place, text in texts.items()}, replace=True)
+    typer.echo("\n".join(f"Wrote {out / place}" for place in texts))
     typer.echo("\nTo install, run these:\n")
     typer.echo("\n".join(f"  sudo {command}" for command in commands))
     for folder in closed:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from shotloop.daemon.bus import client
-from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.cli.overwriting import write_files
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -55,12 +55,8 @@ def init(
     out = out / default if out and out.is_dir() else out or Path(default)
     files = {out: _starter(kind)}
     if companion := _COMPANIONS.get(kind):
-        files[out.with_name(companion)] = _template(companion)
-    if taken := [path for path in files if path.exists()]:
-        raise InputError(f"{taken[0]} exists; move it away, or choose another place with --out")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    for path, text in files.items():
-        path.write_text(text, encoding="utf-8")
+        files[out.with_name(companion)] = template(companion)
+    write_files(files)
     typer.echo(f"Wrote {' and '.join(map(str, files))}. {_NEXT_STEPS[kind].format(out)}")
 
 
@@ -77,11 +73,15 @@ def schema(
 
 def _starter(kind: Kind) -> str:
     if kind is Kind.client:
-        return Path(client.__file__).read_text(encoding="utf-8")
+        return client_source()
     parts = [kind, "common"] if kind is Kind.instruments else [kind, "parameters", "common"]
-    text = "".join(_template(f"{part}.toml") for part in parts)
+    text = template(*(f"{part}.toml" for part in parts))
     return text.replace('"python"', json.dumps(sys.executable, ensure_ascii=False))
 
 
-def _template(name: str) -> str:
-    return (TEMPLATES / name).read_text(encoding="utf-8")
+def template(*names: str) -> str:
+    return "".join((TEMPLATES / name).read_text(encoding="utf-8") for name in names)
+
+
+def client_source() -> str:
+    return Path(client.__file__).read_text(encoding="utf-8")

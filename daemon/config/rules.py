@@ -70,18 +70,15 @@ class Rules:
             self.mistakes.append((key, rule))
 
     def quantity(self, reference: str) -> Quantity:
-        instrument, name = split_reference(reference)
+        instrument = split_reference(reference)[0]
         if instrument not in self.experiment.tables:
             if instrument in self.experiment.instruments or not self.intact("instruments"):
                 raise _AlreadyReported
             hint = suggest(instrument, self.experiment.instruments)
             raise ValueError(f"{instrument!r} is not an instrument; {hint}")
-        quantities = self.experiment.tables[instrument]
-        if name not in quantities:
-            if not self.intact("instruments", instrument, "quantities"):
-                raise _AlreadyReported
-            raise ValueError(f"{instrument} has no quantity {name!r}; {suggest(name, quantities)}")
-        return quantities[name]
+        if self.experiment.knows(reference) or self.intact("instruments", instrument, "quantities"):
+            return self.experiment.quantity(reference)
+        raise _AlreadyReported
 
     def readable(self, reference: str) -> Quantity:
         if not (quantity := self.quantity(reference)).readable:
@@ -190,11 +187,10 @@ class Rules:
 
     def check_shot(self) -> None:
         experiment, shot = self.experiment, self.experiment.shot
-        kinds = [key for key in ("external", "function", "command", "files") if getattr(shot, key)]
-        self.require(len(kinds) < 2, "shot", f"choose one of {' and '.join(kinds)}")
+        self.require(len(shot.kinds) < 2, "shot", f"choose one of {' and '.join(shot.kinds)}")
         if self.intact("shot"):
             rule = "say how a shot is taken: read, function, command, files or external = true"
-            self.require(kinds or shot.read, "shot", rule)
+            self.require(shot.kinds or shot.read, "shot", rule)
         if shot.external:
             unreachable = {
                 "instruments": experiment.instruments,
@@ -234,11 +230,8 @@ class Rules:
             raise ValueError(f"the window must begin before it ends, not {reading.window}")
 
     def check_objective(self) -> None:
-        experiment, objective, shot = (
-            self.experiment,
-            self.experiment.objective,
-            self.experiment.shot,
-        )
+        experiment = self.experiment
+        objective, shot = experiment.objective, experiment.shot
         self.check_function("objective.function", objective.function)
         if shot.kind == "instruments" and shot.read and self.intact("objective"):
             self.require(objective.of_cost, "objective", "give minimize, maximize or function")

@@ -53,9 +53,12 @@ class ShotSpec(Model):
     """While paused, fire the best setting at this interval, in seconds."""
 
     @property
+    def kinds(self) -> list[str]:
+        return [key for key in ("external", "function", "command", "files") if getattr(self, key)]
+
+    @property
     def kind(self) -> str:
-        chosen = (key for key in ("external", "function", "command", "files") if getattr(self, key))
-        return next(chosen, "instruments")
+        return next(iter(self.kinds), "instruments")
 
     @cached_property
     def readings(self) -> dict[str, ReadingSpec]:

@@ -8,10 +8,10 @@ from typing import Any
 from shotloop.daemon.core.schema import Key, dotted
 
 _PATH = re.compile(
-    r"daemon\.(data|keys)|(optimizer|(runs|stages)\[\d+\])\.warm_start.*|(shot|objective)\.function"
+    r"daemon\.(data|keys)|(optimizer|(runs|stages)\[\d+\])\.warm_start.*|.*\.function"
     r"|shot\.files\..*|instruments\..*\.(driver|address)|simulation\.name"
 )
-_COMMAND = re.compile(r"(daemon\.alert|shot\.command)(\[\d+\])?")
+_COMMAND = re.compile(r"(daemon\.(alert|on_end)|shot\.command)(\[\d+\])?")
 _BACKSLASH = "in double quotes a backslash starts an escape; write / or use 'single quotes'"
 _HINTS = {
     r'"[^"]*\\': _BACKSLASH,

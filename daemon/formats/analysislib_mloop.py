@@ -16,11 +16,11 @@ from typing import Any
 
 import tomlkit
 
-from shotloop.daemon.config.load import parse_toml, read_bytes
+from shotloop.daemon.config.load import parse_toml
 from shotloop.daemon.core.errors import InputError, suggest
 from shotloop.daemon.formats.mloop.config import KEYS, TRAINING_KEYS, Config
 from shotloop.daemon.formats.mloop.translate import Table, optimizer_table, stop_table
-from shotloop.daemon.formats.text import decode
+from shotloop.daemon.formats.text import read_text
 
 # It pools the keys of these sections, so any key may stand in any of them.
 _POOLED = ("COMPILATION", "ANALYSIS", "MLOOP")
@@ -37,7 +37,7 @@ tune(
 
 def translate(path: Path) -> tuple[str, str, list[str]]:
     """The experiment file, the lyse routine, and notes on what differs."""
-    text, _ = decode(read_bytes(path), path)
+    text = read_text(path)
     sections = _ini(text, path) if path.suffix.lower() == ".ini" else parse_toml(text, str(path))
     pooled = [sections.get(name) for name in _POOLED]
     keys = {k: v for section in pooled if isinstance(section, dict) for k, v in section.items()}

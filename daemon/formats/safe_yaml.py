@@ -6,9 +6,8 @@ from typing import Any
 
 import yaml
 
-from shotloop.daemon.config.load import read_bytes
 from shotloop.daemon.core.errors import InputError
-from shotloop.daemon.formats.text import decode
+from shotloop.daemon.formats.text import read_text
 
 MAX_BYTES = 30_000_000
 MAX_DEPTH = 50
@@ -41,7 +40,7 @@ class _Loader(yaml.CBaseLoader):
 
 
 def read_yaml(path: Path) -> Any:
-    text, _ = decode(read_bytes(path, MAX_BYTES), path)
+    text = read_text(path, MAX_BYTES)
     try:
         _check_limits(text, path)
         return yaml.load(text, _Loader)

@@ -1,6 +1,5 @@
 """Loads the user's Python functions, and says where one went wrong."""
 
-import importlib.util
 import sys
 import traceback
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from typing import Any
 
 from shotloop.daemon.core.errors import suggest
 from shotloop.daemon.objective.outcome import ShotFault
+from shotloop.drivers.loading import run_as_module
 
 # Of a file that is kept in the log. A longer one is a table of data, and is kept as its hash.
 LONGEST_TEXT = 1_000_000
@@ -54,12 +54,8 @@ def forget_edited() -> None:
 
 def loaded_code(folder: Path) -> dict[str, str]:
     """The text of each file that has been loaded, by its path from the folder."""
-    return {
-        (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix(): as_logged(
-            text
-        )
-        for path, text in sorted(_sources.items())
-    }
+    paths = {p: p.relative_to(folder) if p.is_relative_to(folder) else p for p in sorted(_sources)}
+    return {shown.as_posix(): as_logged(_sources[path]) for path, shown in paths.items()}
 
 
 def as_logged(source: bytes) -> str:
@@ -69,22 +65,11 @@ def as_logged(source: bytes) -> str:
 
 
 def _execute(path: Path) -> ModuleType:
-    # As for a script, files beside it can be imported.
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    # Under its own name if that is free, so that multiprocessing's workers can import it.
-    found = importlib.util.find_spec(path.stem) if path.stem.isidentifier() else None
-    is_free = found is not None and found.origin == str(path)
-    name = path.stem if is_free else f"experiment_{path.stem}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     before, _sources[path] = set(sys.modules), path.read_bytes()
     try:
-        exec(compile(_sources[path], path, "exec", dont_inherit=True), vars(module))
+        return run_as_module(path, _sources[path])
     finally:
-        _note_imports(sys.modules.keys() - before, path.parent)
-    return module
+        _note_imports(sys.modules.keys() - before - {path.stem}, path.parent)
 
 
 def _note_imports(names: set[str], folder: Path) -> None:

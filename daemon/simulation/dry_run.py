@@ -16,7 +16,7 @@ from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import InterlockSpec, split_reference
 from shotloop.daemon.config.load import parse_experiment
 from shotloop.daemon.simulation.example_files import rig_knob, rig_reading
-from shotloop.daemon.simulation.tables import learn_tables
+from shotloop.daemon.simulation.tables import DETAILS, learn_tables
 from shotloop.drivers import Quantity
 from shotloop.simulators import Bench
 from shotloop.simulators.instruments.rig import Rig
@@ -114,7 +114,7 @@ def _add_rig(stand_ins: StandIns, experiment: Experiment, name: str) -> Table:
         else:
             declared[key] = rig_reading(key, quantity.kind)
             stand_ins.shape(name, key, reading)
-        for detail in ("units", "min", "max", "choices", "tolerance", "interval", "shape"):
+        for detail in DETAILS:
             if (value := getattr(quantity, detail)) is not None:
                 declared[key][detail] = value
     rig.state |= knobs

@@ -14,11 +14,10 @@ from typing import Any
 
 import msgspec
 
-from shotloop.daemon.config.devices import device_options
+from shotloop.daemon.apparatus.loading import device_options, late_mistakes
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import split_reference
 from shotloop.daemon.config.load import ExperimentError, parse_experiment
-from shotloop.daemon.config.rules import Rules
 from shotloop.daemon.core.errors import InputError
 from shotloop.drivers import Driver, DriverError, Quantity
 from shotloop.drivers.device import Device, completed
@@ -27,7 +26,7 @@ from shotloop.drivers.members import Member, own_members
 
 Rows = dict[str, dict[str, Any]]
 
-_DETAILS = ("kind", "units", "min", "max", "choices", "tolerance", "interval", "shape")
+DETAILS = ("kind", "units", "min", "max", "choices", "tolerance", "interval", "shape")
 
 
 def learn_tables(experiment: Experiment) -> None:
@@ -46,7 +45,7 @@ def learn_tables(experiment: Experiment) -> None:
         if isinstance(rows, str):
             raise InputError(f"instruments.{name}: {rows}")
         experiment.tables[name] = {key: _row(keys) for key, keys in rows.items()}
-    if mistakes := Rules(experiment, lambda *_: True).check_quantities():
+    if mistakes := late_mistakes(experiment):
         raise ExperimentError(str(experiment.file), mistakes)
 
 
@@ -104,7 +103,7 @@ def _main() -> None:
         try:
             tables[name] = {
                 key: {"get": row.readable, "set": row.set is not None}
-                | {detail: getattr(row, detail) for detail in _DETAILS}
+                | {detail: getattr(row, detail) for detail in DETAILS}
                 for key, row in _table(experiment, name).items()
             }
         except (ValueError, DriverError) as error:

@@ -1,7 +1,5 @@
 """What every simulated instrument has: settings, a command tree and an error queue."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence

@@ -3,8 +3,6 @@
 The load is taken to be of high impedance, so a generator left at 50 ohm gives twice the voltage.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Keysight's and Rigol's waveform generators."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How a real knob falls short of its command: it is slow, it rounds, or it clamps silently."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A power meter and a multimeter."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar

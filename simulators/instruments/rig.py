@@ -4,8 +4,6 @@
 `READ? "name"` gives a reading.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

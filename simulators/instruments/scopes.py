@@ -1,7 +1,5 @@
 """Oscilloscopes with an 8-bit converter, which keep their old trace until they catch a new one."""
 
-from __future__ import annotations
-
 import time
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """A lock-in amplifier and an RF source, in the dialect of Stanford Research Systems."""
 
-from __future__ import annotations
-
 import cmath
 import math
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """Bench supplies, each channel driving a resistor."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

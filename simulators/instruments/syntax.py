@@ -1,7 +1,5 @@
 """SCPI as an instrument reads it: messages, headers in long and short form, and arguments."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Forced evaporation in a crossed dipole trap, by the kinetics of a truncated Boltzmann gas."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A laser coupled into a single-mode fibre by two mirrors, a lens and a variable retarder."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

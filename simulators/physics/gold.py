@@ -1,7 +1,5 @@
 """Gold along a line: two seams, of which the richer lies far from the first hole."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Compression of a magneto-optical trap, as a Gaussian cloud with a size and a temperature."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from itertools import accumulate

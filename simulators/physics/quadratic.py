@@ -1,7 +1,5 @@
 """A random bowl, with axes that lie along no single knob."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A shaped pi pulse on a weakly anharmonic qubit, read out by counting."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

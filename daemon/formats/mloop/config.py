@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from shotloop.daemon.config.load import ExperimentError, read_bytes
+from shotloop.daemon.config.load import ExperimentError
 from shotloop.daemon.core.errors import InputError, suggest
 from shotloop.daemon.formats.mloop.syntax import parse
-from shotloop.daemon.formats.text import decode
+from shotloop.daemon.formats.text import read_text
 
 TRAINING_KEYS = ("training_filename", "gp_training_filename", "nn_training_filename")
 
@@ -42,11 +42,8 @@ class Config:
         self.mistakes: list[tuple[str, str]] = []
         self._entries: dict[str, Any] = {}
         self._taken: set[str] = set()
-        if entries is None:
-            text, _ = decode(read_bytes(path), path)
-            if not (entries := parse(text, self.source)):
-                rule = "it needs at least num_params and the boundaries"
-                raise InputError(f"{path} is empty; {rule}")
+        if entries is None and not (entries := parse(read_text(path), self.source)):
+            raise InputError(f"{path} is empty; it needs at least num_params and the boundaries")
         for key, value in entries.items():
             if key.lower() not in KEYS:
                 self.refuse(key, f"is not a key of M-LOOP's; {suggest(key, KEYS)}")

@@ -35,7 +35,7 @@ def format_input(numbers: list[float]) -> bytes:
     return f"params=array({array})\n".encode()
 
 
-def result_of(reply: Mapping[str, Any], experiment: Experiment, source: str) -> dict[str, Any]:
+def as_returned(reply: Mapping[str, Any], experiment: Experiment, source: str) -> dict[str, Any]:
     """What a shot function would have returned. Raises InputError if the reply is not enough."""
     result = {_OWN_KEYS.get(key.lower(), key): value for key, value in reply.items()}
     bad = result.get("bad", False)

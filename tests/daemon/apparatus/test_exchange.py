@@ -28,7 +28,7 @@ class Bench:
     def fire(self, x=0.5):
         self.input.unlink(missing_ok=True)
         # Each shot has a new `Exchange`, as after a restart of the apparatus.
-        acquire = exchange.exchange_acquire(self.experiment)
+        acquire = exchange.Exchange(self.experiment).acquire
         shot = ThreadPoolExecutor().submit(acquire, 1, {"x": x})
         eventually(lambda: self.input.exists() or shot.done())
         return shot

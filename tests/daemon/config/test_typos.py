@@ -14,6 +14,7 @@ EXTERNAL = KNOB + "[shot]\nexternal = true\n"
         (EXTERNAL + '[daemon]\ndata = "runs\\new"', "daemon.data"),
         (EXTERNAL + '[daemon]\nalert = "python tools\\tell.py"', "daemon.alert"),
         (EXTERNAL + '[optimizer]\nwarm_start = ["old\\best.h5"]', "optimizer.warm_start[0]"),
+        (EXTERNAL + '[daemon]\non_end = "python tools\\tell.py"', "daemon.on_end"),
         (KNOB + '[shot]\ncommand = ["python", "lab\\run.py"]', "shot.command[1]"),
         (KNOB + '[shot]\nfunction = "lab\\fire.py:shot"', "shot.function"),
         (KNOB + '[shot.files]\ninput = "D:\\to_lab.txt"', "shot.files.input"),

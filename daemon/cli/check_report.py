@@ -1,14 +1,34 @@
-"""Lists the instruments' quantities for `check`."""
+"""What `check` prints beyond its readings: the warm starts, and the instruments' quantities."""
 
 import textwrap
+from collections.abc import Iterator
 from typing import Any
 
+from shotloop.daemon.apparatus.preflight import Check
+from shotloop.daemon.bus.messages import Plan
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core import formatting
+from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.run.earlier_runs import named_logs
+from shotloop.daemon.run.plans import first_records
+from shotloop.daemon.trainer.warm_start import check_warm_start
 from shotloop.drivers import Quantity
 
 
-def as_data(experiment: Experiment) -> dict[str, dict[str, dict[str, Any]]]:
+def warm_start_checks(file: Experiment) -> Iterator[Check]:
+    """Each is tried as a run of that stage would try it. A pattern may match nothing yet."""
+    stages = {f"stages[{i}]": stage.label for i, stage in enumerate(file.stages)}
+    for table, stage in (stages or {"optimizer": ""}).items():
+        for path in named_logs(file.at_stage(stage)):
+            header, _ = first_records(file, Plan(stage=stage or None), 0.0, {})
+            try:
+                check_warm_start(path, header)
+                yield Check(True, f"{table}.warm_start", f"{path.name} can be learned from")
+            except InputError as error:
+                yield Check(False, f"{table}.warm_start", str(error))
+
+
+def quantity_tables(experiment: Experiment) -> dict[str, dict[str, dict[str, Any]]]:
     """By instrument, for those whose quantities are known."""
     return {
         name: {
@@ -21,10 +41,10 @@ def as_data(experiment: Experiment) -> dict[str, dict[str, dict[str, Any]]]:
     }
 
 
-def as_text(experiment: Experiment, *, in_full: bool) -> str:
+def quantity_lists(experiment: Experiment, *, in_full: bool) -> str:
     """Unless `in_full`, only the names, and not for the drivers that the manual lists."""
     blocks = []
-    for name, rows in as_data(experiment).items():
+    for name, rows in quantity_tables(experiment).items():
         if in_full:
             cells = [[f"{name}.{key}", *row.values()] for key, row in rows.items()]
             blocks.append(formatting.table(cells))
