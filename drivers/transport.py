@@ -38,7 +38,7 @@ def _exchange(method: _Method) -> _Method:
     """Give a method of `Transport` one deadline, and turn its failures into TransportError."""
 
     @functools.wraps(method)
-    def timed(self: Transport, *arguments: Any) -> Any:
+    def timed(self: "Transport", *arguments: Any) -> Any:
         self._deadline = time.monotonic() + self.timeout
         if self._socket is not None:
             self._socket.deadline = self._deadline
