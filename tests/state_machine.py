@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shotloop.daemon.bus import messages
 from shotloop.daemon.core import ipc
-from shotloop.daemon.core.codec import pack, unpack
+from shotloop.daemon.core.codec import as_json, pack, unpack
 from shotloop.daemon.core.enums import Basis, ShotStatus
 from shotloop.daemon.core.records import Event, Header, ShotRequest, ShotResult
 from shotloop.daemon.core.results import Best
@@ -80,7 +80,7 @@ class Driven:
                 self.begin_job(message)
         outbox.records, outbox.to_apparatus = [], []
         outbox.restart_apparatus = outbox.save_persistent = False
-        messages.encode(self.status)
+        as_json(self.status)
 
     def commit(self, record):
         self.folder.journal.append(record)

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-import msgspec
 from pydantic import Field, ValidationError
 from pydantic_core import from_json
 
+from shotloop.daemon.core.codec import as_json
 from shotloop.daemon.core.errors import Refused, suggest
 from shotloop.daemon.core.schema import (
     Count,
@@ -239,15 +239,10 @@ def parse(request: dict[str, Any]) -> tuple[str, Model]:
         ) from None
 
 
-def encode(message: dict[str, Any]) -> bytes:
-    """Strict JSON, in which NaN is null."""
-    return msgspec.json.encode(message, enc_hook=lambda number: number.item())
-
-
 def success(identifier: Any, result: Any) -> bytes:
-    return encode({"id": identifier, "ok": True, "result": result})
+    return as_json({"id": identifier, "ok": True, "result": result})
 
 
 def failure(identifier: Any, refusal: Refused) -> bytes:
     error = {"code": refusal.code, "message": str(refusal)[:2000]}
-    return encode({"id": identifier, "ok": False, "error": error})
+    return as_json({"id": identifier, "ok": False, "error": error})

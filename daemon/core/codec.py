@@ -1,6 +1,8 @@
-"""MessagePack for the journal and for messages between our own processes, with arrays."""
+"""MessagePack, with arrays, for the journal and our own processes; JSON for everyone else."""
 
+from collections.abc import Callable
 from functools import cache
+from operator import methodcaller
 from typing import Any
 
 import msgspec
@@ -11,10 +13,20 @@ _TRACE, _IMAGE = 1, 2
 
 
 def pack(value: Any) -> bytes:
+    return _encoded(value, msgspec.msgpack.encode, _from_numpy)
+
+
+def as_json(value: Any, *, for_people: bool = False) -> bytes:
+    """Strict JSON, in which NaN is null. For people it has a line for each field."""
+    text = _encoded(value, msgspec.json.encode, methodcaller("tolist"))
+    return msgspec.json.format(text, indent=1) + b"\n" if for_people else text
+
+
+def _encoded(value: Any, encode: Callable[..., bytes], hook: Callable[[Any], Any]) -> bytes:
     try:
-        return msgspec.msgpack.encode(value, enc_hook=_from_numpy)
+        return encode(value, enc_hook=hook)
     except (UnicodeEncodeError, OverflowError):
-        return msgspec.msgpack.encode(_packable(plain(value)), enc_hook=_from_numpy)
+        return encode(_packable(plain(value)), enc_hook=hook)
 
 
 def unpack(data: bytes | memoryview, kind: Any = Any) -> Any:
@@ -25,11 +37,6 @@ def unpack(data: bytes | memoryview, kind: Any = Any) -> Any:
 def plain(value: Any) -> Any:
     """Records and messages as dicts and lists."""
     return msgspec.to_builtins(value, builtin_types=(np.ndarray,), enc_hook=_from_numpy)
-
-
-def as_json(value: Any) -> bytes:
-    """For a file that people may read."""
-    return msgspec.json.format(msgspec.json.encode(plain(value)), indent=1) + b"\n"
 
 
 @cache
@@ -56,7 +63,7 @@ def _from_numpy(value: Any) -> Any:
 
 
 def _packable(value: Any) -> Any:
-    """Replace what users can give and MessagePack cannot hold: lone surrogates, huge integers."""
+    """Replace what users can give and cannot be encoded: lone surrogates, huge integers."""
     match value:
         case dict():
             return {_packable(key): _packable(item) for key, item in value.items()}

@@ -24,6 +24,9 @@ class InUse(OSError):
 
 
 def require_local(folder: Path) -> None:
+    if re.search("[\\ud800-\\udfff]", str(folder.absolute())):
+        # The bus and the log name it in UTF-8.
+        raise InputError(f"the path {os.fsencode(folder)!r} is not UTF-8; rename that folder")
     if is_on_network(folder):
         raise InputError(
             f"the data folder {folder} is on a network drive, where a crash or a dropped link "

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from shotloop.daemon.core.records import Attempt, Event, Header, Record, Shot
 
 FORMAT = "shotloop"
-# Version 2 adds images. A log with none is written as version 1, which any release can read.
+# Version 2 adds images, `padding`, and fields of the header.
 FORMAT_VERSION = 2
 
 Shape = tuple[int, ...]
@@ -149,11 +149,6 @@ class Layout:
         )
         setting = len(json.dumps(list(header.parameters))) + 26 * numbers
         self.columns["events"]["events/data"] = Column("text", (4096 + 5 * setting,))
-
-    @property
-    def version(self) -> int:
-        columns = (column for table in self.columns.values() for column in table.values())
-        return FORMAT_VERSION if any(column.is_image for column in columns) else 1
 
     def fit(self, records: Sequence[Record]) -> bool:
         """Make room for the records. True if a dataset had to be added or widened."""

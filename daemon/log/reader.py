@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -46,14 +46,15 @@ class LogError(InputError):
 
 
 @contextmanager
-def naming_damage(path: Path | str, part: str) -> Iterator[None]:
-    """For what h5py and the decoders raise, in a file that opens but is damaged further in."""
+def naming_damage(path: Path | str, part: str = "") -> Iterator[None]:
+    """For what h5py and the decoders raise, in a file that is damaged."""
     try:
         yield
-    except LogError:
+    except InputError:
         raise
-    except (ValueError, KeyError, TypeError, OSError, RuntimeError) as error:
-        raise LogError(f"{path} is damaged at {part}: {error}") from None
+    except (ValueError, KeyError, TypeError, OSError, IndexError, RuntimeError) as error:
+        what = f"damaged at {part}" if part else "truncated or damaged"
+        raise LogError(f"{path} is {what}: {error}") from None
 
 
 class Columns(Mapping[str, NDArray[Any]]):
@@ -281,11 +282,8 @@ def _open_newest(path: Path) -> Log:
         raise LogError(f"there is no log at {path}")
     if not h5py.is_hdf5(source):
         raise LogError(f"{path} is not an HDF5 file; `shotloop import` converts other formats")
-    try:
-        file = _open(source)
-    except OSError as error:
-        raise LogError(f"{path} is truncated or damaged: {error}") from None
-    try:
+    with ExitStack() as on_failure, naming_damage(path):
+        file = on_failure.enter_context(_open(source))
         if file.attrs.get("format") != FORMAT.encode():
             raise LogError(f"{path} is an HDF5 file, but not a shotloop log")
         if (version := file.attrs["format_version"]) > FORMAT_VERSION:
@@ -293,12 +291,9 @@ def _open_newest(path: Path) -> Log:
                 f"{path} has format version {version}, and this shotloop reads up to "
                 f"{FORMAT_VERSION}; upgrade shotloop"
             )
-        return Log(path, file)
-    except (ValueError, KeyError, TypeError, OSError, RuntimeError) as error:
-        file.close()
-        if isinstance(error, LogError):
-            raise
-        raise LogError(f"{path} is truncated or damaged: {error}") from None
+        log = Log(path, file)
+        on_failure.pop_all()
+    return log
 
 
 def _open(path: Path) -> h5py.File:

@@ -48,11 +48,8 @@ class RunSummary:
     def of(cls, log: Path, header: Header, result: RunResult) -> "RunSummary":
         return cls(*_about(log, header), **vars(result), stage=header.stage)
 
-    def as_json(self) -> bytes:
-        return as_json(self)
-
     def save(self) -> Path:
-        write_durably(path := Path(self.log).with_suffix(SUFFIX), self.as_json())
+        write_durably(path := Path(self.log).with_suffix(SUFFIX), as_json(self, for_people=True))
         return path
 
 

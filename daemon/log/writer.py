@@ -15,7 +15,15 @@ from shotloop.daemon.core import platform
 from shotloop.daemon.core.codec import plain
 from shotloop.daemon.core.files import draft_of, sync
 from shotloop.daemon.core.records import Header, Record
-from shotloop.daemon.log.layout import FORMAT, PADDING, SHOTS, TABLES, Column, Layout
+from shotloop.daemon.log.layout import (
+    FORMAT,
+    FORMAT_VERSION,
+    PADDING,
+    SHOTS,
+    TABLES,
+    Column,
+    Layout,
+)
 from shotloop.daemon.log.successors import put_in_place
 
 # Newer formats cannot be read by the HDF5 1.10 to 1.14 that labs have. Rows are only
@@ -134,7 +142,7 @@ class LogWriter:
     def _write_header(self, header: Header) -> None:
         self._file.attrs.update(
             format=_text(FORMAT),
-            format_version=self.layout.version,
+            format_version=FORMAT_VERSION,
             name=_text(header.name),
             seed=header.seed,
             padding=PADDING,

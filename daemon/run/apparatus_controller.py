@@ -10,12 +10,12 @@ from shotloop.daemon.core.ipc import Failure
 from shotloop.daemon.core.records import Values
 from shotloop.daemon.core.results import FinalState
 from shotloop.daemon.run.apparatus_states import TRANSITIONS, Mode, Trigger
+from shotloop.daemon.run.hardware_state import HardwareState
 from shotloop.daemon.run.jobs import Jobs
 from shotloop.daemon.run.outbox import Outbox
 from shotloop.daemon.run.persistent import PersistentState
 from shotloop.daemon.run.run import Run
 from shotloop.daemon.run.shot_driver import ShotDriver
-from shotloop.daemon.run.whereabouts import Whereabouts
 
 # Seconds between asking a job to end and killing it: short if the safe values are waiting.
 URGENT_GRACE, GRACE = 0.2, 2.0
@@ -42,7 +42,7 @@ class ApparatusController:
         self.experiment, self.outbox, self.persistent = experiment, outbox, persistent
         self.clock, self.jobs = outbox.clock, Jobs(outbox)
         self.mode = Mode.DISCONNECTED
-        self.whereabouts = Whereabouts(experiment, energised=energised)
+        self.hardware = HardwareState(experiment, energised=energised)
         self.shots: ShotDriver | None = None
         self.exits_after_run = False
         """No daemon will stay to try again, so a run waits for its safe values before it closes."""
@@ -74,7 +74,7 @@ class ApparatusController:
         self._destination = None
         if self.mode is not Mode.GOING_SAFE:
             self._owes_safe = True
-            self.whereabouts.doubt()
+            self.hardware.doubt()
 
     def go_to(self, values: Values) -> None:
         self._destination = values
@@ -95,7 +95,7 @@ class ApparatusController:
     @property
     def _keeps_trying(self) -> bool:
         unsafe = self.mode is Mode.UNSAFE and self.experiment.declares_safe
-        return unsafe and self.whereabouts.energised and self.clock.now < self._patient_until
+        return unsafe and self.hardware.energised and self.clock.now < self._patient_until
 
     @property
     def _run(self) -> Run | None:
@@ -139,7 +139,7 @@ class ApparatusController:
         elif run and not (keep_safe or ending or stopping) and self._work(run):
             pass
         elif self.mode is Mode.UNSAFE and self.clock.reached(self._retry_safe):
-            self._send_safe(list(self.whereabouts.failures.keys() & self.experiment.instruments))
+            self._send_safe(list(self.hardware.failures.keys() & self.experiment.instruments))
         self._close_if_parked()
 
     def _work(self, run: Run) -> bool:
@@ -157,7 +157,7 @@ class ApparatusController:
                 self._owes_connect = False
                 self._go(Trigger.CONNECT)
             case ipc.Fire() | ipc.Move():
-                self.whereabouts.sent_to(job.values, by_shot=isinstance(job, ipc.Fire))
+                self.hardware.sent_to(job.values, by_shot=isinstance(job, ipc.Fire))
                 self._go(Trigger.FIRE if isinstance(job, ipc.Fire) else Trigger.CHECK)
             case None:
                 if run.state.ending:
@@ -170,7 +170,7 @@ class ApparatusController:
         return True
 
     def _move(self, values: Values) -> None:
-        self.whereabouts.sent_to(values, by_shot=False)
+        self.hardware.sent_to(values, by_shot=False)
         self._go(Trigger.MOVE)
         self.jobs.submit(ipc.Move(values), self.experiment.io_allowance)
 
@@ -193,7 +193,7 @@ class ApparatusController:
     def _begin_safe(self, rest: Values) -> None:
         self._owes_safe, self._patient_until = False, math.inf
         self._rest, self._safe_tries = rest, 0
-        self.whereabouts.doubt()
+        self.hardware.doubt()
         self._send_safe([])
 
     def _send_safe(self, instruments: list[str]) -> None:
@@ -206,7 +206,7 @@ class ApparatusController:
             self._made_safe(ipc.SafeReport())
 
     def _close_if_parked(self) -> None:
-        run, final = self._run, self.whereabouts.final
+        run, final = self._run, self.hardware.final
         if run and run.state.ending and final and not self._owes_safe:
             holding = self.mode is Mode.HOLDING and self._parks_at_best
             waits = self.exits_after_run and self._keeps_trying
@@ -220,7 +220,7 @@ class ApparatusController:
             case ipc.WentSafe():
                 self._went_safe(message)
             case ipc.Disturbed(message=why) if self.mode is Mode.SAFE:
-                self._tell("disturbed", self.whereabouts.left_safe(why).message, alert=True)
+                self._tell("disturbed", self.hardware.left_safe(why).message, alert=True)
             case ipc.Disturbed(message=why):
                 if self._run:
                     self._run.pause(PauseCause.DISTURBED, why)
@@ -289,9 +289,9 @@ class ApparatusController:
             assert self.shots is not None
             self._go(self.shots.job_ended(end, connecting=mode is Mode.CONNECTING))
         if failed is None:
-            self.whereabouts.unresponsive.clear()
+            self.hardware.unresponsive.clear()
             return
-        self.whereabouts.unresponsive |= {failed.instrument} - {""}
+        self.hardware.unresponsive |= {failed.instrument} - {""}
         self._heed(failed.failure, failed.message)
         if failed.fatal:
             self.replace_process("")
@@ -315,7 +315,7 @@ class ApparatusController:
         run = self._run
         if isinstance(end, ipc.Arrived):
             self._go(Trigger.DONE)
-            final = self.whereabouts.arrived(end.read_back)
+            final = self.hardware.arrived(end.read_back)
             kind = "parked" if run and self._parks_at_best else "moved"
             self._tell(kind, final.message, **_event_fields(final))
             return
@@ -341,8 +341,8 @@ class ApparatusController:
         if unknown := report.before.keys() - self.persistent.starts.keys():
             self.persistent.starts |= {name: report.before[name] for name in unknown}
             self.outbox.save_persistent = True
-        earlier = self.whereabouts.failures
-        final = self.whereabouts.made_safe(self._rest, report, self._missed)
+        earlier = self.hardware.failures
+        final = self.hardware.made_safe(self._rest, report, self._missed)
         if not final.failures:
             self._missed = ""
             self._tell("parked", final.message, **_event_fields(final))

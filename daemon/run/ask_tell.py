@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import PauseCause
 from shotloop.daemon.core.errors import Refused, refusing, suggest
@@ -13,7 +15,7 @@ from shotloop.daemon.core.goal import RunGoal, without_traces
 from shotloop.daemon.core.observation import known
 from shotloop.daemon.core.records import MAX_READINGS, ShotIssued, ShotResult, Values
 from shotloop.daemon.objective.evaluate import evaluate_for
-from shotloop.daemon.objective.outcome import Outcome
+from shotloop.daemon.objective.outcome import Outcome, storable
 from shotloop.daemon.run.run import Run
 from shotloop.daemon.run.state import EXPIRED, REMEMBERED_SHOTS, Told
 
@@ -72,7 +74,9 @@ class AskTellSession:
             # Its stage gave way to this one unasked, which must not stop the lab's sequencer.
             told = {"cost": outcome.cost, "bad": outcome.bad, "shot": number}
             why = f"shot {number} was told after its run had ended, and does not count"
-            run.emit_event("notice", why, readings=without_traces(outcome.readings), **told)
+            light = without_traces(storable(outcome.readings)[0])
+            readings = {name: np.asarray(value).tolist() for name, value in light.items()}
+            run.emit_event("notice", why, readings=readings, **told)
             return False
         if shot is None:
             self._check_repeat(number, outcome)

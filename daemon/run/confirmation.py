@@ -4,21 +4,13 @@ import math
 import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from shotloop.daemon.core.enums import Basis, ShotStatus, Source, Verdict
 from shotloop.daemon.core.formatting import sentence
 from shotloop.daemon.core.goal import RunGoal, clearly_crossed, outside
 from shotloop.daemon.core.records import ConfirmationBegun, Measures, Shot, Values
 from shotloop.daemon.core.results import Best, Comparison, Objective, Repeats
-from shotloop.daemon.run.limit_confidence import (
-    FREEDOM_OF_THE_RUN,
-    confidence_of,
-    stacked,
-    student_95,
-)
+from shotloop.daemon.run.repeats import FREEDOM_OF_THE_RUN, confidence_of, mean_readings, student_95
 
 BEST, START = Source.CONFIRM_BEST, Source.CONFIRM_START
 LARGEST_SHARE = 0.2
@@ -186,17 +178,6 @@ class Confirmation:
         own, freedom = len(costs) - 1, self._freedom(len(costs))
         squares = own * statistics.variance(costs) + (freedom - own) * (self._noise or 0) ** 2
         return math.sqrt(squares / freedom / len(costs))
-
-
-def mean_readings(shots: list[Shot]) -> Measures:
-    """Of each reading, over the shots that have it."""
-    found: dict[str, list[Any]] = {}
-    for shot in shots:
-        for name, value in shot.readings.items():
-            is_fit = shot.status is ShotStatus.OK or name in shot.measures
-            if is_fit and not np.isnan(value).any():
-                found.setdefault(name, []).append(value)
-    return {name: stacked(values).mean(axis=0) for name, values in found.items()}
 
 
 def _is_better(objective: Objective, one: Repeats, other: Repeats) -> bool:

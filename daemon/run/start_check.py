@@ -9,8 +9,7 @@ from shotloop.daemon.core.enums import Basis, ShotStatus, Source, Verdict
 from shotloop.daemon.core.goal import RunGoal, without_traces
 from shotloop.daemon.core.records import RunSettings, Shot
 from shotloop.daemon.core.results import Best, Comparison
-from shotloop.daemon.run.confirmation import mean_readings
-from shotloop.daemon.run.limit_confidence import student_95
+from shotloop.daemon.run.repeats import mean_readings, student_95
 
 AS_GOOD = "the start is as good as it was"
 _FEWEST, _MOST = 3, 8  # repeats of the start

@@ -18,7 +18,7 @@ def status_of(manager: RunManager) -> Status:
         kind=experiment.shot.kind,
         apparatus=_apparatus(manager),
         waiting_for=_waiting_for(manager) or None,
-        parked=controller.whereabouts.final if controller else None,
+        parked=controller.hardware.final if controller else None,
         queue=manager.persistent.queue,
         result=manager.result,
     )
@@ -49,7 +49,7 @@ def _add_run(status: Status, manager: RunManager, run: Run) -> None:
     status.shots, status.spent, status.pending = stats.rows, stats.spent, len(state.pending)
     status.bad, status.failed = stats.statuses[ShotStatus.BAD], stats.statuses[ShotStatus.FAILED]
     status.fallbacks, status.seconds_per_shot = stats.fallbacks, stats.seconds_per_shot
-    away = manager.controller.whereabouts.unresponsive if manager.controller else set()
+    away = manager.controller.hardware.unresponsive if manager.controller else set()
     for name in run.experiment.instruments:
         identity, fault = state.header.instruments.get(name), stats.last_fault.get(name)
         responding = name not in away
@@ -58,7 +58,7 @@ def _add_run(status: Status, manager: RunManager, run: Run) -> None:
 
 def _apparatus(manager: RunManager) -> ApparatusStatus:
     if controller := manager.controller:
-        return controller.whereabouts.status(going_safe=controller.is_going_safe)
+        return controller.hardware.status(going_safe=controller.is_going_safe)
     position = manager.run.state.position if manager.run else manager.persistent.position
     message = "there is nothing to make safe, as the lab's own sequencer sets the knobs"
     return ApparatusStatus(Safety.LEFT, message, position.sent)

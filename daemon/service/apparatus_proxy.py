@@ -48,7 +48,7 @@ class ApparatusProxy:
         self.child.tell_spare(ipc.Heartbeat(self.child.process.popen.pid))
         # Importing a large library holds that lock, and a loaded function is not imported again.
         job = controller.jobs.job
-        matters = controller.experiment.halting_interlocks and controller.whereabouts.energised
+        matters = controller.experiment.halting_interlocks and controller.hardware.energised
         if self._unanswered is not None and matters and not (job and job.stage == "load"):
             self._unanswered += 1
             if self._unanswered > MOST_UNANSWERED:

@@ -10,10 +10,10 @@ from typing import Any
 import zmq
 
 from shotloop.daemon.apparatus.hardware_record import HardwareRecord
-from shotloop.daemon.bus import messages
 from shotloop.daemon.bus.access import Bus
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core import ipc
+from shotloop.daemon.core.codec import as_json
 from shotloop.daemon.core.enums import PauseCause, State
 from shotloop.daemon.core.records import Event, Shot
 from shotloop.daemon.core.status import Status
@@ -258,7 +258,7 @@ class Daemon:
         for event in outbox.events:
             if not held or event.kind != "shot":
                 self.sequence += 1
-                self.bus.events.send(messages.encode(_published(event, self.sequence)))
+                self.bus.events.send(as_json(_published(event, self.sequence)))
                 level = _LEVELS.get(event.kind, logging.INFO)
                 logger.log(level, "%s: %s", event.kind, event.message)
         outbox.events = held

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core.alerts import ON_END_TIMEOUT, alert, run_command
+from shotloop.daemon.core.codec import as_json
 from shotloop.daemon.log.summary import RunSummary
 from shotloop.daemon.run.run import Run
 
@@ -56,7 +57,7 @@ class Hooks:
         told = {"SHOTLOOP_NAME": experiment.name, "SHOTLOOP_EVENT": str(summary.cause)}
         told |= {"SHOTLOOP_LOG": summary.log, "SHOTLOOP_RESULT": str(file)}
         told |= {"SHOTLOOP_STAGE": summary.stage}
-        command, text = experiment.daemon.on_end, summary.as_json()
+        command, text = experiment.daemon.on_end, as_json(summary, for_people=True)
         if why := run_command(command, experiment.folder, text, told, ON_END_TIMEOUT):
             self._fail(f"the on_end command failed: {why}")
 

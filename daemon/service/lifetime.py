@@ -48,8 +48,8 @@ def open_daemon(experiment: Experiment) -> Iterator[Daemon]:
                 raise
             daemon.announce_exit()
             controller = daemon.manager.controller
-            if controller and record.energised and not controller.whereabouts.failures:
-                record.mark(energised=False, left_on=controller.whereabouts.energised)
+            if controller and record.energised and not controller.hardware.failures:
+                record.mark(energised=False, left_on=controller.hardware.energised)
     except BaseException:
         with platform.noting_signals(lambda: None):
             for orphan in orphans:

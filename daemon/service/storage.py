@@ -41,7 +41,7 @@ def load_persistent(folder: Path) -> PersistentState:
 
 
 def save_persistent(folder: Path, persistent: PersistentState) -> None:
-    write_durably(folder / MEMORY_FILE, as_json(persistent))
+    write_durably(folder / MEMORY_FILE, as_json(persistent, for_people=True))
 
 
 class DataFolder:

@@ -8,7 +8,7 @@ from shotloop.daemon.config.search import RECENT
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.records import Header, RunSettings, Shot
 from shotloop.daemon.log.history import newest_first
-from shotloop.daemon.log.reader import Log, open_log
+from shotloop.daemon.log.reader import Log, naming_damage, open_log
 from shotloop.daemon.trainer.warm_start import EarlierRun, earlier_run
 
 # The other strategies take earlier shots for their own, which another day's would mislead.
@@ -20,8 +20,6 @@ MOST_OPENED, MOST_NAMED = 1000, 20
 HOLD_SHOTS = 400
 # What a data folder has beside its logs.
 _OUR_OTHER_FILES = ("*.result.json", "memory.json", "*.journal*", "*.damaged", "*.html")
-# What h5py and the decoders raise for a file that opens, but is damaged further in.
-_DAMAGE = (ValueError, KeyError, TypeError, IndexError, OSError, RuntimeError)
 
 
 def teach(
@@ -37,8 +35,8 @@ def teach(
         try:
             runs.append(named_run(path, header))
             notices.append("; ".join(runs[-1].account))
-        except _DAMAGE as error:
-            notices.append(f"no warm start: {_fault(path, error)}")
+        except InputError as error:
+            notices.append(f"no warm start: {error}")
     keeps_apart = settings.strategy in KEEP_RUNS_APART
     if settings.history and keeps_apart:
         found, account = _history(log, header, settings)
@@ -54,7 +52,7 @@ def teach(
 
 
 def named_run(path: Path, header: Header) -> EarlierRun:
-    with open_log(path) as log:
+    with naming_damage(path), open_log(path) as log:
         searched = _rows_before_hold(log)
         only_held = range(max(0, len(log) - HOLD_SHOTS), len(log))
         return earlier_run(log, header, range(searched) or only_held)
@@ -72,13 +70,13 @@ def _history(
         if len(runs) >= MOST_RUNS or shots >= MOST_SHOTS:
             break
         try:
-            with open_log(path) as log:
+            with naming_damage(path), open_log(path) as log:
                 if not _suits(log.header, header, matched=path in matched):
                     continue
                 end = _rows_before_hold(log)
                 run = earlier_run(log, header, range(max(0, end - MOST_SHOTS), end))
-        except _DAMAGE as error:
-            faults.append(f"passed over: {_fault(path, error)}")
+        except InputError as error:
+            faults.append(f"passed over: {error}")
             continue
         runs += [run] if run.shots else []
         shots += len(run.shots)
@@ -115,8 +113,3 @@ def _rows_before_hold(log: Log) -> int:
         if event.kind in ("started", "steered") and "strategy" in steering:
             began = (began or event.time) if steering["strategy"] == "hold" else None
     return len(log) if began is None else int((log.shots["started"] < began).sum())
-
-
-def _fault(path: Path, error: Exception) -> str:
-    names_it = isinstance(error, InputError) and path.name in str(error)
-    return str(error) if names_it else f"{path} is damaged: {error}"

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shotloop.daemon.bus.messages import COMMANDS, decode, encode, parse
+from shotloop.daemon.bus.messages import COMMANDS, decode, parse, success
+from shotloop.daemon.core.codec import as_json
 from shotloop.daemon.core.errors import Refused
 
 CODES = {"bad_message", "too_large", "unknown_command", "bad_argument"}
@@ -65,4 +66,9 @@ def test_a_whole_number_may_come_as_a_float_as_labview_sends_it():
 
 
 def test_replies_are_strict_json():
-    assert encode({"cost": float("nan"), "x": [float("inf")]}) == b'{"cost":null,"x":[null]}'
+    assert as_json({"cost": float("nan"), "x": [float("inf")]}) == b'{"cost":null,"x":[null]}'
+
+
+def test_text_that_is_not_unicode_does_not_spoil_a_reply():
+    reply = success(1, {"reason": "cannot open d\udcff"})
+    assert decode([reply])["result"] == {"reason": "cannot open d?"}

@@ -21,3 +21,8 @@ def test_a_data_folder_on_a_network_mount_is_refused_before_it_is_made(tmp_path,
     for folder in ("lab share 2", "lab share/scratch/data"):
         with lock_data_folder(tmp_path / folder):
             assert (tmp_path / folder).is_dir()
+
+
+def test_a_data_folder_that_the_bus_could_not_name_is_refused(tmp_path):
+    with pytest.raises(InputError, match="not UTF-8"), lock_data_folder(tmp_path / "d\udcff"):
+        pass

@@ -45,7 +45,7 @@ def test_a_finished_log_has_the_documented_datasets_for_plain_h5py(tmp_path):
     first = shot(0, power=2.0, trace=np.arange(4.0), image="a.png")
     write_log(tmp_path / "a.h5", HEADER, [first, attempt, event, shot(2, trace=np.ones(2))])
     with h5py.File(tmp_path / "a.h5") as file:
-        assert file.attrs["format_version"] == 1
+        assert file.attrs["format_version"] == 2
         assert file["shots/number"][:].tolist() == [0, 2]
         assert file["shots/status"][0] == b"ok"
         assert file["parameters/count"].dtype == np.float64

@@ -15,7 +15,7 @@ from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.records import ConfirmationBegun, Shot, ShotRequest
 from shotloop.daemon.objective.evaluate import evaluate_for
 from shotloop.daemon.objective.outcome import Outcome
-from shotloop.daemon.run.limit_confidence import confidence_of
+from shotloop.daemon.run.repeats import confidence_of
 from shotloop.daemon.trainer.learner import Learner
 from shotloop.optimizer import Limit, Parameter, Space
 

@@ -1,18 +1,16 @@
-"""Campaigns, re-tunes and rolled-over logs, on the state machine alone."""
+"""Campaigns of stages, on the state machine alone."""
 
-import random
+import json
 from pathlib import Path
 
 import pytest
 from state_machine import Driven
 
-from shotloop.daemon.config.load import ExperimentError, parse_experiment
+from shotloop.daemon.config.load import parse_experiment
 from shotloop.daemon.core import ipc
 from shotloop.daemon.core.enums import PauseCause
 from shotloop.daemon.core.errors import Refused
 from shotloop.daemon.core.ipc import Failure
-from shotloop.daemon.run.persistent import PreviousBest
-from shotloop.daemon.run.start_check import AS_GOOD
 
 RIG = """
 health.watch = false
@@ -266,41 +264,6 @@ def test_a_stop_calls_off_the_run_that_a_hold_was_giving_way_to():
     assert lab.finish()[-1] == "MakeSafe" and len(lab.started()) == 1
 
 
-@pytest.mark.parametrize(
-    ("table", "key", "words"),
-    [
-        ('knobs = ["xx"]', "stages[0].knobs", "no parameter 'xx'"),
-        ("scan.z = {}", "stages[0].scan", "no parameter 'z'"),
-        ('objective.maximize = "powr / heat"', "stages[0].objective.maximize", "'powr'"),
-        ("limits.haet.max = 1", "stages[0].limits.haet", "'haet'"),
-        ('objective.function = "gone.py:cost"', "stages[0].objective.function", "no file"),
-        ('strategy = "holt"', "stages[0]", "no strategy 'holt'"),
-        ("scan.x.pionts = 5", "stages[0].scan.x.pionts", "did you mean 'points'"),
-        ("Shot = 3", "stages[0].Shot", "did you mean 'shots'"),
-        ('[[stages]]\nname = "b"', "stages[0]", "would never end"),
-        ('strategy = "hold"\n[[stages]]', "stages[0]", "would hold for ever"),
-        ('strategy = "de"\nwhen_settled = true\n[[stages]]\nname = "b"', "stages[0]", "never end"),
-        ("scan.x = { Points = 3, min = 0 }", "stages[0].scan.x.min", "points, span"),
-        ("stop.shots = 3", "stages[0].stop", "write shots here"),
-        ("shots = 3\n[[stages]]", "stages[1].name", "called 'tune' too"),
-        ("scan.x = {}\nconfirm = 3", "stages[0].confirm", "in a scan"),
-        ("scan.x.points = 1000\nscan.y.points = 1000", "stages[0].scan", "1000000 points"),
-    ],
-)
-def test_a_mistake_in_a_stage_is_found_when_the_file_is_read(table, key, words):
-    with pytest.raises(ExperimentError) as caught:
-        parse_experiment(f"{RIG}[[stages]]\n{table}", Path())
-    [(found, rule)] = caught.value.mistakes
-    assert found == key and words in rule
-
-
-def test_the_file_needs_no_objective_if_each_stage_has_one():
-    text = RIG.replace('objective.maximize = "power"', "") + "[[stages]]\n"
-    parse_experiment(text + 'objective.minimize = "heat"', Path())
-    with pytest.raises(ExperimentError, match="objective"):
-        parse_experiment(text, Path())
-
-
 def test_a_reading_that_a_later_stage_will_miss_raises_the_alert_at_the_first_shot():
     stages = '[[stages]]\nshots = 9\n[[stages]]\nname = "b"\nobjective.maximize = "atms / x"'
     lab = Driven(parse_experiment(EXTERNAL + stages, Path()))
@@ -308,99 +271,6 @@ def test_a_reading_that_a_later_stage_will_miss_raises_the_alert_at_the_first_sh
     lab.command("tell", shot=lab.command("ask")["shot"], cost=1.0, readings={"atoms": 2.0})
     [alert] = lab.outbox.alerts
     assert "stage b needs atms" in alert.message and "did you mean 'atoms'" in alert.message
-
-
-def morning(lab, cost, **plan):
-    lab.command("start", **plan)
-    while lab.manager.active:
-        shot = lab.command("ask")
-        if shot["shot"] is not None:
-            lab.command("tell", shot=shot["shot"], cost=cost())
-        lab.wait(4)
-    return lab.state.result
-
-
-def retuned():
-    text = EXTERNAL + "health.watch = false\nstop = { shots = 12, start_within = 0.05 }"
-    lab = Driven(parse_experiment(text, Path()))
-    assert morning(lab, lambda: -100).shots == 12
-    return lab
-
-
-def test_a_retune_ends_at_once_while_the_start_is_as_good_as_the_last_tuning():
-    lab = retuned()
-    results = [morning(lab, lambda level=level: level) for level in (-98, -96, -94)]
-    assert [result.shots for result in results] == [3, 3, 12]
-    assert (results[0].best.values, results[0].best.cost) == ({"x": 0.2}, -98)
-
-
-@pytest.mark.parametrize("plan", [{"shots": 3}, {"duration": 10}, {"freeze": {"x": 0.2}}])
-def test_a_trial_is_no_tuning_to_match(plan):
-    lab = retuned()
-    morning(lab, lambda: -50, **plan)
-    assert morning(lab, lambda: -50).shots == 12
-
-
-def test_a_retune_ends_at_once_for_a_lab_whose_results_come_late_too():
-    lab, late = retuned(), []
-    lab.command("start")
-    while lab.manager.active:
-        shot = lab.command("ask")["shot"]
-        late += [] if shot is None else [shot]
-        if late and (shot is None or len(late) > 3):
-            lab.command("tell", shot=late.pop(0), cost=-99.0)
-    assert (lab.state.result.shots, lab.state.result.reason) == (6, AS_GOOD)
-
-
-def test_a_poor_day_is_no_tuning_to_match_once_the_start_does_much_better():
-    lab = retuned()
-    assert [morning(lab, lambda level=level: level).shots for level in (-40, -70, -70)] == [
-        12,
-        12,
-        3,
-    ]
-
-
-def test_a_morning_with_no_light_keeps_the_start_and_the_mark_and_holds_nothing():
-    stages = '[[stages]]\nshots = 50\n[[stages]]\nstrategy = "hold"\nshots = 1'
-    lab = Driven(parse_experiment(EXTERNAL + "health.watch = false\n" + stages, Path()))
-    rng = random.Random(0)
-    for level in (-100, 0):
-        lab.command("start")
-        while lab.status.state == "running":
-            if (shot := lab.command("ask"))["shot"] is not None:
-                lab.command("tell", shot=shot["shot"], cost=rng.gauss(level, 0.3))
-            lab.wait(4)
-    assert (lab.status.stage, lab.status.cause, lab.state.space.start) == (
-        "hold",
-        "lost",
-        {"x": 0.2},
-    )
-    assert "no_signal" in [event.kind for event in lab.outbox.alerts]
-    assert lab.persistent.tuned["run/tune"].cost < -99
-
-
-def test_noise_seldom_passes_a_poor_start_for_a_good_one():
-    rng = random.Random(0)
-    early = [morning(retuned(), lambda: rng.gauss(-92, 6)).shots < 12 for _ in range(40)]
-    assert sum(early) <= 1
-
-
-@pytest.mark.parametrize(("most", "start"), [(3, 0.9), (1, 0.2)])
-def test_a_morning_does_not_start_at_a_setting_that_is_known_to_cross_a_new_limit(most, start):
-    lab = Driven(parse_experiment(EXTERNAL + f"limits.heat.max = {most}", Path()))
-    lab.folder.last_best = lambda _: PreviousBest("old.h5", {"x": 0.9}, {"heat": 2.0})
-    lab.command("start", from_best=True)
-    assert lab.command("ask")["values"] == {"x": start}
-
-
-def test_a_run_can_stop_when_the_model_is_settled():
-    lab = Driven(parse_experiment(EXTERNAL + "stop.when_settled = true", Path()))
-    lab.command("start")
-    lab.trainer_says(ipc.Estimate(None, 0, 0))
-    assert lab.manager.active
-    lab.trainer_says(ipc.Estimate(None, 0, 0, settled=True))
-    assert lab.state.result.reason == "there is nothing left to gain"
 
 
 def test_a_total_that_is_already_spent_is_refused():
@@ -411,37 +281,6 @@ def test_a_total_that_is_already_spent_is_refused():
     assert lab.status.budget is None
 
 
-def test_a_new_log_carries_the_budget_the_time_and_the_pending_shots_across_a_restart():
-    lab = Driven(parse_experiment(EXTERNAL + 'optimizer.strategy = "hold"', Path()))
-    lab.command("start", shots=50)
-    for number in range(6):
-        lab.wait(1)
-        lab.command("ask")
-        if number >= 2:
-            lab.command("tell", shot=number - 2, cost=1.0 + number)
-    lab.manager.roll_over()
-    for _ in range(2):
-        status = lab.status
-        assert (status.shots, status.spent, status.pending, status.elapsed) == (0, 4, 2, 6)
-        lab.restart(resume=True)
-    assert lab.command("tell", shot=4, cost=0.0)["counted"]
-    assert lab.command("ask")["shot"] == 6
-
-
-def test_a_late_or_repeated_tell_is_taken_after_a_restart_in_a_new_log():
-    text = EXTERNAL + 'optimizer.strategy = "hold"\nshot.timeout = 5'
-    lab = Driven(parse_experiment(text, Path()))
-    lab.command("start")
-    lab.command("tell", shot=lab.command("ask")["shot"], cost=1.0)
-    lab.command("ask")
-    lab.wait(6)
-    lab.manager.roll_over()
-    lab.restart(resume=True)
-    assert [lab.command("tell", shot=shot, cost=1.0)["counted"] for shot in (0, 1)] == [False, True]
-    with pytest.raises(Refused, match="already told"):
-        lab.command("tell", shot=0, cost=2.0)
-
-
 def test_a_result_that_comes_after_its_stage_is_noted_and_does_not_stop_the_lab():
     stages = 'shot.timeout = 5\n[[stages]]\nduration = 9\n[[stages]]\nname = "b"'
     lab = Driven(parse_experiment(EXTERNAL + stages, Path()))
@@ -450,5 +289,7 @@ def test_a_result_that_comes_after_its_stage_is_noted_and_does_not_stop_the_lab(
     for _ in range(4):
         lab.wait(6)
     assert lab.status.stage == "b"
-    assert not lab.command("tell", shot=0, cost=1.5, readings={"row": [1, 2]})["counted"]
-    assert lab.folder.events[-1].data["cost"] == 1.5
+    readings = {"row": {"dtype": "uint8", "shape": [2], "base64": "AQI="}, "trace": [0] * 999}
+    assert not lab.command("tell", shot=0, cost=1.5, readings=readings)["counted"]
+    noted = json.loads(json.dumps(lab.folder.events[-1].data))
+    assert (noted["cost"], noted["readings"]) == (1.5, {"row": [1, 2]})

@@ -116,6 +116,7 @@ def test_a_queue_that_cannot_be_stored_is_not_acknowledged(lab):
     with pytest.raises(BusError) as refusal:
         client.call("queue", runs=[{"shots": 3}])
     assert refusal.value.code == "storage"
+    assert (client.best(), client.front()) == (None, []), "queries need no disk"
     obstacle.rmdir()
     lab.until(storage_error=None)
     lab.daemon.kill()

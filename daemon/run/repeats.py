@@ -1,4 +1,4 @@
-"""How sure the confirmation's repeats, and the model before them, are that the limits are met."""
+"""The statistics of shots at one setting: their means, and whether they meet the limits."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from shotloop.daemon.core.records import ConfirmationBegun, Measures
+from shotloop.daemon.core.enums import ShotStatus
+from shotloop.daemon.core.records import ConfirmationBegun, Measures, Shot
 from shotloop.optimizer import Limit
 
 # A model is not believed beyond this.
@@ -29,7 +30,7 @@ def confidence_of(
     prior = min(plan.confidence or 0, SUREST_MODEL)
     risk = 0.0
     for limit in limits:
-        rows = stacked([shot[limit.name] for shot in repeats])
+        rows = _stacked([shot[limit.name] for shot in repeats])
         mean, error = rows.mean(axis=0), _error(rows, plan.reading_noise.get(limit.name))
         expected = np.asarray(plan.expected.get(limit.name, math.nan))
         if prior > 0.5 and expected.shape == mean.shape and limit.excess(expected) < 0:
@@ -44,7 +45,18 @@ def confidence_of(
     return max(0.0, 1 - risk)
 
 
-def stacked(measures: Sequence[Any]) -> Any:
+def mean_readings(shots: list[Shot]) -> Measures:
+    """Of each reading, over the shots that have it."""
+    found: dict[str, list[Any]] = {}
+    for shot in shots:
+        for name, value in shot.readings.items():
+            is_fit = shot.status is ShotStatus.OK or name in shot.measures
+            if is_fit and not np.isnan(value).any():
+                found.setdefault(name, []).append(value)
+    return {name: _stacked(values).mean(axis=0) for name, values in found.items()}
+
+
+def _stacked(measures: Sequence[Any]) -> Any:
     """One reading of several shots, a row each. Rows of unlike length give their extremes."""
     if len({np.shape(measure) for measure in measures}) > 1:
         measures = [(np.min(measure), np.max(measure)) for measure in measures]

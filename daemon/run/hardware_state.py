@@ -8,7 +8,7 @@ from shotloop.daemon.core.results import FinalState, Values
 from shotloop.daemon.core.status import ApparatusStatus, Safety
 
 
-class Whereabouts:
+class HardwareState:
     """Follows what was sent to the apparatus and what it confirmed. It decides nothing."""
 
     def __init__(self, experiment: Experiment, *, energised: bool) -> None:
