@@ -2,11 +2,10 @@
 
 import ctypes
 import json
-import math
 import os
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,9 +17,9 @@ from numpy.typing import NDArray
 
 from shotloop.daemon.core import platform
 from shotloop.daemon.core.enums import ShotStatus
-from shotloop.daemon.core.errors import InputError, suggest
 from shotloop.daemon.core.observation import Spans, discarded_after, trainable
 from shotloop.daemon.core.records import Attempt, Event, Header, Record, Shot, Values
+from shotloop.daemon.log.columns import Columns, LogError, naming_damage
 from shotloop.daemon.log.layout import (
     ATTEMPTS,
     FORMAT,
@@ -28,7 +27,6 @@ from shotloop.daemon.log.layout import (
     SHOTS,
     TABLES,
     Table,
-    shapes_path,
 )
 from shotloop.daemon.log.successors import newest
 
@@ -39,76 +37,6 @@ if TYPE_CHECKING:
 
 
 _BATCH_ROWS, _BATCH_BYTES = 2000, 32_000_000
-
-
-class LogError(InputError):
-    """The file is missing, damaged, foreign or too new."""
-
-
-@contextmanager
-def naming_damage(path: Path | str, part: str = "") -> Iterator[None]:
-    """For what h5py and the decoders raise, in a file that is damaged."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, OSError, IndexError, RuntimeError) as error:
-        what = f"damaged at {part}" if part else "truncated or damaged"
-        raise LogError(f"{path} is {what}: {error}") from None
-
-
-class Columns(Mapping[str, NDArray[Any]]):
-    """The datasets of one group, each read when it is asked for. Text comes as `str`."""
-
-    def __init__(self, group: h5py.Group | None, names: list[str], rows: int) -> None:
-        self._group: Any = group
-        self._names, self._rows = names, rows
-
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        return self.read(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._names
-
-    def read(self, name: str, first: int = 0, end: int | None = None) -> NDArray[Any]:
-        """Only some rows, which matters for long traces."""
-        end = self._rows if end is None else min(end, self._rows)
-        dataset = self._dataset(name)
-        with naming_damage(dataset.file.filename, dataset.name):
-            dataset.refresh()
-            block: NDArray[Any] = dataset[min(first, end) : end]
-            return np.strings.decode(block, "utf-8") if block.dtype.kind == "S" else block
-
-    def units(self, name: str) -> str:
-        return str(self._dataset(name).attrs["units"].decode())
-
-    def is_array(self, name: str) -> bool:
-        """Whether each row is a waveform, a trace or an image."""
-        return bool(self._dataset(name).ndim > 1)
-
-    def is_image(self, name: str) -> bool:
-        return bool(self._dataset(name).ndim > 2)
-
-    def image(self, name: str, row: int) -> NDArray[Any] | None:
-        """One shot's image without its padding, or None if that shot has none."""
-        shapes = self._group.file[shapes_path(self._dataset(name).name)]
-        shapes.refresh()
-        if np.isnan(shape := shapes[row := range(self._rows)[row]]).any():
-            return None
-        padded: NDArray[Any] = self.read(name, row, row + 1)[0]
-        return padded[tuple(slice(int(size)) for size in shape)]
-
-    def _dataset(self, name: str) -> h5py.Dataset:
-        if name not in self._names:
-            raise KeyError(f"the log has no {name!r}; {suggest(name, self._names)}")
-        with naming_damage(self._group.file.filename, name):
-            return self._group[name]
 
 
 class Log:
@@ -179,25 +107,21 @@ class Log:
         """Each row's parameters, as the optimiser gives them."""
         return self._settings(self.parameters, first, end)
 
-    def rows(
-        self, first: int = 0, end: int | None = None, *, traces: bool = False, images: bool = False
-    ) -> list[Shot]:
-        rows = self._records(SHOTS, first, end, traces=traces)
-        for name in filter(self.readings.is_image, self.readings) if images else ():
-            for index, row in enumerate(rows, first):
-                if (image := self.readings.image(name, index)) is not None:
-                    row["readings"][name] = image
-        return [Shot(status=ShotStatus(row.pop("status")), **row) for row in rows]
+    def rows(self, first: int = 0, end: int | None = None, *, traces: bool = False) -> list[Shot]:
+        """With their readings padded, as in `readings`, and no images."""
+        return _as_shots(self._records(SHOTS, first, end, traces=traces))
 
     def whole_rows(self, first: int = 0) -> Iterator[list[Shot]]:
         """The shots as they were taken, with no padding, in batches that fit in memory."""
         size = sum(self._file["readings"][name].nbytes for name in self.readings)
         step = max(1, min(_BATCH_ROWS, _BATCH_BYTES * len(self) // (size or 1)))
-        padding = np.float64(self._file.attrs.get("padding", math.nan)).view(np.int64)
         for start in range(first, len(self), step):
-            shots = self.rows(start, start + step, traces=True, images=True)
-            for shot in shots:
-                shot.readings = dict(_without_padding(shot.readings, padding))
+            shots = _as_shots(self._without_readings(SHOTS, start, start + step))
+            for name in self.readings:
+                column = self.readings.as_given(name, start, start + step)
+                for shot, value in zip(shots, column, strict=True):
+                    if value is not None:
+                        shot.readings[name] = value
             yield shots
 
     def columns(self) -> dict[str, NDArray[Any]]:
@@ -250,13 +174,17 @@ class Log:
                     values[name] = round(values[name])
         return settings
 
-    def _records(
-        self, table: Table, first: int, end: int | None, *, traces: bool
-    ) -> list[dict[str, Any]]:
-        fields, parameters, readings = self._columns(table)
+    def _without_readings(self, table: Table, first: int, end: int | None) -> list[dict[str, Any]]:
+        fields, parameters, _ = self._columns(table)
         records = _rows(fields, list(fields), first, end)
         for record, values in zip(records, self._settings(parameters, first, end), strict=True):
             record.update(values=values, readings={})
+        return records
+
+    def _records(
+        self, table: Table, first: int, end: int | None, *, traces: bool
+    ) -> list[dict[str, Any]]:
+        records, readings = self._without_readings(table, first, end), self._columns(table)[2]
         for name in readings:
             if (is_array := readings.is_array(name)) and (not traces or readings.is_image(name)):
                 continue
@@ -317,12 +245,8 @@ def _limit_read_attempts(access: h5py.h5p.PropFAID) -> None:
     library.H5Pset_metadata_read_attempts(ctypes.c_int64(access.id), 29)
 
 
-def _without_padding(readings: Mapping[str, Any], bits: np.int64) -> Iterator[tuple[str, Any]]:
-    for name, value in readings.items():
-        if isinstance(value, np.ndarray) and value.ndim == 1:
-            value = value[: np.flatnonzero(value.view(np.int64) != bits).max(initial=-1) + 1]
-        if np.float64(value).view(np.int64) != bits if isinstance(value, float) else len(value):
-            yield name, value
+def _as_shots(rows: list[dict[str, Any]]) -> list[Shot]:
+    return [Shot(status=ShotStatus(row.pop("status")), **row) for row in rows]
 
 
 def _rows(

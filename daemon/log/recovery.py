@@ -19,9 +19,10 @@ from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.observation import discarded_after
 from shotloop.daemon.core.platform import sync_folder, when_free
 from shotloop.daemon.core.records import Attempt, Event, Record, RunSettings, Shot
+from shotloop.daemon.log.columns import LogError
 from shotloop.daemon.log.journal import VERSION, Journal, files_of
 from shotloop.daemon.log.migration import change_told_by, records_of_version_1
-from shotloop.daemon.log.reader import Log, LogError, open_log
+from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.log.successors import newest
 
 # What reading a damaged journal raises. Version 1 has no checksums, so its damage is decoded.

@@ -60,7 +60,8 @@ def summary_of(log: Path) -> RunSummary:
         saved = msgspec.json.decode(log.with_suffix(SUFFIX).read_bytes(), type=RunSummary)
         if Path(saved.log).name == log.name and log.exists():
             return replace(saved, log=str(log))
-    from shotloop.daemon.log.reader import naming_damage, open_log
+    from shotloop.daemon.log.columns import naming_damage
+    from shotloop.daemon.log.reader import open_log
 
     with open_log(log) as opened, naming_damage(log, "its result"):
         if opened.result:

@@ -10,7 +10,8 @@ from typing import Any
 from shotloop.daemon.config.experiment import SimulationSpec
 from shotloop.daemon.core.errors import InputError, suggest
 from shotloop.daemon.core.records import Event, Record, package_versions
-from shotloop.daemon.log.reader import Log, LogError, open_log
+from shotloop.daemon.log.columns import LogError
+from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.replay.choosing import load
 from shotloop.daemon.replay.refire import Refired, Refiring, label

@@ -10,7 +10,8 @@ from pydantic import ValidationError
 from shotloop.daemon.config.experiment import SimulationSpec
 from shotloop.daemon.config.parameters import ParameterSpec
 from shotloop.daemon.core.errors import InputError
-from shotloop.daemon.log.reader import Log, LogError
+from shotloop.daemon.log.columns import LogError
+from shotloop.daemon.log.reader import Log
 from shotloop.daemon.objective.outcome import ShotFault
 from shotloop.daemon.objective.user_functions import load_function
 from shotloop.simulators import SIMULATORS, Simulator, load_simulator

@@ -116,7 +116,7 @@ class AskTellSession:
         self._expire()
         if state.pause and state.pause.settled:
             self._heard = self.clock.now
-        elif (quiet := self.clock.now - self._heard) > self._silence_limit():
+        elif self._is_silence(quiet := self.clock.now - self._heard):
             self._lab_is_silent(quiet)
 
     def _lab_is_silent(self, quiet: float) -> None:
@@ -149,11 +149,13 @@ class AskTellSession:
         if self.run.cause is PauseCause.SILENCE:
             self.run.resume("the lab is back")
 
-    def _silence_limit(self) -> float:
+    def _is_silence(self, quiet: float) -> bool:
         health = self.run.experiment.health
-        if health.silence or not health.watch:
-            return health.silence or math.inf
-        return _late([*self._gaps, *self._latencies] if self._latencies else [])
+        if health.silence:
+            return quiet > health.silence
+        if not health.watch or quiet <= LATE_AT_LEAST:
+            return False
+        return quiet > _late([*self._gaps, *self._latencies] if self._latencies else [])
 
     def _expire(self) -> None:
         """Give up on the oldest shot if it is past its deadline, or plainly lost."""

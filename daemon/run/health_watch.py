@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from shotloop.daemon.core.enums import PAUSE_SOURCES, PauseCause, ShotStatus, Source
@@ -51,8 +50,9 @@ class HealthWatch:
         return wanted if self._run.cause is PauseCause.COLLAPSE else None
 
     def remember(self, shot: Shot) -> None:
-        context = self._run.state.goal.context_in(shot.readings)
-        self._recent.append(replace(shot, readings=context) if shot.readings else shot)
+        light = Shot(shot.number, shot.values, shot.cost, status=shot.status, source=shot.source)
+        light.readings = self._run.state.goal.context_in(shot.readings)
+        self._recent.append(light)
 
     def _may_fire(self, values: Values) -> bool:
         return self._run.state.allows(values) and not self._run.state.crossings.at(values)

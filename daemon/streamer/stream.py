@@ -7,9 +7,10 @@ from pathlib import Path
 
 from shotloop.daemon.core.records import Header
 from shotloop.daemon.log import successors
+from shotloop.daemon.log.columns import LogError
 from shotloop.daemon.log.journal import Checkpointer, Journal
 from shotloop.daemon.log.layout import TABLES, Layout
-from shotloop.daemon.log.reader import LogError, open_log
+from shotloop.daemon.log.reader import open_log
 from shotloop.daemon.log.writer import LogWriter
 
 HUNG_AFTER = 120.0

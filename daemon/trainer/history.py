@@ -7,8 +7,9 @@ from pathlib import Path
 from shotloop.daemon.config.search import RECENT
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.records import Header, RunSettings, Shot
+from shotloop.daemon.log.columns import naming_damage
 from shotloop.daemon.log.history import newest_first
-from shotloop.daemon.log.reader import Log, naming_damage, open_log
+from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.trainer.warm_start import EarlierRun, earlier_run
 
 # The other strategies take earlier shots for their own, which another day's would mislead.

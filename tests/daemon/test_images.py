@@ -72,7 +72,7 @@ def test_images_of_any_type_shape_and_order_come_back_whole(tmp_path_factory, fr
         stream.catch_up()
     stream.seal()
     with open_log(folder / "a.h5") as log:
-        for frame, row in zip(frames, log.rows(images=True), strict=True):
+        for frame, row in zip(frames, next(log.whole_rows()), strict=True):
             found = list(row.readings.values())
             assert [each.dtype.name for each in found] == (
                 [] if frame is None else [frame.dtype.name]

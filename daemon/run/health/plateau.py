@@ -156,7 +156,8 @@ def find_plateau(shots: list[Sample]) -> Plateau:
     start = len(shots) - t.SHORTEST_PLATEAU
     for _ in range(2):
         latest = costs[start:]
-        level, noise = _median(latest.tolist()), scatter(latest.tolist()) or math.inf
+        ordered = np.sort(latest).tolist()
+        level, noise = _median(ordered), scatter(ordered) or math.inf
         # The scatter of a few costs is rough, so it only picks those that give the mean and noise.
         kept = latest[np.abs(latest - level) <= t.CLEAR * noise]
         level, noise = float(kept.mean()), float(kept.std(ddof=1))

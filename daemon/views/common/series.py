@@ -10,7 +10,8 @@ import numpy as np
 from shotloop.daemon.core.formula import names_in
 from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.records import LONGEST_ROW
-from shotloop.daemon.log.reader import Columns, Log
+from shotloop.daemon.log.columns import Columns
+from shotloop.daemon.log.reader import Log
 from shotloop.daemon.views.common.amounts import amount, scale_for
 from shotloop.daemon.views.common.theme import Array, titled
 from shotloop.optimizer import Limit

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from shotloop.daemon.log.reader import Columns, Log
+from shotloop.daemon.log.columns import Columns
+from shotloop.daemon.log.reader import Log
 from shotloop.daemon.views.common.amounts import exact
 from shotloop.daemon.views.common.glossary import SOURCES
 from shotloop.daemon.views.common.objective import Objective

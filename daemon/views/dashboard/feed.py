@@ -10,7 +10,8 @@ from typing import Any
 from shotloop.daemon.bus.client import BusError, Client, Subscription
 from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.records import Event
-from shotloop.daemon.log.reader import LogError, open_log
+from shotloop.daemon.log.columns import LogError
+from shotloop.daemon.log.reader import open_log
 from shotloop.daemon.views.common.cost_figure import cost_figure, cost_panel
 from shotloop.daemon.views.common.markup import Html, card, tag
 from shotloop.daemon.views.common.objective import Objective

@@ -9,7 +9,7 @@ import pytest
 from lab import eventually
 
 from shotloop.daemon import open_log
-from shotloop.daemon.log.reader import LogError
+from shotloop.daemon.log.columns import LogError
 from shotloop.simulators import Bench
 from shotloop.simulators.instruments.supplies import RigolDP832
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from shotloop.daemon import open_log
 from shotloop.daemon.core import platform
 from shotloop.daemon.core.records import Attempt, Event, Header, ReadingsKept, Shot
+from shotloop.daemon.log.columns import LogError
 from shotloop.daemon.log.journal import Journal
 from shotloop.daemon.log.layout import Layout
-from shotloop.daemon.log.reader import LogError
 from shotloop.daemon.log.recovery import recover
 from shotloop.daemon.log.summary import summary_of
 from shotloop.daemon.log.writer import LogWriter, write_log
