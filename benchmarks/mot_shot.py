@@ -18,6 +18,7 @@ import shotloop.drivers.transport  # noqa: F401 (so that loading PyVISA is not t
 from shotloop.daemon.apparatus.actuators import Actuators
 from shotloop.daemon.apparatus.bring_up import BringUp
 from shotloop.daemon.apparatus.instruments import InstrumentSet
+from shotloop.daemon.apparatus.readings import arm_for_readings, read_into
 from shotloop.daemon.config.load import load_experiment
 from shotloop.daemon.simulation.example_files import Example
 from shotloop.simulators import Bench
@@ -52,10 +53,10 @@ def time_shots(experiment, shots):
         values = {name: random.uniform(0, 5, 21).tolist() for name in experiment.parameters}
         began = time.perf_counter()
         knobs.move(values, time.sleep)
-        rig.arm_for_readings()
+        arm_for_readings(rig)
         for trigger in experiment.shot.triggers:
             rig.do(trigger)
-        rig.read_into({})
+        read_into(rig, {})
         bring_up.verify()
         seconds.append(time.perf_counter() - began)
     rig.close()

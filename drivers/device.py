@@ -19,6 +19,7 @@ import numpy as np
 
 from shotloop.drivers.call_thread import CallThread
 from shotloop.drivers.errors import DriverError, InstrumentError, Overload, Stuck, WrongInstrument
+from shotloop.drivers.instrument import Instrument
 from shotloop.drivers.members import Member, members_of
 from shotloop.drivers.quantity import Kind, suggest
 from shotloop.drivers.signals import Trace
@@ -46,7 +47,7 @@ class DeviceOptions:
     has_error_queue: bool = True
 
 
-class Device:
+class Device(Instrument):
     """Calls the object from one thread and within a deadline, and turns its errors into faults.
 
     It stays open through a fault, unless the same call fails twice running.
@@ -124,18 +125,6 @@ class Device:
         assert callable(method)
         call = partial(method, *arguments, **keywords)
         return self._use(f"doing {action}", lambda: _detached(self.confirmed(call)))
-
-    def arm(self, quantities: Collection[str]) -> None:
-        """Nothing: a method that arms it is named among the shot's triggers."""
-
-    def synchronise(self) -> None:
-        """Nothing: a call cannot return another's result."""
-
-    def resolution(self, quantity: str) -> float:
-        return 0.0
-
-    def agrees(self, quantity: str, wanted: Any, read_back: Any) -> bool:
-        return self._row(quantity).agrees(wanted, read_back)
 
     # What a bridge to another package changes. These run on the device's thread.
 

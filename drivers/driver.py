@@ -19,6 +19,7 @@ from shotloop.drivers.errors import (
     TransportError,
     WrongInstrument,
 )
+from shotloop.drivers.instrument import Instrument
 from shotloop.drivers.quantity import Quantity, suggest
 from shotloop.drivers.resolution import Resolution
 
@@ -63,10 +64,10 @@ def _doing(what: str) -> Callable[[_Method], _Method]:
     return decorate
 
 
-class Driver:
+class Driver(Instrument):
     """One instrument. Subclasses fill in `quantities` and change what else differs."""
 
-    quantities: ClassVar[Mapping[str, Quantity]] = {}
+    quantities: Mapping[str, Quantity] = {}
     identify: ClassVar[str | None] = "*IDN?"
     errors: ClassVar[str | None] = "SYST:ERR?"
     model_pattern: str = ""  # a regular expression that the identity must contain, in any case
@@ -136,9 +137,6 @@ class Driver:
         if transport is not None:
             transport.close()
 
-    def hang_up(self) -> None:
-        self.close()
-
     @_doing("reading {}")
     def get(self, quantity: str) -> Any:
         row = self._row(quantity)
@@ -155,7 +153,6 @@ class Driver:
 
     @_doing("setting {}")
     def check(self, quantity: str, value: Any) -> Any:
-        """Send nothing, but raise as `set` would for a value that the table or the model lacks."""
         row = self._row(quantity)
         value = row.check(value)
         if limits := self._limits.get(quantity):
@@ -192,12 +189,10 @@ class Driver:
 
     @_doing("arming")
     def arm(self, quantities: Collection[str]) -> None:
-        """Get ready, before the trigger, for these quantities to be read after it."""
         self.prepare(quantities)
 
     @_doing("checking that its replies are in step")
     def synchronise(self) -> None:
-        """Raise TransportError unless every reply so far was the answer to its own query."""
         if self.identify is not None:
             # Instruments answer in order, so after a stray reply another comes in its place.
             if (answer := self.query(self.identify)) != self.identity:
@@ -209,12 +204,7 @@ class Driver:
             raise TransportError("the instrument sent more replies than it was asked for")
 
     def resolution(self, quantity: str) -> float:
-        """The step of the last digit in which a number is reported, or 0.0 if that is unknown."""
         return self._resolutions[quantity].step
-
-    def agrees(self, quantity: str, wanted: Any, read_back: Any) -> bool:
-        """Whether a read-back shows that the instrument took the wanted value."""
-        return self._row(quantity).agrees(wanted, read_back)
 
     # What a subclass may change.
 

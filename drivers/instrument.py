@@ -12,10 +12,8 @@ class Instrument(Protocol):
     name: str
     address: str
     identity: str
-
-    @property
-    def quantities(self) -> Mapping[str, Quantity]:
-        """Complete once it has been opened."""
+    quantities: Mapping[str, Quantity]
+    """Complete once it has been opened."""
 
     @property
     def is_open(self) -> bool: ...
@@ -25,6 +23,7 @@ class Instrument(Protocol):
 
     def hang_up(self) -> None:
         """Stop trusting the connection, so that the next `open` identifies it afresh."""
+        self.close()
 
     def close(self) -> None: ...
 
@@ -45,6 +44,8 @@ class Instrument(Protocol):
 
     def resolution(self, quantity: str) -> float:
         """The step in which a number is reported, or 0.0 if that is unknown."""
+        return 0.0
 
     def agrees(self, quantity: str, wanted: Any, read_back: Any) -> bool:
         """Whether a read-back shows that the instrument took the wanted value."""
+        return self.quantities[quantity].agrees(wanted, read_back)

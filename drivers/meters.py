@@ -3,7 +3,6 @@
 import time
 from collections.abc import Collection
 from functools import partial
-from typing import ClassVar
 
 from shotloop.drivers import scpi
 from shotloop.drivers.driver import Driver, Limits
@@ -111,7 +110,7 @@ class Keysight3446x(Driver):
         samples = scpi.parse_numbers(self.query(query))
         return sum(samples) / len(samples)
 
-    quantities: ClassVar[dict[str, Quantity]] = {
+    quantities = {
         "voltage": Quantity(get=partial(_measure, function="VOLT"), units="V"),
         "current": Quantity(get=partial(_measure, function="CURR"), units="A"),
         "resistance": Quantity(get=partial(_measure, function="RES"), units="ohm"),
@@ -150,7 +149,7 @@ class ThorlabsPM100(Driver):
         power = self.query_number("MEAS:POW?")
         return 1e-3 * 10 ** (power / 10) if in_dbm else power
 
-    quantities: ClassVar[dict[str, Quantity]] = {
+    quantities = {
         "power": Quantity(get=_power, units="W"),
         "wavelength": setting("SENS:CORR:WAV", units="nm", min=185, max=25_000, tolerance=1),
         "averages": setting("SENS:AVER:COUN", "integer", min=1, max=10_000),

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from shotloop.drivers import scpi
 from shotloop.drivers.driver import Driver, Limits
@@ -53,7 +53,7 @@ class SR830(Driver):
     """SRS SR830 lock-in amplifier. Its sine output cannot be turned off, only down to 4 mV."""
 
     model_pattern = "SR830"
-    quantities: ClassVar[dict[str, Quantity]] = {
+    quantities = {
         **{
             name: Quantity(get=partial(_demodulated, output=output), units=units)
             for name, (output, units) in _OUTPUTS.items()
@@ -138,7 +138,7 @@ class SG380(Driver):
     """SRS SG382, SG384 and SG386 RF sources. `outputs = false` switches off every connector."""
 
     model_pattern = "SG38[246]"
-    quantities: ClassVar[dict[str, Quantity]] = {
+    quantities = {
         "frequency": setting("FREQ", units="Hz", min=0, max=8.1e9, tolerance=1e-3),
         "phase": setting("PHAS", units="deg", min=-360, max=360, tolerance=1, period=360),
         "rf.level": setting("AMPR", units="dBm", min=-110, max=16.5, tolerance=0.01),

@@ -11,10 +11,10 @@ from shotloop.daemon.apparatus.faults import InstrumentFault, Interrupted, JobEr
 from shotloop.daemon.apparatus.loading import load_instrument
 from shotloop.daemon.apparatus.positions import Positions
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.config.instruments import ReadingSpec, split_reference
+from shotloop.daemon.config.instruments import split_reference
 from shotloop.daemon.core.ipc import Failure
 from shotloop.daemon.objective.user_functions import describe
-from shotloop.drivers import Driver, DriverError, Instrument, InstrumentError, Overload, Trace
+from shotloop.drivers import Driver, DriverError, Instrument, InstrumentError
 from shotloop.drivers.device import Device
 
 T = TypeVar("T")
@@ -212,46 +212,6 @@ class InstrumentSet:
         quantity = self.experiment.quantity(reference)
         return quantity.readable and quantity.kind != "waveform"
 
-    def arm_for_readings(self) -> None:
-        for name, quantities in self.experiment.shot.quantities_read.items():
-            self.arm(name, quantities)
-
-    def read_into(self, readings: dict[str, Any]) -> list[InstrumentFault]:
-        """Take the declared readings. One out of range is NaN, and its fault is returned."""
-        overloads = []
-        fetched: dict[str, Any] = {}
-        for name, reading in self.experiment.shot.readings.items():
-            try:
-                value = fetched[reading.read] if reading.read in fetched else self.get(reading.read)
-            except InstrumentFault as fault:
-                if not isinstance(fault.__cause__, Overload):
-                    raise
-                overloads.append(fault)
-                readings[name] = math.nan
-                continue
-            if self.experiment.quantity(reading.read).kind in ("trace", "array", "any"):
-                fetched[reading.read] = value
-            readings |= _reduced(name, reading, value)
-        return overloads
-
-    @property
-    def context_sources(self) -> list[str]:
-        specs = self.experiment.context.values()
-        return [split_reference(spec.read)[0] for spec in specs if spec.read]
-
-    def read_context(self) -> dict[str, float]:
-        """One that is out of range, or no number, is NaN."""
-        context = {}
-        for name, spec in self.experiment.context.items():
-            try:
-                if spec.read:
-                    context[name] = float(self.get(spec.read))
-            except (TypeError, ValueError, InstrumentFault) as error:
-                if isinstance(error, InstrumentFault) and not isinstance(error.__cause__, Overload):
-                    raise
-                context[name] = math.nan
-        return context
-
     def synchronise(self, names: Iterable[str]) -> None:
         """Prove that these instruments' replies so far belonged to their queries."""
         for name in names:
@@ -268,12 +228,3 @@ def _close_together(drivers: list[Instrument], patience: float) -> None:
             driver.close()
     for thread in threads:
         thread.join()
-
-
-def _reduced(name: str, reading: ReadingSpec, value: Any) -> dict[str, Any]:
-    if reading.reduce is None:
-        return {name: value}
-    if not isinstance(value, Trace):
-        return {name: Trace(value).reduce(reading.reduce)}
-    window = (reading.window[0], reading.window[1]) if reading.window else None
-    return {name: value.reduce(reading.reduce, window), f"{name}.clipped": value.clipped}

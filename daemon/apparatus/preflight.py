@@ -20,6 +20,7 @@ from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import InterlockSpec, split_reference
 from shotloop.daemon.config.load import ExperimentError
 from shotloop.daemon.core.alerts import Command
+from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.platform import split_command
 from shotloop.daemon.objective.outcome import ShotFault
 from shotloop.daemon.objective.user_functions import load_function
@@ -44,7 +45,7 @@ def preflight(experiment: Experiment, *, offline: bool = False) -> Iterator[Chec
     }
     for key, command in () if offline else commands.items():
         if command:
-            yield _attempt(key, partial(_find, command, experiment))
+            yield _attempt(key, partial(find_program, command, experiment))
     with closing(InstrumentSet(experiment)) as instruments:
         _load_drivers(instruments)
         if offline:
@@ -63,25 +64,13 @@ def preflight(experiment: Experiment, *, offline: bool = False) -> Iterator[Chec
         yield from (Check(False, key, rule) for key, rule in mistakes)
         if mistakes:
             return
-        reads = [
-            *(
-                (f"parameters.{k}", to, partial(_knob, actuators, k))
-                for k, to in actuators.references.items()
-            ),
-            *(
-                (f"shot.read.{name}", spec.read, partial(_reading, instruments, spec.read))
-                for name, spec in experiment.shot.readings.items()
-            ),
-            *(
-                (f"context.{name}", source.read, partial(_reading, instruments, source.read))
-                for name, source in experiment.context.items()
-                if source.read
-            ),
-            *(
-                (f"interlocks.{name}", spec.read, partial(_interlock, instruments, spec))
-                for name, spec in experiment.interlocks.items()
-            ),
-        ]
+        sources = {f"shot.read.{k}": spec.read for k, spec in experiment.shot.readings.items()}
+        sources |= {f"context.{k}": read for k, read in experiment.context_reads.items()}
+        knobs, interlocks = actuators.references.items(), experiment.interlocks.items()
+        reads = [(f"parameters.{k}", to, partial(_knob, actuators, k)) for k, to in knobs]
+        reads += [(key, to, partial(_reading, instruments, to)) for key, to in sources.items()]
+        for name, spec in interlocks:
+            reads.append((f"interlocks.{name}", spec.read, partial(_interlock, instruments, spec)))
         for key, reference, read in reads:
             if (instrument := split_reference(reference)[0]) not in dead:
                 # A query that got no answer has closed the connection.
@@ -101,12 +90,14 @@ def _load(function: str, experiment: Experiment) -> str:
     return f"{function} loads"
 
 
-def _find(command: Command, experiment: Experiment) -> str:
+def find_program(command: Command, experiment: Experiment) -> str:
     program = next(iter(split_command(command)), "")
-    is_path = Path(program).name != program
-    if not shutil.which(experiment.folder / program if is_path else program):
-        raise ValueError(f"{program!r} is not found, or may not be run; mend its path or mode")
-    return f"{program} is found"
+    if shutil.which(experiment.folder / program if Path(program).name != program else program):
+        return f"{program} is found"
+    if (experiment.folder / program).is_file():
+        advice = "make it executable (chmod +x) and begin its name with ./"
+        raise InputError(f"{program} cannot be run; {advice}")
+    raise InputError(f"there is no program {program!r} here or on the PATH")
 
 
 def _load_drivers(instruments: InstrumentSet) -> None:

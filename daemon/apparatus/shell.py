@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 from collections import deque
-from contextlib import suppress
 from functools import partial
 from typing import IO, Any
 
@@ -15,19 +14,8 @@ from shotloop.daemon.core.records import Values
 from shotloop.daemon.formats.mloop.shots import MAX_REPLY_BYTES, as_returned, flatten
 from shotloop.daemon.formats.mloop.syntax import parse
 from shotloop.daemon.objective.outcome import Acquire, ShotFault
-from shotloop.daemon.objective.user_functions import as_logged
 
 _MARKERS = {b"M-LOOP_start": True, b"MLOOP_start": True, b"M-LOOP_end": False, b"MLOOP_end": False}
-_SCRIPTS = (".py", ".sh", ".m", ".jl", ".r", ".js", ".mjs", ".bat", ".cmd", ".ps1")
-
-
-def script_of(experiment: Experiment) -> dict[str, str]:
-    """The text of the script that the command runs, by its path, if it names one."""
-    words = platform.split_command(experiment.shot.command or [])
-    for word in (word for word in words if word.lower().endswith(_SCRIPTS)):
-        with suppress(OSError):
-            return {word: as_logged(experiment.path(word).read_bytes())}
-    return {}
 
 
 def shell_acquire(experiment: Experiment) -> Acquire:

@@ -19,12 +19,14 @@ from shotloop.daemon.apparatus.hardware_record import HardwareRecord
 from shotloop.daemon.apparatus.instruments import InstrumentSet
 from shotloop.daemon.apparatus.interlocks import check_interlocks
 from shotloop.daemon.apparatus.job_context import JobContext
-from shotloop.daemon.apparatus.kinds import load_acquire
+from shotloop.daemon.apparatus.kinds import load_acquire, script_of
 from shotloop.daemon.apparatus.loading import LOADING_ALLOWANCE, late_mistakes
+from shotloop.daemon.apparatus.readings import arm_for_readings, read_context, read_into
 from shotloop.daemon.apparatus.setup import check_ranges
 from shotloop.daemon.apparatus.starts import read_starts
 from shotloop.daemon.apparatus.user_instruments import Instruments
 from shotloop.daemon.config.experiment import Experiment
+from shotloop.daemon.config.instruments import split_reference
 from shotloop.daemon.config.load import ExperimentError
 from shotloop.daemon.config.units import knob_units, reading_units
 from shotloop.daemon.core import ipc
@@ -137,9 +139,9 @@ class Apparatus:
                 raise ExperimentError("the experiment file", mistakes)
             instruments.for_each(partial(check_ranges, instruments))
             starts, at_safe = read_starts(actuators)
-            context = instruments.read_context()
+            context = read_context(instruments)
         units = knob_units(self.experiment), reading_units(self.experiment)
-        code = self._code = loaded_code(self.experiment.folder) | self._script()
+        code = self._code = loaded_code(self.experiment.folder) | script_of(self.experiment)
         return ipc.Identified(dict(instruments.identities), starts, at_safe, *units, context, code)
 
     def _move(self, job: ipc.Move) -> ipc.Arrived:
@@ -161,9 +163,9 @@ class Apparatus:
         interlocks = list(dict.fromkeys([*experiment.halting_interlocks, *experiment.interlocks]))
         self._prepare(job.values, experiment.halting_interlocks if job.despite_wait else interlocks)
         self._set_knobs(job.values, experiment.shot.settle)
-        code = self._code | self._script()
+        code = self._code | script_of(experiment)
         overloads = self._take(job, outcome)
-        context = self.instruments.read_context()
+        context = read_context(self.instruments)
         # A laser that lost its lock during the shot has spoilt it.
         self._check_interlocks(interlocks)
         self._verify(outcome)
@@ -178,14 +180,6 @@ class Apparatus:
             raise NotReady(outcome.note or "the apparatus was not ready")
         edited, self._code = {} if code == self._code else code, code
         return ipc.Measured(result, started, time.time(), context, edited)
-
-    def _script(self) -> dict[str, str]:
-        """A command reads its script afresh for each shot."""
-        if not self.experiment.shot.command:
-            return {}
-        from shotloop.daemon.apparatus.shell import script_of
-
-        return script_of(self.experiment)
 
     def _limit_is_unread(self, outcome: Outcome) -> bool:
         names = (name for text in self._goal.limits for name in (text, *names_in(text)))
@@ -216,11 +210,12 @@ class Apparatus:
 
     def _take(self, job: ipc.Fire, outcome: Outcome) -> list[InstrumentFault]:
         context, instruments, shot = self.context, self.instruments, self.experiment.shot
-        self._read_from = {*shot.quantities_read, *instruments.context_sources}
+        sensors = (split_reference(read)[0] for read in self.experiment.context_reads.values())
+        self._read_from = {*shot.quantities_read, *sensors}
         context.stage = "read"
-        outcome.readings |= instruments.read_context()
+        outcome.readings |= read_context(instruments)
         context.stage = "arm"
-        instruments.arm_for_readings()
+        arm_for_readings(instruments)
         context.stage = "trigger"
         for reference in shot.triggers:
             instruments.do(reference)
@@ -228,7 +223,7 @@ class Apparatus:
             context.stage = "shot"
             self._call(outcome, shot.kind, self._acquire, job.number, dict(job.values))
         context.stage = "read"
-        overloads = instruments.read_into(outcome.readings)
+        overloads = read_into(instruments, outcome.readings)
         instruments.busy.clear()
         return overloads
 

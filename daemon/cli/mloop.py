@@ -8,7 +8,6 @@ import typer
 from shotloop.daemon.cli.options import AsJson, Resume
 from shotloop.daemon.cli.running import run_once
 from shotloop.daemon.core import formatting
-from shotloop.daemon.core.errors import InputError
 
 
 def mloop(
@@ -36,9 +35,10 @@ def mloop(
     as_json: AsJson = False,
 ) -> None:
     """Run an M-LOOP config, with its file or shell interface."""
+    from shotloop.daemon.apparatus.preflight import find_program
     from shotloop.daemon.bus.ports import free_bus
     from shotloop.daemon.config.load import parse_experiment
-    from shotloop.daemon.formats.mloop.translate import missing_program, translate
+    from shotloop.daemon.formats.mloop.translate import translate
 
     # M-LOOP's relative paths start where it is run, wherever the config is.
     folder = Path.cwd()
@@ -53,8 +53,8 @@ def mloop(
         typer.echo(translation.text.encode(), nl=False)
         return
     shot = experiment.shot
-    if isinstance(shot.command, list) and (why := missing_program(shot.command)):
-        raise InputError(f"{config}: command: {why}")
+    if shot.command:
+        find_program(shot.command, experiment)
     if shot.files:
         typer.echo(
             f"Writing {shot.files.input} and reading {shot.files.output}. After a pause, carry on "

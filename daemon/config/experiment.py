@@ -211,6 +211,11 @@ class Experiment(Model):
         return {each: [k for k in driven if driven[k] == each] for each in self.instruments}
 
     @cached_property
+    def context_reads(self) -> dict[str, str]:
+        """The context that instruments give, each as instrument.quantity."""
+        return {name: spec.read for name, spec in self.context.items() if spec.read}
+
+    @cached_property
     def halting_interlocks(self) -> list[str]:
         return [name for name, spec in self.interlocks.items() if spec.action == "halt"]
 

@@ -22,10 +22,8 @@ def with_units(
 
 
 def reading_units(experiment: Experiment) -> dict[str, str]:
-    sources = {name: spec.read for name, spec in experiment.context.items() if spec.read}
-    units = {
-        k: experiment.quantity(read).units for k, read in sources.items() if experiment.knows(read)
-    }
+    sources = experiment.context_reads.items()
+    units = {k: experiment.quantity(read).units for k, read in sources if experiment.knows(read)}
     for name, reading in experiment.shot.readings.items():
         if not experiment.knows(reading.read):
             continue

@@ -79,12 +79,6 @@ class Keysight33522B(Generator):
         return name
 
 
-class Keysight33511B(Keysight33522B):
-    identity = "Agilent Technologies,33511B,SIMULATED,1.0"
-    channels = (1,)
-    highest, fastest = 20e6, 160e6
-
-
 class Keysight33622A(Keysight33522B):
     identity = "Agilent Technologies,33622A,SIMULATED,1.0"
     highest, fastest = 120e6, 1e9
@@ -136,8 +130,3 @@ class RigolDG1062Z(Generator):
                 codes = codes[np.rint(at).astype(int)]
             self.shapes[command.suffix] = 2 * codes.astype(float) / 0x3FFF - 1
             self.apply(f"ch{command.suffix}.shape", self.arbitrary)
-
-
-class RigolDG1032Z(RigolDG1062Z):
-    identity = "Rigol Technologies,DG1032Z,SIMULATED,1.0"
-    highest = 30e6

@@ -144,10 +144,3 @@ class Keysight34465A(Instrument):
             raise ScpiError(-214, "Trigger deadlock")
         self._initiate(command)
         return self._fetch(command)
-
-
-class Keysight34461A(Keysight34465A):
-    identity = "Keysight Technologies,34461A,SIMULATED,1.0"
-
-    def store(self, name: str, value: Any) -> None:
-        super().store(name, 0.2 if name == "voltage_nplc" and 0.02 < value < 0.2 else value)

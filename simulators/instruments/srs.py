@@ -124,8 +124,3 @@ class SG384(Instrument):
         if not self.errors:
             return "0"
         return str({-113: 111, -221: 11}.get(self.errors.pop(0).code, 10))
-
-
-class SG386(SG384):
-    identity = "Stanford Research Systems,SG386,SIMULATED,ver1.0"
-    highest = 6.075e9

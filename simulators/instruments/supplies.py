@@ -87,14 +87,6 @@ class KeysightE36313A(Supply):
         return int(command.word(("(@1)", "(@2)", "(@3)"), -1)[2])
 
 
-class KeysightE36311A(KeysightE36313A):
-    identity = "Keysight Technologies,E36311A,SIMULATED,1.0"
-
-    def __init__(self, load: float = 1.0) -> None:
-        super().__init__(load)
-        self.limits = {"voltage": (6.18, 25.75, -25.75), "current": (5.15, 1.03, 1.03)}
-
-
 class RigolDP832(Supply):
     identity = "RIGOL TECHNOLOGIES,DP832,SIMULATED,1.0"
 

@@ -1,10 +1,10 @@
 """What a generator really plays, whatever its last user left and however quietly it objects."""
 
 import numpy as np
+import other_models
 import pytest
 
 from shotloop.drivers import Curve, InstrumentError, TransportError
-from shotloop.simulators.instruments import generators
 from shotloop.simulators.instruments.syntax import ScpiError
 
 MAKES = ["keysight-33500", "rigol-dg1000z"]
@@ -155,7 +155,7 @@ def test_no_curve_is_loaded_behind_an_output_that_a_failed_upload_left_off(live)
 
 
 def test_a_short_curve_is_sampled_for_the_model_s_clock(live):
-    generator, instrument, _ = live("keysight-33500", model=generators.Keysight33511B)
+    generator, instrument, _ = live("keysight-33500", model=other_models.Keysight33511B)
     generator.set("ch1.waveform", Curve(TIMES * 1e-5, KNOTS))
     assert play(generator, instrument, TIMES * 1e-5) == KNOTS
     with pytest.raises(InstrumentError, match=r"33511B.*does not have it"):

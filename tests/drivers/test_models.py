@@ -1,22 +1,23 @@
 """Where models differ, and where instruments behave awkwardly but lawfully."""
 
 import numpy as np
+import other_models
 import pytest
 
 from shotloop.drivers import InstrumentError, Quantity, load_driver
-from shotloop.simulators.instruments import generators, meters, srs, supplies
+from shotloop.simulators.instruments import supplies
 
 
 @pytest.mark.parametrize(
     ("name", "model", "quantity", "taken", "refused"),
     [
-        ("rigol-dg1000z", generators.RigolDG1032Z, "ch2.frequency", 30e6, 31e6),
-        ("keysight-33500", generators.Keysight33511B, "ch1.frequency", 20e6, 21e6),
-        ("keysight-e36300", supplies.KeysightE36311A, "ch2.current", 1.0, 2.0),
-        ("keysight-e36300", supplies.KeysightE36311A, "ch3.voltage", -12.0, None),
+        ("rigol-dg1000z", other_models.RigolDG1032Z, "ch2.frequency", 30e6, 31e6),
+        ("keysight-33500", other_models.Keysight33511B, "ch1.frequency", 20e6, 21e6),
+        ("keysight-e36300", other_models.KeysightE36311A, "ch2.current", 1.0, 2.0),
+        ("keysight-e36300", other_models.KeysightE36311A, "ch3.voltage", -12.0, None),
         ("keysight-e36300", supplies.KeysightE36313A, "ch3.voltage", 12.0, -12.0),
         ("keysight-e36300", supplies.KeysightE36313A, "ch1.current", 0.0, None),
-        ("keysight-3446x", meters.Keysight34461A, "voltage_nplc", 0.02, 0.06),
+        ("keysight-3446x", other_models.Keysight34461A, "voltage_nplc", 0.02, 0.06),
     ],
 )
 def test_the_range_is_the_model_s(simulated, name, model, quantity, taken, refused):
@@ -75,7 +76,7 @@ def test_what_a_setting_overrules_is_named_in_full():
 
 
 def test_an_sg386_s_doubler_counts_as_an_output(simulated):
-    source, _, bench = simulated("srs-sg380", model=srs.SG386)
+    source, _, bench = simulated("srs-sg380", model=other_models.SG386)
     for frequency, connector in [(5e9, "rf.output"), (6.835e9, "doubler.output")]:
         source.set("frequency", frequency)
         assert source.get("outputs") is True

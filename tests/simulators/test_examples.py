@@ -8,6 +8,7 @@ import pytest
 from shotloop.daemon.apparatus.actuators import Actuators
 from shotloop.daemon.apparatus.bring_up import BringUp
 from shotloop.daemon.apparatus.instruments import InstrumentSet
+from shotloop.daemon.apparatus.readings import arm_for_readings, read_into
 from shotloop.daemon.config.load import load_experiment
 from shotloop.daemon.objective.user_functions import load_function
 from shotloop.daemon.simulation.example_files import DEMOS, Example
@@ -48,10 +49,10 @@ def test_the_instruments_deliver_exactly_what_the_plain_function_does(tmp_path, 
                 step = random.normal(0, 0.04 * (knob.max - knob.min) * bool(index), knob.knots)
                 values[knob.name] = np.clip(np.add(knob.start, step), knob.min, knob.max).tolist()
             knobs.move(values, lambda seconds: None)
-            rig.arm_for_readings()
+            arm_for_readings(rig)
             for trigger in experiment.shot.triggers:
                 rig.do(trigger)
-            rig.read_into(readings := {})
+            read_into(rig, readings := {})
             bring_up.verify()
             rig.synchronise(rig.drivers)
             for reading, expected in twin(values).items():

@@ -40,7 +40,9 @@ class Column:
         filled = [c for c in islice(filter(None, self.cells), 100) if not cells.is_missing(c)]
         # Leading zeros, or more digits than a float holds, make a label.
         labels = all(map(str.isdigit, filled)) and any(re.match(r"0.|.{16}", c) for c in filled)
-        return not labels and 2 * sum(map(cells.is_number, filled)) >= max(len(filled), 1)
+        # (12.5) and 12.5- may be negatives, and must be refused rather than pass for text.
+        numbers = (cell.strip("()").removesuffix("-") for cell in filled)
+        return not labels and 2 * sum(map(cells.is_number, numbers)) >= max(len(filled), 1)
 
 
 class Table:

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,15 +58,6 @@ def translate(
         "stop": stop,
     }
     return Translation(tomlkit.dumps({key: table for key, table in tables.items() if table}), notes)
-
-
-def missing_program(words: list[str]) -> str | None:
-    """Why the command could not be started from the present folder, if it could not."""
-    if shutil.which(words[0]):
-        return None
-    if not Path(words[0]).is_file():
-        return f"there is no program {words[0]!r} here or on the PATH"
-    return f"{words[0]} cannot be run; make it executable (chmod +x) and begin its name with ./"
 
 
 def _given(**keys: Any) -> Table:

@@ -31,7 +31,7 @@ def test_check_looks_for_the_program_that_takes_the_shot(shotloop, tmp_path):
     (tmp_path / "lab.toml").write_text('shot.command = "./m"\nparameters.x = { min = 0, max = 1 }')
     status, text = shotloop("check", "lab.toml")
     assert status == 1
-    assert "'./m' is not found" in text
+    assert "no program './m'" in text
     (tmp_path / "m").touch(0o755)
     assert shotloop("check", "lab.toml")[1].endswith("is good: 1 parameter, 0 instruments.\n")
 

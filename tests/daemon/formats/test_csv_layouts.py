@@ -291,3 +291,9 @@ def test_a_row_of_units_must_agree_with_the_headings(read):
     assert read("x (µs),cost\nus,V\n1,-1\n").parameters["x"]["units"] == "µs"
     with pytest.raises(InputError, match="x is in MHz by its heading, but in kHz"):
         read("x (MHz),cost\nkHz,V\n1,-1\n")
+
+
+@pytest.mark.parametrize("form", ["({})", "{}-"])
+def test_a_column_of_accountants_negatives_is_not_dropped_from_the_parameters(read, form):
+    with pytest.raises(InputError, match=r"line 2: x is .* expected a number"):
+        read(f"x,y,cost\n{form.format(1.5)},1,-1\n{form.format(2.5)},2,-2\n")
