@@ -1,38 +1,48 @@
 """How long the apparatus stands idle between shots, beside bluesky's time for a point.
 
-Every shot is committed to the disk, and the trainer is kept busy. Needs `bluesky` and `ophyd`.
+    python benchmarks/dead_time.py [--peer-python PYTHON]
 
-    python benchmarks/dead_time.py
+Every shot is committed to the disk, and the trainer is kept busy. PYTHON has bluesky and ophyd.
 """
 
-import tempfile
+import argparse
+import subprocess
 import time
 
 import numpy as np
-from served_daemon import ServedDaemon
+from figures import print_table
+from measuring import duration
+from served_daemon import ServedDaemon, knobs
 
 from shotloop.daemon import open_log
 from shotloop.simulators import Bench
 from shotloop.simulators.instruments.rig import Rig
 
+SHOT = 'shot.function = "rig.py:shot"\n'
 RIG = """
 import random, time
+import numpy as np
+frames = np.random.default_rng(0).poisson(400, ({images}, 1024, 1024)).astype(np.uint16)
+images = {{f"frame{{i}}": frame for i, frame in enumerate(frames)}}
 def shot(values, instruments=None):
     began = time.time()
     time.sleep({seconds})
     cost = sum((value - 0.3) ** 2 for value in values.values()) + random.gauss(0, 0.01)
-    return dict(cost=cost, began=began, ended=time.time())
+    return dict(images, cost=cost, began=began, ended=time.time())
+"""
+BLUESKY = """
+import timeit
+from bluesky import RunEngine
+from bluesky.plans import scan
+from ophyd.sim import det, motor
+engine = RunEngine()
+print(sorted(timeit.repeat(lambda: engine(scan([det], motor, -1, 1, 1000)), number=1, repeat=3))[1])
 """
 
 
-def experiment(parameters):
-    knobs = "".join(f"p{i} = {{ min = 0, max = 1 }}\n" for i in range(parameters))
-    return f'shot.function = "rig.py:shot"\n[parameters]\n{knobs}'
-
-
-def on_an_instrument(knobs, address, *, read_back):
-    lines = ['shot.function = "rig.py:shot"', f'instruments.box.address = "{address}"']
-    for name in knobs:
+def on_an_instrument(names, address, *, read_back):
+    lines = [SHOT, f'instruments.box.address = "{address}"']
+    for name in names:
         get = f"""get = 'GET? "{name}"', """ * read_back
         lines.append(
             f"""instruments.box.quantities.{name} = {{ {get}set = 'SET "{name}",{{value}}' }}"""
@@ -43,50 +53,38 @@ def on_an_instrument(knobs, address, *, read_back):
     return "\n".join(lines)
 
 
-def calls(text, seconds, shots):
-    """When the user's function began and ended each shot, as it saw things itself."""
-    rig = RIG.format(seconds=seconds)
-    with tempfile.TemporaryDirectory() as folder, ServedDaemon(folder, text, rig=rig) as lab:
+def gaps(text, shots, seconds=0.005, images=0):
+    """Between shots, as the user's function saw them, and the duty cycle that they leave."""
+    with ServedDaemon(text, rig=RIG.format(seconds=seconds, images=images)) as lab:
         lab.client.start(shots=shots)
         while (status := lab.client.status())["state"] != "idle":
             time.sleep(0.5)
         with open_log(status["log"]) as log:
             # The wait for the model's last word, before the confirmation, is not between shots.
             searching = ~np.strings.startswith(log.shots["source"], "confirm")
-            return log.readings["began"][searching], log.readings["ended"][searching]
-
-
-def bluesky_seconds_per_point(points=1000):
-    from bluesky import RunEngine
-    from bluesky.plans import scan
-    from ophyd.sim import det, motor
-
-    engine, began = RunEngine(), time.perf_counter()
-    engine(scan([det], motor, -1, 1, points))
-    return (time.perf_counter() - began) / points
-
-
-def main():
-    peer = 1e3 * np.median([bluesky_seconds_per_point() for _ in range(3)])
-    print(f"bluesky, with no storage: {peer:.2f} ms a point")
-    for parameters in (6, 63, 200):
-        began, ended = calls(experiment(parameters), 0.005, 2000)
-        median, worst = 1e3 * np.percentile(began[1:] - ended[:-1], [50, 99])
-        print(
-            f"{parameters} parameters: dead time {median:.2f} ms "
-            f"({median / peer:.2f} of bluesky's), 99th percentile {worst:.2f} ms"
-        )
-    knobs = {f"p{i}": 0.5 for i in range(6)}
-    for read_back in (True, False):
-        with Bench({"box": Rig(knobs)}) as bench:
-            text = on_an_instrument(knobs, bench.addresses["box"], read_back=read_back)
-            began, ended = calls(text, 0.005, 500)
-        median = 1e3 * np.median(began[1:] - ended[:-1])
-        print(f"6 knobs over loopback, {'with' if read_back else 'no'} read-back: {median:.2f} ms")
-    began, ended = calls(experiment(63), 1.0, 60)
+            began, ended = log.readings["began"][searching], log.readings["ended"][searching]
     duty = (ended - began).sum() / (ended[-1] - began[0])
-    print(f"duty cycle with 1 s shots and 63 parameters: {duty:.2%}")
+    median, worst = map(duration, np.percentile(began[1:] - ended[:-1], [50, 99]))
+    return median, worst, f"{duty:.2%}" if seconds > 0.1 else ""
+
+
+def rows(peer):
+    if peer:
+        thousand = float(subprocess.check_output([peer, "-c", BLUESKY]))
+        yield "bluesky, with no storage, for a point", duration(thousand / 1000), "", ""
+    for count in (6, 63, 200):
+        yield f"{count} parameters", *gaps(SHOT + knobs(count), 2000)
+    yield "63 parameters and 1 s shots", *gaps(SHOT + knobs(63), 50, seconds=1)
+    state = {f"p{i}": 0.5 for i in range(6)}
+    for read_back, what in ((True, "over loopback"), (False, "that cannot be read back")):
+        with Bench({"box": Rig(state)}) as bench:
+            text = on_an_instrument(state, bench.addresses["box"], read_back=read_back)
+            yield f"6 knobs on an instrument {what}", *gaps(text, 500)
+    yield "Three 16-bit megapixel images, and 0.2 s shots", *gaps(SHOT + knobs(6), 100, 0.2, 3)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer-python")
+    header = ["With", "Dead time, median", "99th percentile", "Duty cycle"]
+    print_table(header, rows(parser.parse_args().peer_python))

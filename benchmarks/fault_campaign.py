@@ -21,6 +21,8 @@ from dataclasses import dataclass, field
 
 import campaign_checks as checks
 from campaign_bench import HIGH, LOW, MIRRORS, SENSOR, SUPPLIES, fibre_experiment, knobs_of
+from figures import print_table
+from measuring import duration
 from served_daemon import ServedDaemon, eventually
 
 from shotloop.daemon import open_log
@@ -31,6 +33,11 @@ KILLS = ("daemon", "apparatus", "suspend", "daemon", "trainer", "streamer")
 MISHAPS = ("power_cycle", "hand", "interlock", "outage", "impair", "interlock", "delete", "damage")
 # Seconds within which every knob must be at its safe value.
 DEADLINES = {"interlock": 1.0, "death": 2.0, "suspension": 2.0}
+CAUSES = {
+    "interlock": "A halting interlock",
+    "death": "The daemon's death",
+    "suspension": "The daemon's suspension",
+}
 
 
 @dataclass
@@ -218,7 +225,7 @@ def campaign(folder, *, shots, faults, kills, mishaps, seed, timeout=0.2):
     with Bench(load_simulator("fibre", seed), faults=sabotage, serial=["keysight"]) as bench:
         for supply in SUPPLIES:
             note_queries(bench.instruments[supply])
-        with ServedDaemon(folder, fibre_experiment(bench, timeout=timeout)) as daemon:
+        with ServedDaemon(fibre_experiment(bench, timeout=timeout), folder) as daemon:
             driver = Campaign(daemon, bench, seed)
             status = driver.run(shots, kills, mishaps, seed)
         tally, record = driver.tally, bench.record()
@@ -249,21 +256,26 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", help="an empty folder in which to leave the log and the output")
     options = vars(parser.parse_args())
-    began = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
         tally, rows, _ = campaign(options.pop("keep") or scratch, **options)
-    print(f"{len(rows)} shots in {time.monotonic() - began:.0f} s: {dict(tally.statuses)}")
-    print(f"{len(tally.acknowledged)} acknowledged; {tally.attempts} failed attempts")
-    for name in ("faults", "kills", "mishaps", "pauses"):
-        print(f"{getattr(tally, name).total()} {name}: {dict(getattr(tally, name))}")
-    print(f"{tally.overtaken} writes were on their way when a hand or a reset came")
+    for name in ("statuses", "faults", "kills", "mishaps", "pauses"):
+        print(f"{name}: {dict(getattr(tally, name))}", file=sys.stderr)
     for kind, delays in tally.delays.items():
-        median, worst = statistics.median(delays), max(delays)
-        print(f"safe after {kind}: {median:.2f} s, at worst {worst:.2f} s of {len(delays)}")
         tally.problems += [f"safe {s:.2f} s after {kind}" for s in delays if s > DEADLINES[kind]]
-    print(f"{len(tally.problems)} shots lost or misattributed, limits crossed or deadlines missed")
-    print("".join(f"  {problem}\n" for problem in tally.problems[:20]), end="")
-    sys.exit(bool(tally.problems))
+    print(
+        f"{len(rows):,} shots met {tally.faults.total()} faults on the wire, {tally.kills.total()} "
+        f"kills or suspensions, and {tally.mishaps.total()} mishaps.\n"
+        f"Shots lost or misattributed, limits crossed, deadlines missed: {len(tally.problems)}.\n"
+        f"Writes that a hand or a reset overtook, which are not counted: {tally.overtaken}.\n"
+    )
+    print_table(
+        ["Every knob is at its safe value after", "Median", "Worst", "Tries"],
+        (
+            [CAUSES[kind], duration(statistics.median(delays)), duration(max(delays)), len(delays)]
+            for kind, delays in sorted(tally.delays.items())
+        ),
+    )
+    sys.exit("\n".join(tally.problems[:20]) or None)
 
 
 if __name__ == "__main__":

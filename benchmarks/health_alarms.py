@@ -8,16 +8,19 @@ searches with shotloop's own optimiser instead, which takes far longer.
 
 import argparse
 import itertools
+import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
+from figures import print_table
 
 from shotloop.daemon.run.health import HealthMonitor, review
 
 DIMENSIONS = (2, 6, 21, 63)
 PEAKS = ((1, 0), (0.6, -0.25))
+PAUSING = {"stuck", "collapse"}
 
 # Each gives a signal between 0 and about 1, from a setting's offset from the optimum.
 LANDSCAPES = {
@@ -205,28 +208,29 @@ def draw(seed, *choices):
 
 
 def healthy(searchers, seeds, shots):
-    live, reviewed, shares, early = Counter(), Counter(), [], []
-    changing = 0
+    counts, shares = defaultdict(Counter), []
     for seed in seeds:
         *case, change = draw(seed, LANDSCAPES, READINGS, searchers, ["steady"] * 4 + [*CHANGES])
-        run = Run(*case, seed=seed, change=change).take(100)
-        early.append(run.references / len(run.costs))
-        if all(finding.kind == "drift" for _, finding in run.findings):
-            run.take(shots - 100)
+        run = Run(*case, seed=seed, change=change).take(shots)
         shares.append(run.references / len(run.costs))
-        allowed = {"recovered"} if change == "steady" else {"recovered", "drift"}
-        found = {finding.kind for _, finding in run.findings} - allowed
-        in_review = {finding.kind for finding in run.review()} - allowed
-        changing += change != "steady"
-        live.update(f"{kind}, {'steady' if change == 'steady' else 'changing'}" for kind in found)
-        reviewed.update(in_review)
-        if found:
-            print(f"  {case}, {change}, seed {seed}: {run.findings[-1]}")
-    print(f"{len(seeds)} healthy runs of {shots} shots, {changing} of them on a changing apparatus")
-    print(f"  runs with a false alarm: live {dict(live)}, in review {dict(reviewed)}")
+        live = {finding.kind for _, finding in run.findings}
+        counts[change == "steady"].update(
+            runs=1,
+            paused=int(bool(live & PAUSING)),
+            drift=int("drift" in live),
+            review=int(any(finding.kind in PAUSING for finding in run.review())),
+        )
+        if live & PAUSING:
+            print(f"{case}, {change}, seed {seed}: {run.findings[-1]}", file=sys.stderr)
+    names = {True: "A steady apparatus", False: "One that drifts, warms up or steps"}
+    header = ["Runs", "Falsely paused", "Reported a drift", "Found sick in a review of the log"]
+    print_table(
+        [f"Healthy runs of {shots} shots", *header],
+        ([name, *counts[steady].values()] for steady, name in names.items()),
+    )
     print(
-        f"  references: {np.mean(shares):.2%} of shots, {np.percentile(shares, 99):.1%} at the "
-        f"99th percentile of runs; {np.mean(early):.2%} of the first 100"
+        f"References were {np.mean(shares):.1%} of the shots, and over "
+        f"{np.percentile(shares, 99):.0%} in one run in a hundred."
     )
 
 
@@ -244,51 +248,39 @@ MINIMISED = ("loss", "target", "errors", "survival")
 EARLY, LATE = range(2, 11), range(20, 250)
 # The readings and onsets to draw from, and the fault at an onset.
 ILLNESSES = {
-    "stuck": (MAXIMISED, LATE, lambda n: {"stuck_at": n}),
-    "stuck early": (MAXIMISED, EARLY, lambda n: {"stuck_at": n}),
-    "signal lost": (MAXIMISED, LATE, lost),
-    "signal lost early": (MAXIMISED, EARLY, lost),
-    "dead detector": (MINIMISED, LATE, lambda n: dead(n, 0)),
-    "dead detector early": (MINIMISED, EARLY, lambda n: dead(n, 0)),
-    "dead detector with an offset": (("loss",), range(2, 250), lambda n: dead(n, 0.5)),
-    "fade over 120 shots": (MAXIMISED, [200], lambda n: lost(n, over=120)),
-    "40% lost": (MAXIMISED, [200], lambda n: lost(n, share=0.4)),
+    "A stuck reading": (MAXIMISED, LATE, lambda n: {"stuck_at": n}),
+    "A stuck reading, from shot 2 to 10": (MAXIMISED, EARLY, lambda n: {"stuck_at": n}),
+    "A lost signal": (MAXIMISED, LATE, lost),
+    "A lost signal, from shot 2 to 10": (MAXIMISED, EARLY, lost),
+    "A dead detector, while minimising": (MINIMISED, LATE, lambda n: dead(n, 0)),
+    "A dead detector, from shot 2 to 10": (MINIMISED, EARLY, lambda n: dead(n, 0)),
+    "A dead detector with an offset": (("loss",), range(2, 250), lambda n: dead(n, 0.5)),
+    "A fade over 120 shots": (MAXIMISED, [200], lambda n: lost(n, over=120)),
+    "A loss of 40%": (MAXIMISED, [200], lambda n: lost(n, share=0.4)),
 }
 
 
 def sick(searchers, seeds):
     for name, (readings, onsets, fault) in ILLNESSES.items():
-        delays, covered, drifts = [], 0, 0
+        delays, drifts = [], 0
         for seed in seeds:
             *case, onset = draw(seed, PEAKED, readings, searchers, onsets)
             run = Run(*case, seed=seed, **fault(onset)).take(onset + 250)
             drifts += any(finding.kind == "drift" for _, finding in run.findings)
-            for number, finding in run.findings:
-                if finding.kind != "drift":
-                    delays.append(number - onset)
-                    covered += finding.since <= onset
+            delays += [number - onset for number, found in run.findings if found.kind != "drift"]
         median, late = np.percentile(delays or [np.nan], [50, 90])
-        print(
-            f"{name}: {len(delays)} of {len(seeds)} runs paused, after a median of {median:.0f} "
-            f"shots (90th percentile {late:.0f}); {covered} dated from the onset or before; "
-            f"{drifts} reported a drift"
-        )
+        yield name, f"{len(delays)} of {len(seeds)}", f"{median:.0f}", f"{late:.0f}", drifts
 
 
-def speed(shots=100_000):
-    rng = np.random.default_rng(0)
-    points, costs = rng.random((shots, 63)), rng.normal(size=shots)
-    watch, seconds = HealthMonitor(), []
-    for number in range(5000):
-        began = time.thread_time()
-        watch.update(number, points[number], None, costs[number])
+def speed(shots=5000):
+    rng, watch, seconds = np.random.default_rng(0), HealthMonitor(), []
+    for number, point in enumerate(rng.random((shots, 63))):
+        cost, began = rng.normal(), time.thread_time()
+        watch.update(number, point, None, cost)
         seconds.append(time.thread_time() - began)
-    began = time.process_time()
-    review(range(shots), points, costs)
     print(
-        f"63 parameters: {1e6 * np.mean(seconds):.0f} us a shot (99th percentile "
-        f"{1e6 * np.percentile(seconds, 99):.0f} us); review of {shots} shots "
-        f"{time.process_time() - began:.1f} s"
+        f"With 63 parameters the watch takes {1e6 * np.mean(seconds):.0f} µs of CPU a shot, and "
+        f"{1e6 * np.percentile(seconds, 99):.0f} µs at the 99th percentile.\n"
     )
 
 
@@ -299,10 +291,14 @@ def main():
     parser.add_argument("--shots", type=int, default=600)
     parser.add_argument("--strategies", nargs="+", default=list(SEARCHERS))
     arguments = parser.parse_args()
-    speed()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.runs)
     healthy(arguments.strategies, seeds, arguments.shots)
-    sick(arguments.strategies, seeds[: len(seeds) // 5])
+    speed()
+    delays = ["Median delay (shots)", "90th percentile"]
+    print_table(
+        ["Illness", "Paused within 250 shots", *delays, "Reported a drift"],
+        sick(arguments.strategies, seeds[: len(seeds) // 5]),
+    )
 
 
 if __name__ == "__main__":

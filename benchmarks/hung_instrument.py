@@ -5,11 +5,12 @@ python benchmarks/hung_instrument.py [--aborts 10]
 
 import argparse
 import random
-import tempfile
 import time
 
 import numpy as np
 from campaign_bench import fibre_experiment
+from figures import print_table
+from measuring import duration
 from served_daemon import ServedDaemon, eventually
 
 from shotloop.simulators import Bench, Faults, load_simulator
@@ -68,21 +69,23 @@ def main():
     parser.add_argument("--aborts", type=int, default=9)
     aborts, rng = parser.parse_args().aborts, random.Random(0)
     with (
-        tempfile.TemporaryDirectory() as folder,
         Bench(load_simulator("fibre", 0), faults=Faults(delay=HANG)) as bench,
-        ServedDaemon(folder, fibre_experiment(bench, timeout=2 * HANG)) as daemon,
+        ServedDaemon(fibre_experiment(bench, timeout=2 * HANG)) as daemon,
     ):
-        ms = 1000 * np.array(status_latencies(daemon, bench))
-        print(
-            f"status while an instrument hangs: median {np.median(ms):.2f} ms, 99th percentile "
-            f"{np.percentile(ms, 99):.2f} ms, longest {ms.max():.1f} ms ({len(ms)} requests)"
-        )
         victims = [("meter", *SUPPLIES)[turn % 3] for turn in range(aborts)]
-        delays = [abort_delay(daemon, bench, hung, rng.uniform(0, 0.3)) for hung in victims]
-        print(
-            f"abort to the safe ramp on every other instrument: median {np.median(delays):.3f} s, "
-            f"longest {max(delays):.3f} s ({aborts} aborts)"
-        )
+        taken = {
+            "`status`": status_latencies(daemon, bench),
+            "From `abort` to the safe ramp of every other instrument": [
+                abort_delay(daemon, bench, hung, rng.uniform(0, 0.3)) for hung in victims
+            ],
+        }
+    print_table(
+        ["While an instrument hangs", "Median", "99th percentile", "Worst", "Tries"],
+        (
+            [what, *map(duration, np.percentile(each, [50, 99, 100])), f"{len(each):,}"]
+            for what, each in taken.items()
+        ),
+    )
 
 
 if __name__ == "__main__":

@@ -9,19 +9,18 @@ the same client.
 import argparse
 import itertools
 import json
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from figures import print_table
+from measuring import duration, shotloop, usage
+from served_daemon import SHOTLOOP
 
 from shotloop.daemon import open_log
-
-SHOTLOOP = str(Path(sys.executable).with_name("shotloop"))
 
 # Each client notes when it got a setting, when it answered, its cost, and the setting.
 CLIENT = """
@@ -64,16 +63,6 @@ mloop.utilities.get_dict_from_file(sys.argv[1])
 """
 
 
-def measured(*command):
-    """Seconds, start-up included, and peak megabytes."""
-    began = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    wall, cpu = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
-    return f"{wall:.2f} s, {cpu:.2f} s of CPU, {usage.ru_maxrss / 1000:.0f} MB"
-
-
 def write_archive(path, shots, width):
     rng = np.random.default_rng(0)
     rows = (", ".join(f"{x:.8f}" for x in rng.uniform(-1, 1, width)) for _ in range(shots))
@@ -87,20 +76,32 @@ def write_archive(path, shots, width):
 
 
 def files(folder, mloop):
-    for shots, width in ((100, 5), (3000, 10), (20_000, 100)):
+    def row(shots, width):
         archive, log, table = (folder / f"{shots}.{end}" for end in ("txt", "h5", "csv"))
         write_archive(archive, shots, width)
-        print(f"{shots} shots of {width} parameters, {archive.stat().st_size / 1e6:.2f} MB")
-        print("  import archive:", measured(SHOTLOOP, "import", archive))
-        print("  export:        ", measured(SHOTLOOP, "export", log, "--out", table))
-        print("  import CSV:    ", measured(SHOTLOOP, "import", table, "--force"))
-        if mloop:
-            python = Path(mloop).with_name("python")
-            print("  M-LOOP reads:  ", measured(python, "-c", MLOOP_READS, archive))
+        used = [
+            shotloop("import", archive),
+            mloop and usage(Path(mloop).with_name("python"), "-c", MLOOP_READS, archive),
+            shotloop("export", log, "--out", table),
+            shotloop("import", table, "--force"),
+        ]
+        cells = (f"{duration(u.cpu)}, {u.megabytes:.0f} MB" if u else "not run" for u in used)
+        return f"{shots:,} × {width}", *cells
+
+    print_table(
+        [
+            "Shots × parameters",
+            "Import an archive",
+            "M-LOOP only reading it",
+            "Export",
+            "Import CSV",
+        ],
+        itertools.starmap(row, ((100, 5), (3000, 10), (20_000, 100))),
+    )
 
 
 def run(parent, program, interface, **keys):
-    """One whole run. Returns its folder, what the client saw, and the seconds that it took."""
+    """One whole run. Returns its folder, and what the client saw."""
     folder = Path(tempfile.mkdtemp(dir=parent))
     (folder / "client.py").write_text(CLIENT)
     if interface == "shell":
@@ -111,7 +112,6 @@ def run(parent, program, interface, **keys):
         client = subprocess.Popen([sys.executable, "client.py", interface], cwd=folder)
     keys["visualizations"] = False
     (folder / "exp_config.txt").write_text("".join(f"{k} = {v!r}\n" for k, v in keys.items()))
-    began = time.perf_counter()
     try:
         subprocess.run(program, cwd=folder, capture_output=True, check=True, timeout=600)
     finally:
@@ -120,22 +120,28 @@ def run(parent, program, interface, **keys):
             client.wait()
     seen = [json.loads(line) for line in (folder / "seen.jsonl").read_text().splitlines()]
     assert len(seen) == keys["max_num_runs"], (program, len(seen))
-    return folder, seen, time.perf_counter() - began
+    return folder, seen
 
 
 def overhead(folder, mloop):
     """From the client's answer to its next setting. Random search keeps the model out of it."""
-    programs = {"shotloop": [SHOTLOOP, "mloop"]} | ({"M-LOOP": [mloop]} if mloop else {})
-    for interface, width in itertools.product(("shell", "txt"), (2, 100)):
-        for name, program in programs.items():
-            for wait in (1, 0.01) if (name, interface) == ("M-LOOP", "txt") else (1,):
-                keys = {"controller_type": "random", "num_params": width, "interface_wait": wait}
-                _, seen, seconds = run(folder, program, interface, max_num_runs=20, **keys)
-                gap = statistics.median(b[0] - a[1] for a, b in itertools.pairwise(seen))
-                print(
-                    f"{interface:5} {width:3} parameters, {name:8} interface_wait={wait:<4}: "
-                    f"{1000 * gap:4.0f} ms a shot, {seconds:.1f} s for 20"
-                )
+
+    def gap(program, interface, width, wait):
+        if not program[0]:
+            return "not run"
+        keys = {"controller_type": "random", "num_params": width, "interface_wait": wait}
+        _, seen = run(folder, program, interface, max_num_runs=12, **keys)
+        return duration(statistics.median(b[0] - a[1] for a, b in itertools.pairwise(seen)))
+
+    programs = (([SHOTLOOP, "mloop"], 1), ([mloop], 1), ([mloop], 0.01))
+    print_table(
+        ["Interface", "Parameters", "shotloop", "M-LOOP", "M-LOOP, `interface_wait = 0.01`"],
+        (
+            [name, width, *(gap(program, kind, width, wait) for program, wait in programs)]
+            for name, kind in (("files", "txt"), ("shell", "shell"))
+            for width in (2, 100)
+        ),
+    )
 
 
 def check_log(path, seen):
@@ -160,7 +166,7 @@ def archives(folder, mloop):
         keys = {"controller_type": controller, "num_params": width, "max_num_runs": 16}
         keys |= {f"{of}_archive_file_type": kind for of in ("controller", "learner")}
         keys["interface_wait"] = 0.05
-        theirs, seen, _ = run(folder, [mloop], interface, **keys)
+        theirs, seen = run(folder, [mloop], interface, **keys)
         counts = []
         for archive in sorted(theirs.glob(f"M-LOOP_archives/*r_archive*.{kind}")):
             told = subprocess.check_output([SHOTLOOP, "import", archive, "--json"])
@@ -168,7 +174,7 @@ def archives(folder, mloop):
             # A learner may be stopped before it has heard the last costs.
             check_log(json.loads(told)["log"], seen[: counts[-1]])
         assert counts[0] == len(seen)
-        ours, seen, _ = run(folder, [SHOTLOOP, "mloop"], interface, **keys)
+        ours, seen = run(folder, [SHOTLOOP, "mloop"], interface, **keys)
         check_log(next(ours.glob("shotloop_data/*.h5")), seen)
         print(f"{controller}, {interface} interface, {kind} archives of {counts} shots: all agree")
 

@@ -3,13 +3,14 @@
 python benchmarks/interfaces.py
 """
 
-import statistics
-import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from served_daemon import ServedDaemon
+from figures import print_table
+from measuring import duration, seconds
+from served_daemon import ServedDaemon, knobs
 
 from shotloop.daemon import open_log
 from shotloop.daemon.bus.messages import Plan
@@ -18,74 +19,61 @@ from shotloop.daemon.core.records import Connected, Shot, ShotIssued, ShotReques
 from shotloop.daemon.log.journal import Journal
 from shotloop.daemon.run.plans import first_records
 
-
-def experiment(parameters, shot="external = true"):
-    knobs = "".join(f"p{i} = {{ min = 0, max = 1 }}\n" for i in range(parameters))
-    return f"[shot]\n{shot}\n[parameters]\n{knobs}"
+EXTERNAL, FUNCTION = "shot.external = true\n", 'shot.function = "rig.py:shot"\n'
 
 
-def seconds(work, times=1):
-    taken = []
-    for _ in range(times):
-        began = time.perf_counter()
-        work()
-        taken.append(time.perf_counter() - began)
-    return statistics.median(taken)
-
-
-def show(what, taken):
-    print(f"{what:68} {1e3 * taken:9.2f} ms", flush=True)
-
-
-def starting(folder):
-    text = experiment(63, 'function = "rig.py:shot"')
-    lab = ServedDaemon(folder, text, rig="def shot(values): return values['p0']")
+def starting():
+    lab = ServedDaemon(FUNCTION + knobs(63), rig="def shot(values): return values['p0']")
     began = time.time()
     lab.spawn("--start")
     lab.client.status()
-    show("daemon answers, from launch", time.time() - began)
+    answers = time.time() - began
     lab.until(lambda status: status["shots"])
-    show("first shot, from launch", lab.client.shots()["shots"][0]["started"] - began)
+    first = lab.client.shots()["shots"][0]["started"] - began
+    yield "From launch, until the daemon answers; until the first shot", [answers, first]
     lab.client.stop()
     lab.until(state="idle")
-    show("shotloop --help", seconds(lambda: lab.cli("--help"), 7))
-    show("shotloop status", seconds(lambda: lab.cli("status"), 7))
-    show("shotloop check", seconds(lambda: lab.cli("check", lab.config), 3))
+    commands = (["--help"], ["status"], ["check", lab.config])
+    taken = [seconds(partial(lab.cli, *command), 5) for command in commands]
+    yield "`shotloop --help`; `status`; `check`", taken
     lab.kill()
 
 
-def bus(folder, parameters):
+def bus(parameters):
     random = np.random.default_rng(0)
-    with ServedDaemon(folder, experiment(parameters)) as lab:
+    with ServedDaemon(EXTERNAL + knobs(parameters)) as lab:
         client = lab.client
         client.start()
 
-        def shot(**readings):
+        def shot():
             # Noise alone would now and then be paused as a lost signal.
             asked = client.ask()
-            cost = sum(asked["values"].values()) + random.normal(0, 0.01)
-            client.tell(asked["shot"], cost, readings=readings)
+            client.tell(asked["shot"], sum(asked["values"].values()) + random.normal(0, 0.01))
 
-        show(f"ask and tell, {parameters} parameters", seconds(shot, 1000))
-        show(f"status, {parameters} parameters", seconds(client.status, 200))
-        show(f"1,000 rows by `shots`, {parameters} parameters", seconds(client.shots, 3))
+        return seconds(shot, 1000), seconds(client.status, 200), seconds(client.shots, 3)
 
 
-def traces(folder, points):
-    trace = np.random.default_rng(0).normal(size=points)
-    with ServedDaemon(folder, experiment(2)) as lab:
-        client = lab.client
-        client.start()
-        taken = seconds(lambda: client.tell(client.ask()["shot"], 0, readings={"t": trace}), 5)
-        show(f"ask and tell with a trace of {points:,} points", taken)
+def traces(points):
     rig = f"import numpy\ntrace = numpy.ones({points})\n"
     rig += "def shot(values): return {'cost': values['p0'], 't': trace}"
-    (folder := folder / "function").mkdir()
-    with ServedDaemon(folder, experiment(2, 'function = "rig.py:shot"'), rig=rig) as lab:
+    with ServedDaemon(FUNCTION + knobs(2), rig=rig) as lab:
         lab.client.start(shots=19)
         with lab.log() as log:
-            taken = np.median(np.diff(log.shots["started"]))
-        show(f"a function's shot with a trace of {points:,} points", taken)
+            yield np.median(np.diff(log.shots["started"]))
+    trace = np.random.default_rng(0).normal(size=points)
+    with ServedDaemon(EXTERNAL + knobs(2)) as lab:
+        client = lab.client
+        client.start()
+        yield seconds(lambda: client.tell(client.ask()["shot"], 0, readings={"t": trace}), 9)
+
+
+def commands():
+    yield from starting()
+    names = ("`ask` and `tell`", "`status`", "1,000 rows by `shots`")
+    for name, *taken in zip(names, *map(bus, (2, 63, 200)), strict=True):
+        yield f"{name}, with 2; 63; 200 parameters", taken
+    for points in (1000, 1_000_000):
+        yield f"A shot with {points:,} points of trace, by a function; over the bus", traces(points)
 
 
 def leave_journal(config, shots):
@@ -108,33 +96,26 @@ def leave_journal(config, shots):
     journal.close()
 
 
-def recovery(folder, parameters, shots):
-    size = f"{shots:,} shots of {parameters} parameters"
-    lab = ServedDaemon(folder, experiment(parameters))
+def recovery(shots, parameters):
+    lab = ServedDaemon(EXTERNAL + knobs(parameters))
     leave_journal(lab.config, shots)
     began = time.perf_counter()
     with lab:
         path = Path(lab.client.status()["log"])
-        show(f"after a crash, daemon answers: {size}", time.perf_counter() - began)
+        taken = [time.perf_counter() - began]
         while not path.exists():
             time.sleep(0.02)
-        show(f"after a crash, log is whole: {size}", time.perf_counter() - began)
+        taken.append(time.perf_counter() - began)
         lab.client.stop()
-        show(f"closing and verifying the log: {size}", seconds(lambda: lab.until(state="idle")))
-    show(f"open_log and every column: {size}", seconds(lambda: open_log(path).columns(), 3))
-
-
-def main():
-    cases = [
-        (starting,),
-        *((bus, parameters) for parameters in (2, 63, 200)),
-        *((traces, points) for points in (1000, 1_000_000)),
-        *((recovery, *size) for size in [(2, 10), (63, 10_000), (63, 100_000), (200, 100_000)]),
-    ]
-    for case, *size in cases:
-        with tempfile.TemporaryDirectory() as folder:
-            case(Path(folder), *size)
+        taken.append(seconds(lambda: lab.until(state="idle")))
+    taken.append(seconds(lambda: open_log(path).columns(), 3))
+    return f"{shots:,} × {parameters}", *map(duration, taken)
 
 
 if __name__ == "__main__":
-    main()
+    print_table(["What", "Time"], ((what, "; ".join(map(duration, t))) for what, t in commands()))
+    after = ["After a crash: daemon answers", "Log is whole again"]
+    print_table(
+        ["Shots × parameters", *after, "Closing the log", "Reading every column"],
+        (recovery(*size) for size in [(10, 2), (10_000, 63), (100_000, 63), (100_000, 200)]),
+    )

@@ -6,12 +6,11 @@ The shots take no time, so most are fallbacks, and the trainer works flat out to
 """
 
 import argparse
-import os
-import tempfile
 import time
-from pathlib import Path
 
-from served_daemon import ServedDaemon
+from figures import print_table
+from measuring import resident_megabytes
+from served_daemon import ServedDaemon, knobs
 
 SHOT = """
 import random
@@ -21,9 +20,13 @@ def shot(values):
 """
 
 
-def resident_megabytes(pid):
-    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+def memory_at(daemon, shots):
+    """The shots spent, and each process's megabytes."""
+    while (status := daemon.client.status())["spent"] < shots:
+        assert status["state"] == "running", status["reason"]
+        time.sleep(0.1)
+    assert not status["trainer"]["restarts"]
+    return [f"{status['spent']:,}", *map(resident_megabytes, status["processes"].values())]
 
 
 def main():
@@ -32,19 +35,10 @@ def main():
     parser.add_argument("--strategy", default="auto")
     parser.add_argument("--parameters", type=int, default=10)
     options = parser.parse_args()
-    tables = "".join(f"[parameters.x{i}]\nmin = 0\nmax = 1\n" for i in range(options.parameters))
-    tables += f'[shot]\nfunction = "lab.py:shot"\n[optimizer]\nstrategy = "{options.strategy}"'
-    with tempfile.TemporaryDirectory() as folder, ServedDaemon(folder, tables, lab=SHOT) as daemon:
-        began, status = time.monotonic(), daemon.client.start()
-        print(f"{'shots':>8}", *(f"{role:>10}" for role in status["processes"]), "  (MB) seen")
-        for tenth in range(1, 11):
-            while (status := daemon.client.status())["shots"] < options.shots * tenth / 10:
-                assert status["state"] == "running", status["reason"]
-                time.sleep(0.1)
-            sizes = (f"{resident_megabytes(pid):10.1f}" for pid in status["processes"].values())
-            print(f"{status['shots']:8}", *sizes, f"{status['trainer']['seen']:11}", flush=True)
-        restarts = status["trainer"]["restarts"]
-        print(f"{time.monotonic() - began:.0f} s; the trainer restarted {restarts} times")
+    text = f'shot.function = "lab.py:shot"\noptimizer.strategy = "{options.strategy}"\n'
+    with ServedDaemon(text + knobs(options.parameters), lab=SHOT) as daemon:
+        header = ["Shots", *(f"{role} (MB)" for role in daemon.client.start()["processes"])]
+        print_table(header, (memory_at(daemon, options.shots * x) for x in (0.1, 0.5, 1)))
 
 
 if __name__ == "__main__":

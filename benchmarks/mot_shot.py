@@ -13,6 +13,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+from figures import print_table
+from measuring import duration
 
 import shotloop.drivers.transport  # noqa: F401 (so that loading PyVISA is not timed)
 from shotloop.daemon.apparatus.actuators import Actuators
@@ -76,13 +78,10 @@ def main():
         drivers = time.process_time() - began
         here.send("stop")
         physics, instruments = here.recv()
-    whole, physics = 1e3 * np.array([whole, physics])
-    for label, times in (("whole shot", whole), ("physics", physics), ("beyond", whole - physics)):
-        median, high = np.percentile(times, [50, 99])
-        print(f"{label:<11} median {median:5.2f} ms   99th percentile {high:5.2f} ms")
-    print(
-        f"processor time for each shot: drivers {1e3 * drivers / shots:.2f} ms, "
-        f"simulated instruments {1e3 * instruments / shots:.2f} ms"
+    median, worst = np.percentile(np.subtract(whole, physics), [50, 99])
+    print_table(
+        ["Beyond the physics, median", "99th percentile", "CPU: drivers", "Simulated instruments"],
+        [map(duration, (median, worst, drivers / shots, instruments / shots))],
     )
 
 

@@ -4,10 +4,7 @@ python benchmarks/replay.py speed   The whole command on 10,000 shots, less the 
 python benchmarks/replay.py twin    A twin's answers beside those of the simulator behind its log.
 """
 
-import json
 import math
-import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,6 +12,8 @@ from importlib import resources
 from pathlib import Path
 
 import numpy as np
+from figures import print_table
+from measuring import duration, shotloop
 from threadpoolctl import threadpool_limits
 
 from shotloop.daemon.config.load import load_experiment
@@ -28,8 +27,6 @@ from shotloop.daemon.replay.twin import Twin
 from shotloop.drivers import Trace
 from shotloop.optimizer import Optimizer
 from shotloop.simulators import load_simulator
-
-SHOTLOOP = str(Path(sys.executable).with_name("shotloop"))
 
 
 def example_header(name, seed=0, options=None):
@@ -82,11 +79,6 @@ def tuned(header, strategy, count, seed, budgets=()):
     return shots, kept
 
 
-def child_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def time_replay(name, count, folder):
     header, path = example_header(name), folder / f"{name}.h5"
     shots = random_shots(header, count)
@@ -97,19 +89,17 @@ def time_replay(name, count, folder):
         simulator(shot.values)
     physics = time.process_time() - began
 
-    began, before = time.perf_counter(), child_seconds()
-    done = subprocess.run([SHOTLOOP, "replay", path, "--json"], capture_output=True, check=True)
-    wall, cpu = time.perf_counter() - began, child_seconds() - before
-    assert json.loads(done.stdout)["shots"] == count
-    print(
-        f"{name:<10} {count} shots, {path.stat().st_size / 1e6:5.1f} MB: physics {physics:.2f} s, "
-        f"overhead {wall - physics:.2f} s by the clock and {cpu - physics:.2f} s of CPU"
-    )
+    runs = [shotloop("replay", path) for _ in range(3)]
+    wall, cpu, peak = np.median(runs, axis=0)
+    sizes = (f"{size:.0f} MB" for size in (path.stat().st_size / 1e6, peak))
+    return f"`{name}`", *map(duration, (physics, wall - physics, cpu - physics)), *sizes
 
 
 def speed(folder):
-    for name in ("fibre", "quadratic", "mot"):
-        time_replay(name, 10_000, folder)
+    print_table(
+        ["10,000 shots of", "Physics", "Replay, beyond that", "In CPU time", "Log", "Peak memory"],
+        (time_replay(name, 10_000, folder) for name in ("fibre", "quadratic", "mot")),
+    )
 
 
 def twin_errors(name, folder, logged=150, budgets=(25, 50, 100), runs=3):
@@ -135,11 +125,12 @@ def twin_errors(name, folder, logged=150, budgets=(25, 50, 100), runs=3):
             for trial in trials(twin, strategy, budgets, runs=runs, seed=50):
                 real = twin.share_of_gain(truth[strategy, trial["shots"]])
                 if real is None:
-                    print(f"{name} logged by {maker}: no clear gain")
+                    print(f"{name} logged by {maker}: no clear gain", file=sys.stderr)
                     break
                 print(
                     f"{name} logged by {maker}, {strategy} for {trial['shots']}: twin "
-                    f"{trial['share']:z.0%}, simulator {real:z.0%}{' FAR' * trial['far']}"
+                    f"{trial['share']:z.0%}, simulator {real:z.0%}{' FAR' * trial['far']}",
+                    file=sys.stderr,
                 )
                 yield trial["share"] - real, trial["far"]
 
@@ -147,12 +138,11 @@ def twin_errors(name, folder, logged=150, budgets=(25, 50, 100), runs=3):
 def twin_accuracy(folder):
     names = ("fibre", "quadratic", "qubit", "evaporation", "mot")
     found = [answer for name in names for answer in twin_errors(name, folder)]
-    for label, marked in (("Not marked", False), ("Marked FAR", True)):
+    rows = []
+    for label, marked in (("Not marked", False), ("Marked `FAR`", True)):
         errors = np.abs([error for error, far in found if far == marked])
-        print(
-            f"{label}: {len(errors)} answers, off by {np.median(errors):.0%} of the gain "
-            f"at the median and {errors.max():.0%} at worst"
-        )
+        rows.append([label, len(errors), f"{np.median(errors):.0%}", f"{errors.max():.0%}"])
+    print_table(["A twin's answers", "Count", "Median error, of the run's gain", "Worst"], rows)
 
 
 if __name__ == "__main__":

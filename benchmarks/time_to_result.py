@@ -1,10 +1,10 @@
 """Wall-clock time to the same result: the real daemon, M-LOOP's default mode and Optuna's GP.
 
 Each tuner is launched afresh on a simulator whose shots take real time, and gets the same number
-of seconds, start-up included. We follow the noise-free cost of the setting that it would hand
-over: the daemon's `best`, or a peer's lowest measurement. Runs already in the file are skipped.
+of seconds on one core, start-up included. We follow the true cost of the setting that it would hand
+over: the daemon's `best`, or a peer's lowest measurement. Runs already in `--keep` are skipped.
 
-    python benchmarks/time_to_result.py runs.jsonl --peer-python PYTHON
+    python benchmarks/time_to_result.py --peer-python PYTHON [--keep runs.jsonl]
 
 PYTHON has shotloop's optimiser and simulators, and benchmarks/strategies/requirements.txt.
 """
@@ -22,12 +22,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+from figures import print_table
 
 from shotloop.simulators import load_simulator
 
 # Simulator, seconds a shot, seconds a run.
 CASES = [("fibre", 0.1, 30), ("fibre", 1.0, 80), ("mot", 0.1, 60), ("mot", 1.0, 150)]
-TUNERS = ("shotloop", "optuna", "m-loop")
+PEERS = ("optuna", "m-loop")
 RIG = """
 import time
 from shotloop.simulators import load_simulator
@@ -51,16 +52,15 @@ def through_the_daemon(name, seconds, limit, seed):
     text = tomlkit.dumps(
         {"optimizer": {"seed": seed}, "shot": {"function": "rig.py:shot"}, "parameters": parameters}
     )
-    with tempfile.TemporaryDirectory() as folder:
-        lab = ServedDaemon(folder, text, rig=RIG.format(name=name, seed=seed, seconds=seconds))
-        began = time.time()
-        lab.spawn("--start")
-        while time.time() - began < limit:
-            if (status := lab.client.status())["best"]:
-                cost = simulator.true_cost(status["best"]["values"], status["shots"])
-                trail.append([time.time() - began, cost])
-            time.sleep(0.25)
-        lab.kill()
+    lab = ServedDaemon(text, rig=RIG.format(name=name, seed=seed, seconds=seconds))
+    began = time.time()
+    lab.spawn("--start")
+    while time.time() - began < limit:
+        if (status := lab.client.status())["best"]:
+            cost = simulator.true_cost(status["best"]["values"], status["shots"])
+            trail.append([time.time() - began, cost])
+        time.sleep(0.25)
+    lab.kill()
     return {"trail": trail, "shots": status["shots"], "fallbacks": status["fallbacks"]}
 
 
@@ -118,52 +118,47 @@ def gain_curve(runs, name, moments):
     return np.minimum.accumulate(np.median(curves, axis=0)[::-1])[::-1]
 
 
-def summarise(rows):
-    for name, seconds, limit in CASES:
-        runs = {
-            t: [r for r in rows if r["case"] == [name, seconds] and r["tuner"] == t] for t in TUNERS
-        }
-        runs = {tuner: made for tuner, made in runs.items() if made}
-        if "shotloop" not in runs or len(runs) < 2:
-            continue
-        moments = np.linspace(0, limit, 601)
-        gains = {tuner: gain_curve(runs[tuner], name, moments) for tuner in runs}
-        goal = 0.95 * max(gains[peer][-1] for peer in runs if peer != "shotloop")
-        print(f"{name}, {seconds} s shots: time to 95% of the better peer's gain at {limit} s")
-        for tuner, gain in gains.items():
-            reached = f"{moments[np.argmax(gain >= goal)]:.1f} s" if gain[-1] >= goal else "never"
-            shots = sum(run["shots"] for run in runs[tuner])
-            fallbacks = sum(run.get("fallbacks", 0) for run in runs[tuner]) / shots
-            print(
-                f"  {tuner:9} {reached:>8}  final gain {gain[-1]:.4g}"
-                f"  {shots / len(runs[tuner]):.0f} shots  {len(runs[tuner])} seeds"
-                + (f"  {fallbacks:.1%} fallbacks" if tuner == "shotloop" else "")
-            )
+def summary(rows, tuners, name, seconds, limit):
+    """When each stays above 95% of the better peer's final gain."""
+    moments, case = np.linspace(0, limit, 601), [r for r in rows if r["case"] == [name, seconds]]
+    runs = {tuner: [run for run in case if run["tuner"] == tuner] for tuner in tuners}
+    gains = [gain_curve(made, name, moments) for made in runs.values()]
+    theirs = max(gain[-1] for gain in gains[1:])
+    reached = (moments[gain >= 0.95 * theirs] for gain in gains)
+    fallbacks, shots = (sum(run[key] for run in runs["shotloop"]) for key in ("fallbacks", "shots"))
+    return [
+        f"`{name}`",
+        f"{seconds:g} s",
+        *(f"{times[0]:.1f} s" if len(times) else "never" for times in reached),
+        f"{gains[0][-1] / theirs:.2f} at {limit} s",
+        f"{fallbacks / shots:.0%}",
+    ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", type=Path)
+    parser.add_argument("--keep", type=Path)
     parser.add_argument("--peer-python", default=sys.executable)
-    parser.add_argument("--tuners", nargs="*", choices=TUNERS, default=TUNERS)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     arguments = parser.parse_args()
-
-    def read():
-        arguments.runs.touch()
-        return [json.loads(line) for line in arguments.runs.read_text().splitlines()]
-
-    for seed, case, tuner in itertools.product(arguments.seeds, CASES, arguments.tuners):
+    keep, tuners = arguments.keep, ["shotloop", *arguments.peers]
+    rows = list(map(json.loads, keep.read_text().splitlines())) if keep and keep.exists() else []
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    for seed, case, tuner in itertools.product(arguments.seeds, CASES, tuners):
         key = {"case": list(case[:2]), "tuner": tuner, "seed": seed}
-        if any(key.items() <= row.items() for row in read()):
+        if any(key.items() <= row.items() for row in rows):
             continue
         if tuner == "shotloop":
-            result = through_the_daemon(*case, seed)
+            rows.append(key | through_the_daemon(*case, seed))
         else:
-            result = through_a_peer(tuner, arguments.peer_python, *case, seed)
-        with arguments.runs.open("a") as file:
-            print(json.dumps(key | result), file=file)
-    summarise(read())
+            rows.append(key | through_a_peer(tuner, arguments.peer_python, *case, seed))
+        if keep:
+            keep.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    print_table(
+        ["Simulator", "Shot", *tuners, "shotloop's final gain over the peer's", "Fallback shots"],
+        (summary(rows, tuners, *case) for case in CASES),
+    )
 
 
 if __name__ == "__main__":

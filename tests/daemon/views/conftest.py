@@ -2,8 +2,8 @@ import math
 import shutil
 
 import pytest
+from measuring import chromium
 from playwright.sync_api import expect
-from views import chromium
 
 from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.log.writer import write_log
