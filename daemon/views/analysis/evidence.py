@@ -18,7 +18,7 @@ from shotloop.daemon.views.common.shots import FEWEST_TO_FIT, Shots, ceiling_of,
 from shotloop.daemon.views.common.theme import Array
 from shotloop.optimizer import Choice
 
-MOST_TO_FIT = 900
+MOST_TO_FIT, MOST_FOR_A_LIMIT = 900, 300
 _HUGE = 1e100  # so that squares stay finite
 
 
@@ -66,11 +66,14 @@ class Evidence:
     def limit_models(self) -> list[Model]:
         """Of how far each limit is exceeded. One whose reading never changed has none."""
         rows, models = self.fitted, []
+        some = evenly(np.arange(len(rows)), MOST_FOR_A_LIMIT)
         for text in self.goal.limits:
             excess = np.where(self.good[rows], self.readings[text].excess[rows], np.nan)
             excess = excess.clip(-_HUGE, _HUGE)
-            if len(read := excess[np.isfinite(excess)]) >= FEWEST_TO_FIT and np.ptp(read):
-                models.append(replace(self._sample, cost=excess, stated=np.zeros(len(rows))).fit())
+            read = excess[some][np.isfinite(excess[some])]
+            if len(read) >= FEWEST_TO_FIT and np.ptp(read):
+                sample = replace(self._sample, cost=excess, stated=np.zeros(len(rows)))
+                models.append(sample.fit(some))
         return models
 
     @cached_property

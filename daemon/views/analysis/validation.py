@@ -14,6 +14,7 @@ MOST_SCORED = 400
 NEIGHBOURS = 3
 PARTNERS = 4  # of each shot in a permutation
 ALIKE = 0.12  # the share of the shots that they are taken from
+HOPELESS = 0.25  # a p-value
 # With fewer settings than this, a fit cannot spare all the repeats of a fifth of them.
 FEWEST_TO_GROUP = 20
 FEWEST_TO_DETREND = 30
@@ -82,18 +83,23 @@ class CrossValidation:
         ranked = np.argsort(np.where(same, np.inf, others + _distances(times)), axis=1)
         ranks = np.linspace(0, max(PARTNERS - 1, ALIKE * len(self)), PARTNERS).astype(int)
         neighbours = ranked[:, ranks]
-        harm = -self._loss(self.residuals)
-        for partners in neighbours.T:
-            swapped = self.points.copy()
-            swapped[:, columns] = self.points[partners][:, columns]
-            harm += self._loss(self.measured - self.predict(swapped)) / PARTNERS
         # Repeats share the model's error at their setting, so they count once. Beside a shot
         # that differs in these columns alone, they are a direct comparison.
         direct = others[np.arange(len(self)), neighbours[:, 0]] < 1e-9
         labels = np.where(direct, -1 - np.arange(len(self)), self._settings)
         units = np.unique(labels, return_inverse=True)[1]
-        harm = np.bincount(units, harm) / np.bincount(units)
-        return p_value(harm.mean(), standard_error(harm), len(harm) - 1)
+        losses = []
+        for partners in neighbours.T[::-1]:
+            swapped = self.points.copy()
+            swapped[:, columns] = self.points[partners][:, columns]
+            losses.append(self._loss(self.measured - self.predict(swapped)))
+            harm = np.mean(losses, axis=0) - self._loss(self.residuals)
+            harm = np.bincount(units, harm) / np.bincount(units)
+            chance = p_value(harm.mean(), standard_error(harm), len(harm) - 1)
+            # The furthest partners come first. If they do no harm, the nearer are not worth trying.
+            if chance > HOPELESS:
+                break
+        return chance
 
     def neighbours(self) -> Array:
         """For each scored shot, those nearest to it in setting."""
