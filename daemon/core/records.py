@@ -23,6 +23,8 @@ MAX_TEXT = 4096
 MAX_TRACE_POINTS = 50_000_000
 # Models learn from a row of so many numbers. A longer one is a trace.
 LONGEST_ROW = 256
+# A trace from an instrument is logged with these further readings, as NAME.start and so on.
+TRACE_PARTS = ("start", "interval", "clipped")
 
 
 @cache

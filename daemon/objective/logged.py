@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from shotloop.daemon.core.records import Header, Shot
+from shotloop.daemon.core.records import TRACE_PARTS, Header, Shot
 from shotloop.daemon.objective.outcome import Outcome
 from shotloop.drivers import Trace
 
@@ -18,9 +18,7 @@ def outcome_of(shot: Shot, header: Header, needs: list[str]) -> Outcome:
     outcome = Outcome(readings=readings | shot.readings)
     for name, value in outcome.readings.items():
         if isinstance(value, np.ndarray):
-            axis = [
-                shot.readings.get(f"{name}.{part}") for part in ("start", "interval", "clipped")
-            ]
+            axis = [shot.readings.get(f"{name}.{part}") for part in TRACE_PARTS]
             match axis:
                 case [float() as start, float() as interval, float() as clipped] if value.ndim == 1:
                     outcome.readings[name] = Trace(value.copy(), start, interval, bool(clipped))

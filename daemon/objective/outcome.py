@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from shotloop.daemon.core.records import MAX_READINGS, MAX_TEXT, MAX_TRACE_POINTS, Reading, Values
+from shotloop.daemon.core.records import (
+    MAX_READINGS,
+    MAX_TEXT,
+    MAX_TRACE_POINTS,
+    TRACE_PARTS,
+    Reading,
+    Values,
+)
 from shotloop.daemon.core.schema import checked_name
 from shotloop.drivers import Trace
 
@@ -70,7 +77,7 @@ def storable(readings: Mapping[str, Any]) -> tuple[dict[str, Reading], str]:
             problems.append(f"the reading {reprlib.repr(name)} cannot be logged: {error}")
         else:
             if isinstance(value, Trace):
-                for part in ("start", "interval", "clipped"):
+                for part in TRACE_PARTS:
                     kept[f"{name}.{part}"] = float(getattr(value, part))
     return kept, "; ".join(problems)
 

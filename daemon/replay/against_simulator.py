@@ -9,14 +9,14 @@ from typing import Any
 
 from shotloop.daemon.config.experiment import SimulationSpec
 from shotloop.daemon.core.errors import InputError, suggest
-from shotloop.daemon.core.records import Event, Record, package_versions
+from shotloop.daemon.core.records import TRACE_PARTS, Event, Record, package_versions
 from shotloop.daemon.log.columns import LogError
 from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.log.writer import write_log
 from shotloop.daemon.replay.choosing import load
 from shotloop.daemon.replay.refire import Refired, Refiring, label
 from shotloop.daemon.replay.residuals import Residuals, Tolerance
-from shotloop.daemon.replay.translation import TRACE_PARTS, CostFunction
+from shotloop.daemon.replay.translation import CostFunction
 from shotloop.simulators import SIMULATORS
 
 # How many earlier shots of the bench to allow for. A user's simulator may take seconds a shot.

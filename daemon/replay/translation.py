@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import ReadingSpec, split_reference
-from shotloop.daemon.config.load import fold_case, parse_toml
+from shotloop.daemon.config.logged import table_of
 from shotloop.daemon.config.objective import ObjectiveSpec
 from shotloop.daemon.config.shot import ShotSpec
-from shotloop.daemon.core.errors import BadShot, InputError
-from shotloop.daemon.core.records import Shot, ShotResult, Values
+from shotloop.daemon.core.errors import BadShot
+from shotloop.daemon.core.records import TRACE_PARTS, Shot, ShotResult, Values
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.objective.evaluate import evaluate
 from shotloop.daemon.objective.outcome import Outcome
@@ -23,8 +22,6 @@ from shotloop.simulators import Simulator
 
 CostFunction = Callable[[dict[str, Any]], Any]
 
-# What the daemon logs beside a trace. They describe the scope, which is not replayed.
-TRACE_PARTS = ("start", "interval", "clipped")
 _COSTS_CHECKED = 5
 _UNKNOWN_COST = "the readings differ from the log's, and its cost function was not given"
 
@@ -165,10 +162,7 @@ def _bad_as_none(function: CostFunction, readings: dict[str, Any]) -> Any:
 
 
 def _declared_readings(log: Log) -> dict[str, ReadingSpec]:
-    """From the experiment's text, read as data: loading it would load the drivers that it names."""
     try:
-        tables = fold_case(parse_toml(log.header.experiment, "the log's experiment"), Experiment)
-        return ShotSpec.model_validate(tables.get("shot", {})).readings
-    except (InputError, ValidationError):
-        # An imported log keeps another program's settings there.
+        return ShotSpec.model_validate(table_of(log.header, "shot")).readings
+    except ValidationError:
         return {}

@@ -47,7 +47,7 @@ def diagnostics_of(run: Analysis) -> Diagnostics:
 
 def _duty(started: Array, finished: Array) -> Duty | None:
     """The share of the time in which at least one shot was under way."""
-    timed = np.flatnonzero(finished >= started)
+    timed = np.flatnonzero((finished >= started) & np.isfinite([started, finished]).all(axis=0))
     if len(timed) < 2:
         return None
     order = timed[np.argsort(started[timed])]

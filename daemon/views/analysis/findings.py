@@ -4,12 +4,12 @@ from typing import Any, cast
 
 import numpy as np
 
+from shotloop.daemon.config.logged import table_of
 from shotloop.daemon.core.observation import Spans
 from shotloop.daemon.core.records import Header
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.run.health import Finding, review
 from shotloop.daemon.run.health.offline import excluded_spans
-from shotloop.daemon.views.common.file_tables import table_of
 from shotloop.daemon.views.common.shots import Shots
 from shotloop.daemon.views.common.theme import Array
 

@@ -51,7 +51,7 @@ class Analysis(Evidence):
         self.events, self.attempts, self.result = log.events, log.attempts, log.result
         self.started, self.finished = log.shots["started"], log.shots["finished"]
         self.notes = log.shots["note"]
-        self.objective = Objective.of_header(log.header).scaled_to(self.cost)
+        self.objective = Objective.of(self.goal).scaled_to(self.cost)
         self.confirmation = (self.result or {}).get("confirmation")
         known = self.result.get("best") if self.result else best or to_builtins(paused_best(log))
         self.best_is_daemons = bool(known)
@@ -121,7 +121,7 @@ class Analysis(Evidence):
     def has_gained(self) -> bool:
         return bool(self.gain and self.gain.verdict == "clear" and not self.unmet)
 
-    @property
+    @cached_property
     def is_well_sampled(self) -> bool:
         """Whether there are shots enough that seeing no effect of a knob says something."""
         cuts = self.landscape.slices.values() if self.landscape else ()
@@ -131,7 +131,7 @@ class Analysis(Evidence):
         knobs = len(cuts) if self.landscape else self.space.dim
         return bool(self.good.sum() >= SHOTS_PER_KNOB * knobs)
 
-    @property
+    @cached_property
     def is_constant(self) -> bool:
         """Whether shots enough for a model, at different settings, all had the same cost."""
         costs, points = self.cost[self.good], self.points[self.good]

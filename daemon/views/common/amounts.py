@@ -1,6 +1,7 @@
 """Numbers as a physicist writes them: SI prefixes, and no more digits than are known."""
 
 import math
+from datetime import datetime
 
 _PREFIXES = dict(zip(range(-15, 15, 3), [*"fpnµm", "", *"kMGT"], strict=True))
 _TAKE_PREFIXES = {"A", "Hz", "J", "K", "m", "Pa", "rad", "s", "T", "V", "W", "Ω"}
@@ -9,7 +10,7 @@ _SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 def scale_for(size: float, units: str) -> tuple[float, str]:
     """What to divide numbers of this size by, and the units that they then have."""
-    if not size:
+    if not 0 < abs(size) < math.inf:
         return 1.0, units
     power = 3 * math.floor(math.log10(abs(size)) / 3)
     if units in _TAKE_PREFIXES and power in _PREFIXES:
@@ -65,6 +66,14 @@ def span(seconds: float, *, whole: bool = False) -> str:
     if hours >= 48:
         return f"{hours // 24:,} d {hours % 24} h"
     return f"{hours} h {minutes} min" if hours else f"{minutes} min {rest} s"
+
+
+def when(moment: float, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+    """In local time. A foreign log's time may be no date at all."""
+    try:
+        return datetime.fromtimestamp(moment).strftime(pattern)
+    except (ValueError, OverflowError, OSError):
+        return "–"
 
 
 def count(number: int, noun: str) -> str:

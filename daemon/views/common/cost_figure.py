@@ -42,13 +42,13 @@ def cost_figure(
 ) -> Figure:
     """`best` is the best setting's cost. The spans of shot numbers in `left_out` are shaded."""
     rows, marked = _placed(shots)
-    logarithmic = not objective.maximised and len(rows) > 0 and _spans_decades(shots.cost[rows])
+    logarithmic = not objective.maximized and len(rows) > 0 and _spans_decades(shots.cost[rows])
     traces = list(_by_source(shots, rows, objective))
     traces += _past_a_limit(shots, rows, objective)
     marks = list(_without_a_place(shots, marked, objective))
     lines = list(_lines(shots, objective, best, left_out)) if len(rows) else []
     # The strip of shots without a place lies on the side of the worse ones.
-    main, strip = ([0.08, 1], [0, 0.07]) if objective.maximised else ([0, 0.92], [0.93, 1])
+    main, strip = ([0.08, 1], [0, 0.07]) if objective.maximized else ([0, 0.92], [0.93, 1])
     up = {"domain": main if marks else [0, 1], "visible": len(rows) > 0} | _scale(logarithmic)
     return figure(
         traces + marks + lines,
@@ -144,7 +144,7 @@ def _without_a_place(
     shots: Shots, marked: dict[str, Array], objective: Objective
 ) -> Iterator[Figure]:
     """Shots with no cost, or one far off the scale, go in a strip beside the rest."""
-    beyond = "triangle-down" if objective.maximised else "triangle-up"
+    beyond = "triangle-down" if objective.maximized else "triangle-up"
     styles = {"bad": (theme.RED, "x"), "failed": (theme.GREY, "square-open")}
     for name, rows in marked.items():
         if len(rows):

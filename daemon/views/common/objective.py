@@ -1,12 +1,11 @@
 """Turns costs into what the lab measures: a maximised signal is shown positive, in its units."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from shotloop.daemon.core.goal import RunGoal
-from shotloop.daemon.core.records import Header
 from shotloop.daemon.log.summary import RunSummary
 from shotloop.daemon.views.common.amounts import amount, scale_for
 from shotloop.daemon.views.common.theme import Array, titled
@@ -16,26 +15,19 @@ from shotloop.daemon.views.common.theme import Array, titled
 class Objective:
     name: str = "cost"
     units: str = ""
-    maximised: bool = False
+    maximized: bool = False
     size: float = 0.0
     """Of the run's usual costs. It sets one SI prefix for all tiles and axes."""
 
     @classmethod
-    def of_table(cls, table: dict[str, str]) -> Self:
-        """From the experiment file's [objective], which gives no units."""
-        name = table.get("maximize") or table.get("minimize", "cost")
-        return cls(name, maximised="maximize" in table)
-
-    @classmethod
-    def of_header(cls, header: Header) -> Self:
-        plain = cls.of_table(header.objective)
-        return replace(plain, units=header.reading_units.get(plain.name, ""))
+    def of(cls, goal: RunGoal) -> Self:
+        return cls(*astuple(goal.objectives[0]))
 
     @classmethod
     def of_summary(cls, *runs: RunSummary) -> Self:
         """Of runs that share one. An older run's summary has no units."""
         units = (run.best.objective.units for run in reversed(runs) if run.best)
-        return replace(cls.of_table(runs[0].objective), units=next(filter(None, units), ""))
+        return replace(cls.of(RunGoal(runs[0].objective)), units=next(filter(None, units), ""))
 
     def scaled_to(self, costs: Array) -> Self:
         if not len(costs := costs[np.isfinite(costs)]):
@@ -44,7 +36,7 @@ class Objective:
 
     @property
     def better(self) -> str:
-        return "higher" if self.maximised else "lower"
+        return "higher" if self.maximized else "lower"
 
     def title(self, pattern: str = "{}") -> str:
         """For an axis, such as "predicted power (mW)" from "predicted {}"."""
@@ -53,10 +45,10 @@ class Objective:
     def plotted(self, costs: Any) -> Array:
         """Costs, or signed changes in them, as the axes show them."""
         scale = scale_for(self.size, self.units)[0]
-        return np.asarray(np.divide(costs, -scale if self.maximised else scale))
+        return np.asarray(np.divide(costs, -scale if self.maximized else scale))
 
     def value(self, cost: float, error: float | None = None) -> str:
-        return self.difference(-cost if self.maximised else cost, error, digits=4)
+        return self.difference(-cost if self.maximized else cost, error, digits=4)
 
     def best_of(self, run: RunSummary) -> str:
         if run.unmet or (run.best and run.best.unmet):

@@ -9,7 +9,7 @@ import numpy as np
 
 from shotloop.daemon.core.formula import names_in
 from shotloop.daemon.core.goal import RunGoal
-from shotloop.daemon.core.records import LONGEST_ROW
+from shotloop.daemon.core.records import LONGEST_ROW, TRACE_PARTS
 from shotloop.daemon.log.columns import Columns
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.views.common.amounts import amount, scale_for
@@ -51,7 +51,7 @@ class Series:
         """A usual magnitude, which sets one SI prefix for its axes and tables."""
         sizes = np.fmax(np.abs(self.low), np.abs(self.high))
         sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-        return float(np.median(sizes)) if len(sizes) else 0.0
+        return float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 0.0
 
     @property
     def title(self) -> str:
@@ -60,9 +60,14 @@ class Series:
     def plotted(self, numbers: Array | Iterable[float] | float) -> Array:
         return np.asarray(np.asarray(numbers, dtype=float) / scale_for(self.size, self.units)[0])
 
-    def written(self, number: float) -> str:
-        usual = 1e-3 * self.size < abs(number) < 1e3 * self.size
-        return amount(number, self.units, like=self.size if usual else None)
+    def written(self, *ends: float) -> str:
+        """A number, or the lowest and the highest of a row."""
+        if not np.isfinite(ends).all():
+            return "–"
+        usual = {end: 1e-3 * self.size < abs(end) < 1e3 * self.size for end in ends}
+        return " … ".join(
+            amount(end, self.units, like=self.size * near) for end, near in usual.items()
+        )
 
 
 def series_of(log: Log, texts: Iterable[str]) -> dict[str, Series]:
@@ -83,7 +88,9 @@ def readings_of(log: Log) -> dict[str, Series]:
     """Those that the run is about, and then the other numbers and short rows."""
     goal = RunGoal.of(log.header)
     traces = [name for name in log.readings if f"{name}.interval" in log.readings]
-    parts = {f"{name}{end}" for name in traces for end in ("", ".start", ".interval", ".clipped")}
+    parts = {
+        f"{name}{end}" for name in traces for end in ("", *(f".{part}" for part in TRACE_PARTS))
+    }
     others = [
         name
         for name in log.readings
@@ -111,14 +118,16 @@ def _extremes(log: Log, goal: RunGoal, text: str) -> Array:
     step = _IMAGES_AT_ONCE if has_image else _SHOTS_AT_ONCE
     ends = np.full((2, len(log)), np.nan)
     for first in range(0, len(log), step):
-        part = ends[:, first : first + step]
-        blocks = {name: group.read(name, first, first + step) for name, group in groups.items()}
-        if text not in blocks:
+        part, end = ends[:, first : first + step], first + step
+        if has_image or text not in groups:
+            # The log's padding must not count in a formula, nor as an image's lowest number.
+            given = {name: group.as_given(name, first, end) for name, group in groups.items()}
             for row in range(part.shape[1]):
+                scope = {name: each[row] for name, each in given.items() if each[row] is not None}
                 with contextlib.suppress(ValueError):
-                    numbers = goal.measure(text, {name: b[row] for name, b in blocks.items()})
+                    numbers = goal.measure(text, scope)
                     part[:, row] = np.min(numbers), np.max(numbers)
-        elif (block := blocks[text]).dtype.kind != "U" and block.size:
+        elif (block := groups[text].read(text, first, end)).dtype.kind != "U" and block.size:
             block = block.reshape(len(block), -1)
             part[:] = np.fmin.reduce(block, axis=1), np.fmax.reduce(block, axis=1)
     return ends

@@ -1,13 +1,11 @@
 """What a click on a shot shows, as text that page.js lays out."""
 
-import math
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Any
 
 from shotloop.daemon.log.columns import Columns
 from shotloop.daemon.log.reader import Log
-from shotloop.daemon.views.common.amounts import exact
+from shotloop.daemon.views.common.amounts import exact, when
 from shotloop.daemon.views.common.glossary import SOURCES
 from shotloop.daemon.views.common.objective import Objective
 from shotloop.daemon.views.common.theme import Array
@@ -28,8 +26,8 @@ def shot_details(
     for index, (number, cost, status, source, finished, note) in enumerate(facts):
         parts = [f"{objective.name} {objective.value(cost)}" if status == "ok" else status, note]
         parts.append(f"{source}: {SOURCES[source]}" if source in SOURCES else source)
-        if math.isfinite(finished) and 0 < finished < 1e10:
-            parts.append(f"{datetime.fromtimestamp(finished):%Y-%m-%d %H:%M:%S}")
+        if 0 < finished < 1e10:
+            parts.append(when(finished))
         cells = [[column[index] for column in group] for group in texts]
         shots[str(number)] = [" · ".join(filter(None, parts)), *cells]
     return {"groups": {title: names for title, (_, names) in groups.items()}, "shots": shots}

@@ -37,6 +37,9 @@ class Shots:
     def __len__(self) -> int:
         return len(self.number)
 
+    def count(self, status: str) -> int:
+        return int((self.status == status).sum())
+
     def extended(self, rows: Sequence[Mapping[str, Any]], limits: Sequence[Limit]) -> Self:
         """With more shots, as the bus gives them."""
         if not rows:

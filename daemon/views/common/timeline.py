@@ -1,10 +1,10 @@
 """A run's events as a list, the latest first."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 from itertools import groupby
 
 from shotloop.daemon.core.records import Event
+from shotloop.daemon.views.common.amounts import when
 from shotloop.daemon.views.common.markup import Html, prose, tag
 
 MOST_ENTRIES = 200
@@ -34,12 +34,12 @@ def _spells(events: Iterable[Event]) -> Iterator[list[Event]]:
 
 def _entry(spell: list[Event]) -> Html:
     event = spell[-1]
-    first, when = (datetime.fromtimestamp(each.time) for each in (spell[0], event))
+    first, last = (when(each.time, "%H:%M:%S") for each in (spell[0], event))
     fault = event.kind == "paused" and event.data.get("cause") != "user"
-    again = tag("span.note", f" {len(spell):,} times since {first:%H:%M:%S}")
+    again = tag("span.note", f" {len(spell):,} times since {first}")
     return tag(
         "li.trouble" if fault or event.kind in _TROUBLE else "li",
-        tag("time", f"{when:%H:%M:%S}", title=f"{when:%Y-%m-%d}"),
+        tag("time", last, title=when(event.time)),
         tag(
             "span",
             tag("strong", event.kind),

@@ -59,11 +59,11 @@ class AnalysisWorker(threading.Thread):
 
     def _analyse(self, process: subprocess.Popen[str], run: Followed) -> None:
         news, status = self._news(run), run.status
+        discarded = max((e.time for e in self.feed.events if e.kind == "discarded"), default=0)
         reply = _ask(process, "parts", run.log, self.feed.daemons_word(run))
         self._deliver(run, reply)
         # The log lags the bus a little, and then the work must be done again.
-        spans = len((status["steering"] or {}).get("discarded", ()))
-        current = reply["shots"] >= status["shots"] and reply["discards"] >= spans
+        current = reply["shots"] >= status["shots"] and reply["as_of"] >= discarded
         self._done = news if current else None
         rested = time.monotonic() + max(SHORTEST_REST, REST_FACTOR * reply["seconds"])
         while time.monotonic() < rested and run is self.feed.followed:
@@ -98,7 +98,7 @@ def _ask(process: subprocess.Popen[str], *request: Any) -> dict[str, Any]:
 
 def _failure(why: str) -> dict[str, Any]:
     parts = {"explanation": {"html": card("The analysis failed", why)}}
-    nothing = {"left_out": None, "shots": -1, "discards": 0, "seconds": 0}
+    nothing = {"left_out": None, "shots": -1, "as_of": 0, "seconds": 0}
     return {"error": why, "parts": parts} | nothing
 
 
@@ -126,7 +126,7 @@ def _answer(wanted: str, path: str, word: dict[str, Any]) -> dict[str, Any]:
         "parts": parts,
         "left_out": run.left_out,
         "shots": len(run.shots),
-        "discards": sum(event.kind == "discarded" for event in run.events),
+        "as_of": max([run.header.created, *(event.time for event in run.events)]),
         "seconds": time.process_time() - began,
     }
 

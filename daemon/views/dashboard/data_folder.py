@@ -1,14 +1,15 @@
 """What the dashboard serves from the data folder, and from nowhere else."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.log.summary import summary_of
+from shotloop.daemon.views.common.amounts import when
 from shotloop.daemon.views.common.images import image_figures
 from shotloop.daemon.views.common.markup import Html, button, join, table, tag
 from shotloop.daemon.views.common.objective import Objective
@@ -47,7 +48,7 @@ def shot(path: Path, number: int) -> dict[str, Any]:
     """Its details as page.js shows them, its traces and images, and the image files it names."""
     with open_log(path) as log:
         row = _row(log, number)
-        objective = Objective.of_header(log.header).scaled_to(log.cost)
+        objective = Objective.of(RunGoal.of(log.header)).scaled_to(log.cost)
         details = shot_details(log, np.array([row]), objective, single_values(log))
         traces = read_traces(log, {"": row})
         figures = {name: trace_figure(name, each) for name, each in traces.items()}
@@ -103,5 +104,4 @@ def _run(path: Path) -> list[str]:
         if not run.best.unmet:
             cost = f"{objective.name} {cost}"
             buttons.append(button("Best values", data_action="best-of", data_log=path.name))
-    began = f"{datetime.fromtimestamp(run.created):%Y-%m-%d %H:%M}"
-    return [path.name, began, f"{run.shots:,}", run.cause or "", cost, join(*buttons)]
+    return [path.name, when(run.created), f"{run.shots:,}", run.cause or "", cost, join(*buttons)]

@@ -166,7 +166,7 @@ class Feed(threading.Thread):
             if len(log) > len(run.shots) or goal.limits != run.goal.limits:
                 run.shots = Shots.of_log(log, series_of(log, goal.limits).values())
             run.goal, run.stages = goal, stages_of(log.header)
-            run.objective, run.parameters = Objective.of_header(log.header), log.header.parameters
+            run.objective, run.parameters = Objective.of(goal), log.header.parameters
             run.readable, run.settled, self.folder = True, len(log) > 0, log.path.parent
             self._note(log.events)
 

@@ -5,11 +5,11 @@ The sentences are the status's own, which the terminal shows too.
 
 import time
 from collections.abc import Mapping
-from datetime import date, datetime
+from datetime import date
 from typing import Any, Literal, NamedTuple
 
 from shotloop.daemon.core.formatting import sentence
-from shotloop.daemon.views.common.amounts import span
+from shotloop.daemon.views.common.amounts import span, when
 from shotloop.daemon.views.common.markup import Html, join, prose, tag
 
 Status = Mapping[str, Any]
@@ -114,8 +114,9 @@ def overdue(status: Status) -> float | None:
 
 
 def clock(moment: float) -> str:
-    when = datetime.fromtimestamp(moment)
-    return f"{when:%H:%M:%S}" if when.date() == date.today() else f"{when:%a %d %b, %H:%M}"
+    return when(
+        moment, "%H:%M:%S" if date.fromtimestamp(moment) == date.today() else "%a %d %b, %H:%M"
+    )
 
 
 def age(moment: float) -> str:
@@ -125,10 +126,8 @@ def age(moment: float) -> str:
 def _title(status: Status) -> tuple[str, Tone]:
     state, cause = status["state"], status["cause"]
     if state == "idle":
-        return (cause or "idle").capitalize(), "warn" if cause in (
-            "aborted",
-            "interrupted",
-        ) else "calm"
+        is_early = cause in ("aborted", "interrupted")
+        return (cause or "idle").capitalize(), "warn" if is_early else "calm"
     if status["phase"] in ("parking", "closing"):
         return ("Aborting", "warn") if cause == "aborted" else ("Ending", "asked")
     if state == "halted":

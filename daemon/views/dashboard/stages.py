@@ -1,14 +1,14 @@
 """Which stage of a campaign the daemon is at."""
 
+from shotloop.daemon.config.logged import table_of
 from shotloop.daemon.config.stages import StageSpec
 from shotloop.daemon.core.records import Header
-from shotloop.daemon.views.common.file_tables import table_of
 from shotloop.daemon.views.common.markup import Html, tag
 from shotloop.daemon.views.dashboard.headline import Status
 
 
 def stages_of(header: Header) -> list[str]:
-    return [StageSpec.model_validate(keys).label for keys in table_of(header, "stages") or ()]
+    return [StageSpec.model_validate(keys).label for keys in table_of(header, "stages")]
 
 
 def stages(status: Status, names: list[str]) -> Html:

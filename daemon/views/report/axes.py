@@ -20,7 +20,7 @@ def column_axis(column: Column) -> tuple[float, Figure]:
 def colour_scale(objective: Objective) -> Figure:
     """For a map's trace. The better end is the brighter."""
     return {
-        "reversescale": objective.maximised,
+        "reversescale": objective.maximized,
         "colorscale": _VALLEY,
         "colorbar": {
             "title": {"text": text(objective.title()), "side": "right"},

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from shotloop.daemon.core.results import Best
 from shotloop.daemon.log.summary import RunSummary
 from shotloop.daemon.views.common import theme
-from shotloop.daemon.views.common.amounts import count, scale_for
+from shotloop.daemon.views.common.amounts import count, scale_for, when
 from shotloop.daemon.views.common.markup import (
     Html,
     card,
@@ -53,7 +52,7 @@ def day_to_day(runs: Sequence[RunSummary], passed_over: Sequence[str] = ()) -> s
         drawn = {f"{number}/{name}": figure for name, figure in _figures(group)}
         figures |= drawn
         cards.append(_card(group, list(drawn)))
-    days = " to ".join(dict.fromkeys(_when(run)[:10] for run in (runs[0], runs[-1])))
+    days = " to ".join(dict.fromkeys(when(run.created, "%Y-%m-%d") for run in (runs[0], runs[-1])))
     names = {run.name for run in runs}
     title = f"{names.pop()}, day to day" if len(names) == 1 else "Day to day"
     return page(title, [count(len(runs), "run"), days], join(*cards), figures)
@@ -75,7 +74,7 @@ def _card(runs: list[RunSummary], figures: list[str]) -> Html:
     headings = ["Began", f"Best {objective.name}", "Shots", "Ending", "Log"]
     rows = [
         [
-            _when(run),
+            when(run.created),
             objective.best_of(run),
             f"{run.shots:,}",
             run.cause or "not ended",
@@ -94,19 +93,14 @@ def _objective(runs: list[RunSummary]) -> Objective:
     return Objective.of_summary(*runs).scaled_to(costs)
 
 
-def _when(run: RunSummary) -> str:
-    return f"{datetime.fromtimestamp(run.created):%Y-%m-%d %H:%M:%S}"
-
-
 def _figures(runs: list[RunSummary]) -> Iterator[tuple[str, Figure]]:
     if not (found := [(run, run.best) for run in runs if run.best]):
         return
-    yield "signal", _signal(found, _objective(runs))
+    yield "signal", _signal(found, objective := _objective(runs))
     usable = [(run, best) for run, best in found if not best.unmet]
-    objective = _objective(runs).name
     yield from _each("knob", usable, lambda run, best: (best.values, run.units))
     for name, figure in _each("reading", usable, lambda _, best: (best.readings, best.units)):
-        if not name.startswith(f"reading/{objective}/"):
+        if not name.startswith(f"reading/{objective.name}/"):
             yield name, figure
 
 
@@ -121,7 +115,7 @@ def _signal(found: Found, objective: Objective) -> Figure:
             "width": 0,
         }
         size = 8 if len(found) < 100 else 5
-        trace = theme.dots(list(map(_when, runs)), objective.plotted(costs), colour, name, size)
+        trace = theme.dots(_times(runs), objective.plotted(costs), colour, name, size)
         trace["marker"]["symbol"] = symbol
         return trace | {"error_y": bars} | _hover(runs)
 
@@ -151,7 +145,7 @@ def _each(
 
 
 def _history(name: str, units: str, runs: Sequence[RunSummary], values: Sequence[Any]) -> Figure:
-    x, hover = list(map(_when, runs)), _hover(runs)
+    x, hover = _times(runs), _hover(runs)
     if any(isinstance(value, str) for value in values):
         options = theme.dots(x, list(map(theme.text, values)), BLUE) | hover
         return theme.figure([options], _dates(), theme.axis(name, type="category"))
@@ -167,6 +161,10 @@ def _history(name: str, units: str, runs: Sequence[RunSummary], values: Sequence
         said = {"hovertemplate": f"%{{x}}<br>[{knot}] %{{y}}<extra></extra>"} if last else hover
         traces.append(trace | said)
     return theme.figure(traces, _dates(nticks=4), theme.axis(theme.titled(name, units), nticks=5))
+
+
+def _times(runs: Sequence[RunSummary]) -> list[str]:
+    return [when(run.created) for run in runs]
 
 
 def _dates(**settings: Any) -> Figure:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from shotloop.daemon.log.reader import Log, open_log
 from shotloop.daemon.views.analysis.diagnostics import diagnostics_of
 from shotloop.daemon.views.analysis.run import Analysis
 from shotloop.daemon.views.analysis.warnings import warnings_of
-from shotloop.daemon.views.common.amounts import count
+from shotloop.daemon.views.common.amounts import count, when
 from shotloop.daemon.views.common.cost_figure import cost_panel, drawn_rows
 from shotloop.daemon.views.common.markup import Html, card, fold, join, table, tag
 from shotloop.daemon.views.common.series import MOST_READINGS
@@ -96,7 +95,7 @@ class Report:
         if header.origin:
             facts.append(f"from {Path(header.origin).name}")
         else:
-            facts.append(f"began {datetime.fromtimestamp(header.created):%Y-%m-%d %H:%M}")
+            facts.append(f"began {when(header.created)}")
         if run.result:
             facts.append(f"{run.result['cause']}: {run.result['reason']}")
         elif not header.origin:

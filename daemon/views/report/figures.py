@@ -64,6 +64,10 @@ def _of_shots(run: Analysis, rows: theme.Array) -> Iterator[tuple[str, Figure]]:
         for name, series in run.knobs.items() if run.is_held else ():
             yield f"knob/{name}", series_figure(run, series, rows)
         yield "readings", readings_figure(run, rows)
+    if run.drift:
+        yield "drift", _drift(run, run.drift)
+    if run.validation:
+        yield "accuracy", _accuracy(run, run.validation)
 
 
 def _of_the_best(run: Analysis) -> Iterator[tuple[str, Figure]]:
@@ -87,10 +91,6 @@ def _of_the_best(run: Analysis) -> Iterator[tuple[str, Figure]]:
         yield f"trace/{name}", trace_figure(name, traces)
     for name, image in run.images.items():
         yield f"image/{name}", image
-    if run.drift:
-        yield "drift", _drift(run, run.drift)
-    if run.validation:
-        yield "accuracy", _accuracy(run, run.validation)
 
 
 def _answer(run: Analysis, best: Estimate) -> Figure:

@@ -50,10 +50,7 @@ def front_card(run: Analysis, figures: dict[str, Figure]) -> Html:
     series = [run.readings[text] for text in run.goal.measured]
     rows = []
     for index, point in enumerate(run.front):
-        numbers = ((each, dict.fromkeys(run.ends_at(each, point))) for each in series)
-        cells = [
-            " … ".join(map(s.written, e)) if np.isfinite([*e]).all() else "–" for s, e in numbers
-        ]
+        cells = [each.written(*run.ends_at(each, point)) for each in series]
         label = tag("span", str(index), id=f"point-{index}")
         past = tag("span.past", "limits not met", title=point.unmet)
         rows.append([label, *cells, past if point.unmet else _buttons(index, point.values)])

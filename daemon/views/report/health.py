@@ -65,7 +65,7 @@ def _counts(run: Analysis, diagnostics: Diagnostics) -> Iterator[Html]:
     if run.validation:
         foreseen = f"{int(1000 * max(run.validation.explained, 0)) / 10:g}%"
         yield tile("Prediction", foreseen, "of unseen shots' variance")
-    bad, failed = (int((run.shots.status == status).sum()) for status in ("bad", "failed"))
+    bad, failed = map(run.shots.count, ("bad", "failed"))
     yield tile("Bad shots", f"{bad:,}", f"{failed:,} failed; {len(run.attempts):,} retried")
     if run.goal.limits:
         past = int(run.shots.crossed.sum())

@@ -52,9 +52,7 @@ def _verdict(run: Analysis, best: Estimate) -> str:
 
 def _cell(run: Analysis, series: Series, side: Estimate) -> str:
     low, high = run.ends_at(series, side)
-    if not math.isfinite(low + high):
-        return "–"
-    text = " … ".join(map(series.written, dict.fromkeys([low, high])))
+    text = series.written(low, high)
     if low < series.bounds[0] or high > series.bounds[1]:
         return tag("span.past", f"{text}, past the limit")
     return text

@@ -1,5 +1,6 @@
 """A scan as it was measured: a curve for one knob, a map for two, and each knob for more."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from shotloop.daemon.views.analysis.run import Analysis
 from shotloop.daemon.views.analysis.validation import setting_labels
 from shotloop.daemon.views.common import theme
+from shotloop.daemon.views.common.cost_figure import MOST_DOTS
 from shotloop.daemon.views.common.markup import Html, card, plot, plot_grid
 from shotloop.daemon.views.common.shots import evenly
 from shotloop.daemon.views.common.theme import BLUE, GREY, RED, Array, Figure
@@ -16,7 +18,7 @@ from shotloop.daemon.views.report.readings import shot_dots
 from shotloop.optimizer import Choice
 
 MOST_KNOBS = 24
-MOST_DOTS = 1200
+LARGEST_SPARSE_MAP = 10_000  # cells, of which most have no shot
 
 
 class _Knob(NamedTuple):
@@ -35,7 +37,8 @@ def scan_figures(run: Analysis, drawn: Array) -> Iterator[tuple[str, Figure]]:
     settings = setting_labels(run.points)
     rows = np.flatnonzero(run.informative & np.isin(settings, settings[of_grid]))
     knobs = list(_knobs(run, rows))
-    if len(knobs) == 2:
+    cells = math.prod(len(knob.levels) for knob in knobs)
+    if len(knobs) == 2 and cells <= max(LARGEST_SPARSE_MAP, 4 * len(rows)):
         yield "scan", _map(run, rows, *knobs)
         return
     for knob in knobs[:MOST_KNOBS]:

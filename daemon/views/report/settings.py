@@ -21,7 +21,7 @@ def settings(run: Analysis) -> Html | None:
     if run.best is None:
         return None
     rows, landscape = dict(_rows(run, run.best)), run.landscape
-    record = "Highest shot" if run.objective.maximised else "Lowest shot"
+    record = "Highest shot" if run.objective.maximized else "Lowest shot"
     headings = ["Parameter", "Start", run.best_title, "" if run.record is None else record]
     headings += ["Units", "In its range", "Tolerance" if run.has_tolerances else ""]
     note = f"The hollow mark is the start and the solid one the {run.best_title.lower()} setting."

@@ -98,7 +98,7 @@ def _gain(run: Analysis, best: Estimate) -> Html:
         return tile("Gain", "None seen", f"the difference is {size}")
     start, end = run.start.cost or 0.0, best.cost or 0.0
     detail = f"{objective.better} than at the start"
-    if objective.maximised and -start > 10 * (run.start.uncertainty or 0):
+    if objective.maximized and -start > 10 * (run.start.uncertainty or 0):
         detail = f"{amount(end / start, digits=3)} times the start's {objective.name}"
     return tile("Gain", size, detail)
 
@@ -114,7 +114,7 @@ def _remarks(run: Analysis, best: Estimate) -> Iterator[str]:
         yield _record(run, best, run.record)
     if context := run.latest_context:
         yield f"The latest context was {context}. The setting to keep may depend on it."
-    bad, failed = (int((run.shots.status == status).sum()) for status in ("bad", "failed"))
+    bad, failed = map(run.shots.count, ("bad", "failed"))
     left_out = int((~run.informative & (run.shots.status != "failed")).sum())
     parts = {
         "bad, which only shows where not to go": bad,
@@ -128,7 +128,7 @@ def _remarks(run: Analysis, best: Estimate) -> Iterator[str]:
 
 def _record(run: Analysis, best: Estimate, row: int) -> str:
     """Why the shot that did best is not the answer."""
-    extreme = "highest" if run.objective.maximised else "lowest"
+    extreme = "highest" if run.objective.maximized else "lowest"
     within = " within the limits" if run.goal.limits else ""
     fact = (
         f"The {extreme} single shot{within} was number {run.shots.number[row]}, "

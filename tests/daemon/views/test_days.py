@@ -50,6 +50,11 @@ def data(lab):
     return data
 
 
+def test_a_log_whose_time_is_no_date_spoils_no_page(lab, data):
+    odd = write_day(data, 10**9)
+    assert [lab.cli("report", source).returncode for source in (odd, data)] == [0, 0]
+
+
 def figures_in(report):
     return json.loads(re.search(r'id="data">(.*?)</script>', report.read_text())[1])["figures"]
 

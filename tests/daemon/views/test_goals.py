@@ -166,6 +166,31 @@ def test_a_scan_is_a_curve_a_map_or_a_curve_for_each_knob(run_of):
     assert each["scan/y"]["y"] == pytest.approx([0.5, 10.5], abs=0.02)
 
 
+@pytest.mark.parametrize(
+    ("limit", "shape"), [("2 * heat", (1,)), ("2 * max(heat)", (1,)), ("heat", (1, 3))]
+)
+def test_a_limit_is_judged_without_the_padding_of_shorter_rows_and_images(run_of, limit, shape):
+    def read(number, x, y):
+        heat = np.full((1 + number % 3, *shape[1:]), 1 + (x > 0.5), "u2" if shape[1:] else float)
+        return {"signal": x, "heat": heat}
+
+    bounds = {"min": 0.5, "max": 1.5 if limit == "heat" else 3}
+    run = run_of(read, 8, limits={limit: bounds}).analysis
+    assert np.array_equal(run.allowed, run.points[:, 0] <= 0.5)
+    assert np.array_equal(run.shots.crossed, ~run.allowed)
+
+
+def test_every_place_for_a_figure_has_one_although_no_setting_meets_the_limits(run_of):
+    report = run_of(heated, 35, limits={"heat": {"max": -1}})
+    places = set(re.findall('data-figure="(.*?)"', "".join(report.parts().values())))
+    assert "accuracy" in places and places <= report.figure_data.keys()
+
+
+def test_a_grid_whose_points_share_no_level_gets_curves_and_not_a_huge_map(run_of):
+    figures = run_of(lambda *_: {"signal": math.pi}, 101, source="grid").figure_data
+    assert [name for name in figures if "scan" in name] == ["scan/x", "scan/y"]
+
+
 ODD = st.sampled_from([0.0, 1.0, -2.5, 1e99, 1e-99, math.inf, math.nan])
 
 
