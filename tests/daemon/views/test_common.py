@@ -1,6 +1,5 @@
 """What all pages share: thinning long runs, and writing numbers."""
 
-
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
