@@ -23,6 +23,7 @@ class Usage(NamedTuple):
     seconds: float
     cpu: float
     megabytes: float
+    """At its peak. Linux gives no less than this process had when it started the other."""
 
 
 def duration(seconds):

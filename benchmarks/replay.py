@@ -90,14 +90,14 @@ def time_replay(name, count, folder):
     physics = time.process_time() - began
 
     runs = [shotloop("replay", path) for _ in range(3)]
-    wall, cpu, peak = np.median(runs, axis=0)
-    sizes = (f"{size:.0f} MB" for size in (path.stat().st_size / 1e6, peak))
-    return f"`{name}`", *map(duration, (physics, wall - physics, cpu - physics)), *sizes
+    wall, cpu, _ = np.median(runs, axis=0)
+    size = f"{path.stat().st_size / 1e6:.0f} MB"
+    return f"`{name}`", size, *map(duration, (physics, wall - physics, cpu - physics))
 
 
 def speed(folder):
     print_table(
-        ["10,000 shots of", "Physics", "Replay, beyond that", "In CPU time", "Log", "Peak memory"],
+        ["10,000 shots of", "Log", "Physics", "Replay, beyond that", "In CPU time"],
         (time_replay(name, 10_000, folder) for name in ("fibre", "quadratic", "mot")),
     )
 

@@ -126,7 +126,9 @@ def _signal(found: Found, objective: Objective) -> Figure:
             (r, best) for r, best in found if kind == ("unmet" if best.unmet else best.basis)
         ]:
             traces.append(marks(sides, *style))
-    return theme.figure(traces, _dates(), theme.axis(objective.title()), showlegend=True)
+    return theme.figure(
+        traces, _dates([run for run, _ in found]), theme.axis(objective.title()), showlegend=True
+    )
 
 
 def _each(
@@ -148,7 +150,7 @@ def _history(name: str, units: str, runs: Sequence[RunSummary], values: Sequence
     x, hover = _times(runs), _hover(runs)
     if any(isinstance(value, str) for value in values):
         options = theme.dots(x, list(map(theme.text, values)), BLUE) | hover
-        return theme.figure([options], _dates(), theme.axis(name, type="category"))
+        return theme.figure([options], _dates(runs), theme.axis(name, type="category"))
     knots = np.full((len(runs), max(map(np.size, values))), np.nan)
     for row, value in zip(knots, values, strict=True):
         row[: np.size(value)] = np.array(value, float)
@@ -160,14 +162,19 @@ def _history(name: str, units: str, runs: Sequence[RunSummary], values: Sequence
         trace |= {"mode": "lines+markers", "marker": {"size": 5}} if len(runs) < 60 else {}
         said = {"hovertemplate": f"%{{x}}<br>[{knot}] %{{y}}<extra></extra>"} if last else hover
         traces.append(trace | said)
-    return theme.figure(traces, _dates(nticks=4), theme.axis(theme.titled(name, units), nticks=5))
+    return theme.figure(
+        traces, _dates(runs, nticks=4), theme.axis(theme.titled(name, units), nticks=5)
+    )
 
 
 def _times(runs: Sequence[RunSummary]) -> list[str]:
     return [when(run.created) for run in runs]
 
 
-def _dates(**settings: Any) -> Figure:
+def _dates(runs: Sequence[RunSummary], **settings: Any) -> Figure:
+    # Round a single time, plotly would mark milliseconds.
+    if len(set(_times(runs))) == 1:
+        settings["range"] = [when(runs[0].created + 86400 * days) for days in (-2, 2)]
     return theme.axis(type="date", hoverformat="%Y-%m-%d %H:%M", **settings)
 
 

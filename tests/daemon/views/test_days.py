@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import datetime
 
 import h5py
 import pytest
@@ -69,6 +70,8 @@ def test_a_folder_is_drawn_by_stage_and_objective_and_bad_files_are_named(lab, d
         "best single shot": [4],
     }
     assert figures["0/signal"]["layout"]["yaxis"]["title"]["text"] == "power (mW)"
+    first, last = map(datetime.fromisoformat, figures["1/signal"]["layout"]["xaxis"]["range"])
+    assert (last - first).days >= 3  # round its one run
     assert figures["0/knob/coil/A"]["data"][0]["y"] == [1, 2, 4]
     assert [trace["y"] for trace in figures["0/knob/ramp/"]["data"]][1:] == [[1, 1, 1], [1, 2, 4]]
 
