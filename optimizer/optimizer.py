@@ -47,7 +47,9 @@ class Optimizer:
         context: Iterable[str] = (),
         objective: Objective | None = None,
         limits: Iterable[Limit] = (),
+        keep_shots: int | None = None,
     ) -> None:
+        """With `keep_shots`, `shots` and `save` have only so many of the latest."""
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise ValueError(f"seed must be a whole number, 0 or more, not {seed!r}")
         if isinstance(space, Space) and constraints:
@@ -67,7 +69,7 @@ class Optimizer:
         self._readings = ReadingLog(self._goal)
         self._begin_run()
         self._arguments = strategy, dict(options or {})
-        most = _KEPT_OF_A_HOLD if strategy == "hold" else None
+        most = _KEPT_OF_A_HOLD if strategy == "hold" and keep_shots is None else keep_shots
         self._table = ShotTable(self.space, self._context.names, self._goal.sign, most)
         self._frozen: Values = {}
         self._asked = 0
@@ -195,7 +197,9 @@ class Optimizer:
 
     def _learn(self, shot: Observation, values: Setting, source: str) -> None:
         self._table.append(shot, values, source)
-        self._history.append(shot)
+        # The history has every shot, so it keeps only the readings that are objectives.
+        objectives = {n: v for n, v in shot.readings.items() if n in self._goal.senses}
+        self._history.append(shot._replace(readings=objectives))
         self._readings.append(shot)
         if self._keeper:
             self._keeper.note(shot)

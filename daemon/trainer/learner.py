@@ -43,6 +43,7 @@ class Learner:
             objective=self._cost if is_formula else goal.trade_off or None,
             limits=[replace(limit, name=self._names[limit.name]) for limit in goal.all_limits],
             context=goal.context,
+            keep_shots=0,  # the journal has them
         )
 
     def ask(self) -> Proposal:
