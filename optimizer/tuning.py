@@ -48,7 +48,7 @@ class Tuning:
     floor: float = 0.1  # share of the costs' range that counts as floor
     window: float = 6.0  # in typical distances
     window_noise: float = 60.0  # in deviations of the noise
-    forgotten: float = 0.5  # the largest share of a long run's shots that is let go
+    forgotten: float = 0.15  # the largest share of a long run's shots that is let go
     spread: float = 0.06  # of the shots, as a share of the range, at which there is no zoom
     zoom: float = 0.9  # how fully the columns' common spread is followed,
     zoom_column: float = 0.5  # and each column's own
@@ -138,8 +138,19 @@ class Tuning:
     hope: float = 6.0  # a new basin may be this many times deeper than its model expects
 
     # The nets
-    nets_from: int = 500  # good shots; before that they have never saved a shot
+    nets_from: int = 300  # good shots; before that they save none
     forced_nets_from: int = 80  # with model = "ensemble"
+    net_memory: float = 0.07  # of a waveform's recent past, as a share of its duration
+    net_input: float = 0.4  # the size of a typical shot's step, as the nets see it,
+    net_shape: float = 3.0  # and of a waveform's whole range
+    net_output: float = 20.0  # their unit of level, in median deviations of the shots
+    net_steps: int = 6  # of training, for each shot
+    net_rate: float = 0.01
+    net_cooling: float = 2000.0  # steps, after which the rate falls as one over their root
+    net_decay: float = 0.05  # of the weights, over the number of shots
+    stacked_shots: int = 150  # the latest, from which their weight is found
+    net_favour: float = 2.5  # on that weight
+    net_weight: float = 0.88  # the largest
 
 
 TUNING = Tuning()

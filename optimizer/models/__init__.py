@@ -1,1 +1,1 @@
-"""Models of the cost. Only `nets` loads torch."""
+"""Models of the cost. Only `mlp` loads torch."""

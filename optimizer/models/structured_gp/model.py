@@ -160,9 +160,9 @@ class FittedGP:
         mediocre = np.quantile(self.posterior.levels, 0.6)
         return np.asarray(levels + 2.5 * risk * np.maximum(mediocre - levels, 0))
 
-    def surest_of(self, x: Array, correction: Array | float = 0.0) -> Array:
+    def surest_of(self, x: Array) -> Array:
         at = self.posterior.predict(x)
-        levels = at.mean + correction + TUNING.wariness * np.sqrt(at.variance)
+        levels = at.mean + TUNING.wariness * np.sqrt(at.variance)
         return np.asarray(x[self.judged(x, levels).argmin()])
 
     @cached_property

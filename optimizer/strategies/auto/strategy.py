@@ -1,4 +1,4 @@
-"""The default strategy: a local search, led by whichever model predicts better, and restarts."""
+"""The default strategy: a local search, led by a blend of two models, and restarts."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data import Estimate, History, Shots
 from ...models.replicates import Replicates
-from ...space import UnitCube
+from ...space import UnitCube, Waveform
 from ...tuning import TUNING
 from ..base import Suggestion
 from .first_hit import since_first_hit
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from ...models.composite import CompositeModel
     from ...models.readings import ReadingLog
     from ...models.structured_gp.model import FittedGP
-    from .model_selection import PrequentialSelector
     from .restart import Restart
+    from .stacking import Stacking
 
 
 class Auto(LocalSearch):
@@ -30,7 +30,7 @@ class Auto(LocalSearch):
 
     def __init__(self, cube: UnitCube, history: History, options: dict[str, Any], seed: int):
         super().__init__(cube, history, options, seed)
-        self._selector: PrequentialSelector | None = None
+        self._stacking: Stacking | None = None
         self._restart: Restart | None = None
         self._elsewhere: list[int] = []  # rows of the history that lie outside this basin
         self._left_basins: list[FittedGP] = []
@@ -98,7 +98,7 @@ class Auto(LocalSearch):
         if restart.won:
             self._left_basins.append(model)
             self._elsewhere = np.delete(self.history.shots.row, restart.rows).tolist()
-            self._kept = self._latest = self._selector = self._restart = None
+            self._kept = self._latest = self._stacking = self._restart = None
         return None
 
     def own_shots(self) -> Shots:
@@ -125,25 +125,27 @@ class Auto(LocalSearch):
             flat, first = model.estimate(self.cube.repair(good.x[0])), replicates.first
             uncertainty = max(flat.uncertainty, replicates.error_of(first))
             return Estimate(flat.x, float(replicates.means[first]), uncertainty)
-        selector = self._leading_nets()
-        return model.recommend(selector.optimum(model) if selector else model.optimum)
+        return model.recommend(self._blended_optimum(model).x)
 
     def _lead(self, model: FittedGP, rng: np.random.Generator) -> Suggestion:
-        self._train_nets(model, rng)
-        if selector := self._leading_nets():
-            return Suggestion(selector.optimum(model, self.history.begun), "ensemble")
-        return super()._lead(model, rng)
+        if self._stacking:
+            self._stacking.update(model, rng)
+        elif self.history.good_count >= self._nets_from():
+            from .stacking import Stacking
 
-    def _train_nets(self, model: FittedGP, rng: np.random.Generator) -> None:
-        fewest = {"gp": math.inf, "both": TUNING.nets_from, "ensemble": TUNING.forced_nets_from}
-        if self._selector:
-            self._selector.update(model, rng)
-        elif self.history.good_count >= fewest[self.options["model"]]:
-            from .model_selection import PrequentialSelector
+            least = TUNING.net_weight / 2 if self.options["model"] == "ensemble" else 0.0
+            self._stacking = Stacking(model, rng, least)
+        return self._blended_optimum(model)
 
-            self._selector = PrequentialSelector(model, rng)
+    def _blended_optimum(self, model: FittedGP) -> Suggestion:
+        if self._stacking and self._stacking.weight:
+            return Suggestion(self._stacking.optimum(model), "ensemble")
+        return Suggestion(model.optimum, "gp")
 
-    def _leading_nets(self) -> PrequentialSelector | None:
-        selector = self._selector
-        leads = selector and (self.options["model"] == "ensemble" or selector.nets_lead)
-        return selector if leads else None
+    def _nets_from(self) -> float:
+        """Good shots before the nets train. They pay only on waveforms, and know no context."""
+        if self.options["model"] == "ensemble":
+            return TUNING.forced_nets_from
+        waveforms = any(isinstance(item, Waveform) for item in self.cube.space.parameters)
+        pay = waveforms and not self.context and self.options["model"] == "both"
+        return TUNING.nets_from if pay else math.inf
