@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
@@ -30,7 +31,8 @@ def minimize(
 ) -> Result:
     """Tune a function of a setting. It returns a cost, (cost, uncertainty), or None if bad.
 
-    With an objective, it returns the readings.
+    With an objective, it returns the readings. An exception that ends the run, Ctrl-C included,
+    carries the shots so far as its `shots`.
     """
     if not isinstance(shots, Integral) or shots < 1:
         raise ValueError(f"shots must be a whole number, 1 or more, not {shots!r}")
@@ -44,12 +46,24 @@ def minimize(
         objective=objective,
         limits=limits,
     )
+    try:
+        return _run(optimizer, function, shots, objective is not None)
+    except BaseException as error:
+        vars(error)["shots"] = taken = optimizer.shots
+        with contextlib.suppress(AttributeError):  # a frozen dataclass takes no note
+            error.add_note(f"minimize took {len(taken)} shots, which are this exception's .shots")
+        raise
+
+
+def _run(
+    optimizer: Optimizer, function: Callable[[Values], Measurement], shots: int, has_objective: bool
+) -> Result:
     for _ in range(shots):
         proposal = optimizer.ask()
         result = function(copy.deepcopy(proposal.values))
         if not isinstance(result, Mapping):
             optimizer.tell(proposal, *(result if isinstance(result, tuple) else (result,)))
-        elif objective is None:
+        elif not has_objective:
             raise ValueError(
                 "the function returned readings, so say what to tune with objective=...,"
                 " such as objective={'atoms': 'maximize'}"
