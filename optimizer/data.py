@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .space import Array
+from .space import Array, is_number
 
-_LONGEST_GAP = 300  # shot periods; after it drift has forgotten all, and a clock may have jumped
+LONGEST_GAP = 300  # shot periods; after it drift has forgotten all, and a clock may have jumped
 _MOST_RUNS = 64  # earlier runs that are kept
 
 
@@ -27,6 +27,15 @@ class Observation(NamedTuple):
     clock: float = math.nan
     context: tuple[float, ...] = ()
     readings: Mapping[str, Array] = {}
+
+
+def clock_time(time: float | None) -> float:
+    """A shot's time as the user gave it, checked; NaN if it is unknown."""
+    if time is None or time != time:  # a log holds NaN for "not known"
+        return math.nan
+    if not is_number(time):
+        raise ValueError(f"time must be a number of seconds, or None if unknown, not {time!r}")
+    return float(time)
 
 
 class Estimate(NamedTuple):
@@ -145,7 +154,7 @@ class History:
         if not 0 < gap < math.inf:
             return 1.0
         self._gaps.append(gap)
-        return min(gap / median_low(self._gaps), _LONGEST_GAP)
+        return min(gap / median_low(self._gaps), LONGEST_GAP)
 
     @property
     def shots(self) -> Shots:
@@ -162,10 +171,6 @@ class History:
             if each is not None and each.size == size:
                 line[:] = each.ravel()
         return table
-
-    def context(self, rows: Array) -> Array:
-        """The context in these rows, with a column for each name. NaN where it was not read."""
-        return np.asarray(self.shots.context[rows])
 
     @property
     def begun(self) -> int:

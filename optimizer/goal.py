@@ -1,7 +1,8 @@
-"""What a run is after: the objective and the limits, and what they need of a shot's readings."""
+"""What a run is after: the objective and the limits, and what they need of a shot's result."""
 
 from __future__ import annotations
 
+import contextlib
 import math
 import reprlib
 import warnings
@@ -20,7 +21,7 @@ Objective = Formula | Mapping[str, str]
 MOST_NUMBERS = 256  # of one reading; a larger array is handed to the formula, but not modelled
 MOST_LIMITS = 16
 _SIGNS = {"minimize": 1, "maximize": -1}
-_HUGE = 1e100
+_HUGE = 1e100  # larger numbers are clipped, so that their squares stay finite
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,8 @@ class Goal:
         """The readings and parameters that the formula has looked up so far."""
         self.abridged: set[str] = set()
         """Limited readings so large that only their extremes are kept."""
+        self.knobs: set[str] = set()
+        """Parameters that stand among the readings only because the formula uses them."""
 
     @property
     def is_trade_off(self) -> bool:
@@ -128,7 +131,42 @@ class Goal:
                     costs.append(math.inf)
         return np.where(np.isfinite(costs), costs, math.inf)
 
-    def numbers(self, readings: object, complete: bool) -> dict[str, Array]:
+    def read(
+        self,
+        values: Values,
+        cost: float | None,
+        uncertainty: float | None,
+        readings: Mapping[str, Any] | None,
+        complete: bool,
+    ) -> tuple[float, float, dict[str, Array]]:
+        """Check a result: its cost to minimise (NaN if bad), deviation and modelled readings."""
+        computed = cost is None and readings is not None and bool(self.formula or self.senses)
+        good = computed or is_number(cost)
+        numbers = self._numbers({} if readings is None else readings, complete and good)
+        if computed:
+            cost = self._value(values, readings or {})
+        elif good and readings and self.formula:
+            # A given cost stands. The formula is called only to see which readings it uses.
+            with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+                self._value(values, readings)
+        # Parameters that the formula uses are modelled as readings are, and are soon known exactly.
+        if knobs := {n: values[n] for n in self.used if n in values and n not in (readings or {})}:
+            self.knobs.update(knobs)
+            numbers |= self._numbers(knobs, complete=False)
+        return *self._checked(cost, uncertainty), numbers
+
+    def _checked(self, cost: float | None, uncertainty: float | None) -> tuple[float, float]:
+        if cost is not None and (isinstance(cost, bool) or not isinstance(cost, Real)):
+            raise ValueError(f"cost must be a number, or None for a bad shot, not {cost!r}")
+        if cost is None or not is_number(cost):
+            return math.nan, 0.0
+        if uncertainty is None or uncertainty != uncertainty:  # a log holds NaN for "not stated"
+            uncertainty = 0.0
+        if not is_number(uncertainty) or uncertainty < 0:
+            raise ValueError(f"uncertainty must be a number, 0 or more, not {uncertainty!r}")
+        return self.sign * min(max(float(cost), -_HUGE), _HUGE), min(float(uncertainty), _HUGE)
+
+    def _numbers(self, readings: object, complete: bool) -> dict[str, Array]:
         """The readings that can be modelled. If `complete`, none that is needed may be missing."""
         if not isinstance(readings, Mapping):
             raise ValueError(f"readings must map names to numbers, not be {reprlib.repr(readings)}")
@@ -153,14 +191,13 @@ class Goal:
             if isinstance(name, str) and array is not None and array.size <= MOST_NUMBERS
         }
 
-    def value(self, values: Values, readings: Mapping[str, Any]) -> float | None:
-        """The objective of one shot. None, a bad shot, if there is no objective or no number."""
+    def _value(self, values: Values, readings: Mapping[str, Any]) -> float | None:
+        """The objective of one shot. None, a bad shot, if there is no number."""
         if self.senses:
             found = [_as_array(readings.get(name)) for name in self.senses]
             numbers = [math.nan if each is None else each.item() for each in found]
             return numbers[0] if np.isfinite(numbers).all() else None
-        if self.formula is None:
-            return None
+        assert self.formula is not None
         scope = {name: _for_formula(value) for name, value in (values | dict(readings)).items()}
         try:
             with np.errstate(all="ignore"):

@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import math
 import os
-import warnings
 from collections.abc import Iterable, Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from .context import Context
-from .data import Estimate, Observation
+from .data import Estimate, Observation, clock_time, repeats
 from .goal import Formula, Goal, Limit, Objective
 from .models.limits import LimitedCube, LimitModel
 from .models.readings import ReadingLog
 from .records import Best, Proposal, Shot
 from .shot_table import ShotTable
-from .space import AnyParameter, Array, Constraint, Setting, Space, UnitCube, Values, is_number
+from .space import AnyParameter, Array, Constraint, Setting, Space, UnitCube, Values
 from .strategies.auto.strategy import Auto
 from .strategies.base import Suggestion
 from .strategies.limit_keeper import LimitKeeper
 from .strategies.registry import check_strategy, strategy_class
 from .strategies.trade_off.base import TradeOffStrategy
 
-_HUGE = 1e100  # larger costs are clipped, so that their squares stay finite
 _FEWEST_FOR_NOISE = 10
 _KEPT_OF_A_HOLD = 2000  # shots
 
@@ -55,7 +51,7 @@ class Optimizer:
         if isinstance(space, Space) and constraints:
             raise ValueError("give constraints to the Space, or give a list of parameters here")
         self.space = space if isinstance(space, Space) else Space(space, constraints)
-        self._seed, self._goal = seed, Goal(objective, limits, -1 if maximize else 1)
+        self._seed, self._goal = int(seed), Goal(objective, limits, -1 if maximize else 1)
         settings = check_strategy(strategy, options, self.space, self._goal.is_trade_off)
         kind = strategy_class(strategy, self._goal.is_trade_off)
         self._context = Context(context, strategy)
@@ -68,9 +64,13 @@ class Optimizer:
         self._strategy.goal = self._goal
         self._readings = ReadingLog(self._goal)
         self._begin_run()
-        self._arguments = strategy, dict(options or {})
+        self._arguments = {
+            "strategy": strategy,
+            "options": dict(options or {}),
+            "keep_shots": keep_shots,
+        }
         most = _KEPT_OF_A_HOLD if strategy == "hold" and keep_shots is None else keep_shots
-        self._table = ShotTable(self.space, self._context.names, self._goal.sign, most)
+        self._table = ShotTable(self.space, self._context.names, self._goal, most)
         self._frozen: Values = {}
         self._asked = 0
         # Settings by proposal number, in order. max_step counts from the last one.
@@ -122,7 +122,7 @@ class Optimizer:
                 return self._destination or self._strategy.suggest(rng)
 
             suggestion = self._keeper.suggest(self._strategy, lead, rng) if self._keeper else lead()
-            target = self._trusted(suggestion)
+            target = self._strategy.setting_for(suggestion)
             self._readings.keep(cube, readings)
         position = next(reversed(self._trail.values()), target)
         values = cube.space.toward(position, target)
@@ -150,16 +150,19 @@ class Optimizer:
         With an objective, `readings` give the cost where none is given, and NaN marks a bad shot
         that has readings. `time` is the shot's clock time in seconds, if it is known.
         """
-        cost, numbers = self._read(proposal.values, cost, readings, complete=True)
-        result = (*self._result(cost, uncertainty), _clock(time), proposal.context, numbers)
+        cost, deviation, numbers = self._goal.read(
+            proposal.values, cost, uncertainty, readings, complete=True
+        )
+        clock = clock_time(time)
         if proposal.number not in self._history.pending:
             raise ValueError(
                 f"proposal {proposal.number} is not pending: it was told or withdrawn already;"
                 " use observe() for a repeat"
             )
         x = self._history.pending.pop(proposal.number)
-        self._learn(Observation(x, *result), proposal.values, proposal.source)
-        if math.isnan(result[0]) and self._destination and self._destination.source == "scout":
+        shot = Observation(x, cost, deviation, clock, proposal.context, numbers)
+        self._learn(shot, proposal.values, proposal.source)
+        if math.isnan(cost) and self._destination and self._destination.source == "scout":
             self._destination = None  # a scout does not walk on into lost shots
         if proposal.number in self._trail:
             self._trail = {n: v for n, v in self._trail.items() if n >= proposal.number}
@@ -173,27 +176,21 @@ class Optimizer:
         readings: Mapping[str, Any] | None = None,
         time: float | None = None,
         context: Mapping[str, float | None] | None = None,
+        source: str = "",
     ) -> None:
         """Report a shot that was not proposed here. It may lie outside the bounds."""
-        self._observe(values, cost, uncertainty, readings, time, context, "")
-
-    def _observe(
-        self,
-        values: Setting,
-        cost: float | None,
-        uncertainty: float | None,
-        readings: Mapping[str, Any] | None,
-        time: float | None,
-        context: Mapping[str, float | None] | None,
-        source: str,
-    ) -> None:
         self._check(values)
-        cost, numbers = self._read(dict(values), cost, readings, complete=False)
-        result = (*self._result(cost, uncertainty), _clock(time))
+        if not isinstance(source, str):
+            raise ValueError(f"source must be text, not {source!r}")
+        cost, deviation, numbers = self._goal.read(
+            dict(values), cost, uncertainty, readings, complete=False
+        )
+        clock = clock_time(time)
         self._strategy.context = known = self._context.readings(context, optional=True)
-        self._learn(Observation(self.space.encode(values), *result, known, numbers), values, source)
+        shot = Observation(self.space.encode(values), cost, deviation, clock, known, numbers)
+        self._learn(shot, values, source)
         if not self._history.pending and not self._told_of_moves:
-            self._trail = {0: self.space.values(self.space.vector(values))}
+            self._stand_at(values)
 
     def _learn(self, shot: Observation, values: Setting, source: str) -> None:
         self._table.append(shot, values, source)
@@ -224,7 +221,7 @@ class Optimizer:
     def moved_to(self, values: Setting) -> None:
         """Say that the apparatus went elsewhere, so that `max_step` counts from there."""
         self._check(values)
-        self._trail = {0: self.space.values(self.space.vector(values))}
+        self._stand_at(values)
         self._told_of_moves = True
 
     def freeze(self, name: str, value: Any) -> None:
@@ -265,11 +262,11 @@ class Optimizer:
 
     def _described(self, choice: Estimate, limits: LimitModel | None) -> Best:
         strategy, space, readings = self._strategy, self._strategy.cube.space, {}
-        values = space.nearest(space.decode(choice.x))
+        values = space.setting_near(choice.x)
         x = space.encode(values)
         if self._readings.today:
             models = self._readings.models(strategy.cube, strategy.context)
-            readings = {n: v for n, v in models.expected(x).items() if n not in self._table.knobs}
+            readings = {n: v for n, v in models.expected(x).items() if n not in self._goal.knobs}
         if isinstance(strategy, TradeOffStrategy):
             readings |= strategy.expected(x)
         readings = limits.on_limits(readings) if limits else readings
@@ -294,21 +291,18 @@ class Optimizer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write its arguments and shots as JSON. Pending proposals are left out."""
-        from .saving import Saved, SavedSpace
+        from .saving import Saved
 
-        goal, position = self._goal, next(reversed(self._trail.values()), None)
-        Saved(
-            SavedSpace.of(self.space),
-            *self._arguments,
-            int(self._seed),
-            maximize=goal.sign < 0 and not goal.senses,
-            objective="function" if goal.formula else goal.named,
-            limits=list(goal.limits),
+        Saved.of(
+            self.space,
+            self._goal,
+            seed=self._seed,
             context=list(self._context.names),
             frozen=self._frozen,
-            position=position,
+            position=next(reversed(self._trail.values()), None),
             run=self._table.run,
             shots=self.shots,
+            **self._arguments,
         ).write(path)
 
     @classmethod
@@ -319,22 +313,15 @@ class Optimizer:
         with blamed_on(path):
             saved = Saved.read(path)
             optimizer = cls(saved.space.build(), **saved.arguments(objective))
-            for shot in saved.shots:
-                optimizer._restore(shot)
-            optimizer._go_to_run(saved.run)
+            saved.replay(optimizer.observe, optimizer._go_to_run)
             optimizer._hold(saved.frozen)
             if saved.position:
-                optimizer.moved_to(saved.position)
-                optimizer._told_of_moves = False
+                optimizer._check(saved.position)
+                optimizer._stand_at(saved.position)
         return optimizer
 
-    def _restore(self, shot: Shot) -> None:
-        self._go_to_run(shot.run)
-        readings = {name: np.array(value, float) for name, value in shot.readings.items()}
-        cost = math.nan if shot.cost is None else shot.cost
-        self._observe(
-            shot.values, cost, shot.uncertainty, readings, shot.time, shot.context, shot.source
-        )
+    def _stand_at(self, values: Setting) -> None:
+        self._trail = {0: self.space.values(self.space.vector(values))}
 
     def _go_to_run(self, run: int) -> None:
         if run != self._table.run:
@@ -347,20 +334,9 @@ class Optimizer:
             return not self._history.begun
         if self._strategy.resumes:
             return False
-        given = any(item.start is not None for item in self.space.parameters)
-        start = self._strategy.cube.start
-        measured = (np.abs(self._history.shots.x - start).max(axis=1) < 1e-9).any()
-        return given and not measured and self._strategy.cube.space.start == self.space.whole.start
-
-    def _trusted(self, suggestion: Suggestion) -> Values:
-        """The nearest feasible setting within the trust region, unless it is to escape a limit."""
-        strategy, space, x = self._strategy, self._strategy.cube.space, suggestion.x
-        if strategy.roams or suggestion.source in ("way-in", "retreat"):
-            return space.nearest(space.decode(x))
-        centre = space.vector(space.nearest(space.decode(strategy.centre())))
-        low, high = map(space.from_unit, strategy.trusted())
-        region = space.region.within(np.minimum(low, centre), np.maximum(high, centre))
-        return space.values(region.repair_towards(space.from_unit(x), centre))
+        cube = self._strategy.cube
+        is_given = self.space.has_given_start and cube.space.start == self.space.whole.start
+        return is_given and not len(repeats(self._history.shots.x, cube.start))
 
     def _hold(self, frozen: Values) -> None:
         self._strategy.cube = self._cube_type(self.space.narrowed(frozen=frozen))
@@ -369,43 +345,3 @@ class Optimizer:
     def _check(self, values: Setting) -> None:
         if problems := self.space.malformed(values):
             raise ValueError("; ".join(problems))
-
-    def _read(
-        self, values: Values, cost: float | None, readings: Mapping[str, Any] | None, complete: bool
-    ) -> tuple[float | None, dict[str, Array]]:
-        """The cost, from the readings if need be, and those of them that models can use."""
-        goal = self._goal
-        computed = cost is None and readings is not None and bool(goal.formula or goal.senses)
-        good = computed or is_number(cost)
-        numbers = goal.numbers({} if readings is None else readings, complete and good)
-        if computed:
-            cost = goal.value(values, readings or {})
-        elif good and readings and goal.formula:
-            # A given cost stands. The formula is called only to see which readings it uses.
-            with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-                goal.value(values, readings)
-        # Parameters that the formula uses are modelled as readings are, and are soon known exactly.
-        if knobs := {n: values[n] for n in goal.used if n in values and n not in (readings or {})}:
-            self._table.knobs.update(knobs)
-            numbers |= goal.numbers(knobs, complete=False)
-        return cost, numbers
-
-    def _result(self, cost: float | None, uncertainty: float | None) -> tuple[float, float]:
-        if cost is not None and (isinstance(cost, bool) or not isinstance(cost, Real)):
-            raise ValueError(f"cost must be a number, or None for a bad shot, not {cost!r}")
-        if cost is None or not is_number(cost):
-            return math.nan, 0.0
-        if uncertainty is None or uncertainty != uncertainty:  # a log holds NaN for "not stated"
-            uncertainty = 0.0
-        if not is_number(uncertainty) or uncertainty < 0:
-            raise ValueError(f"uncertainty must be a number, 0 or more, not {uncertainty!r}")
-        clipped = min(max(float(cost), -_HUGE), _HUGE)
-        return self._goal.sign * clipped, min(float(uncertainty), _HUGE)
-
-
-def _clock(time: float | None) -> float:
-    if time is None or time != time:  # a log holds NaN for "not known"
-        return math.nan
-    if not is_number(time):
-        raise ValueError(f"time must be a number of seconds, or None if unknown, not {time!r}")
-    return float(time)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 
-from .goal import Formula, Limit
+from .goal import Formula, Goal, Limit
 from .records import Shot
 from .space import Choice, Constraint, Parameter, Space, Values, Waveform
 
@@ -48,7 +50,18 @@ class Saved(msgspec.Struct):
     position: Values | None  # from which `max_step` counts
     run: int
     shots: list[Shot]
+    keep_shots: int | None = None
     format: Literal[1] = 1
+
+    @classmethod
+    def of(cls, space: Space, goal: Goal, **rest: Any) -> Saved:
+        return cls(
+            space=SavedSpace.of(space),
+            maximize=goal.sign < 0 and not goal.senses,
+            objective="function" if goal.formula else goal.named,
+            limits=list(goal.limits),
+            **rest,
+        )
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """A crash leaves the old file or the new one."""
@@ -69,9 +82,24 @@ class Saved(msgspec.Struct):
             raise ValueError("its objective was a function; give that again, as objective=...")
         if self.objective != "function" and function is not None:
             raise ValueError("its objective was no function, so leave out objective=...")
-        names = ("strategy", "seed", "options", "maximize", "limits", "context")
+        names = ("strategy", "seed", "options", "maximize", "limits", "context", "keep_shots")
         objective = function or self.objective
         return {name: getattr(self, name) for name in names} | {"objective": objective}
+
+    def replay(self, observe: Callable[..., None], go_to_run: Callable[[int], None]) -> None:
+        """Tell a new optimiser the shots, each in its run."""
+        for shot in self.shots:
+            go_to_run(shot.run)
+            observe(
+                shot.values,
+                math.nan if shot.cost is None else shot.cost,  # None would call the objective
+                shot.uncertainty,
+                readings={name: np.array(value, float) for name, value in shot.readings.items()},
+                time=shot.time,
+                context=shot.context,
+                source=shot.source,
+            )
+        go_to_run(self.run)
 
 
 @contextmanager

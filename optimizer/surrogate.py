@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .data import Shots
+from .models.replicates import MAD
 from .records import Best
 from .space import Array, Setting, Space, UnitCube
 
@@ -73,7 +74,7 @@ class Surrogate:
         level = np.median(self._model.posterior.levels, keepdims=True)
         fitted = self._model.in_cost(level, self._model.prior.noise(level))[1][0]
         # With many parameters a fit can pass noise off as shape; shots that it never saw cannot.
-        scatter = 1.4826 * np.median(np.abs(self._errors))
+        scatter = MAD * np.median(np.abs(self._errors))
         unexplained = max(scatter**2 - np.median(self._blind_deviation) ** 2, 0)
         return float(max(fitted, np.sqrt(unexplained)) if len(self._errors) >= 20 else fitted)
 
@@ -81,9 +82,8 @@ class Surrogate:
         return self._model.feasibility.probability(np.atleast_2d(x))
 
     def best(self) -> Best:
-        space = self._model.cube.space
         x, cost, uncertainty = self._model.recommend(self._model.optimum)
-        return Best(space.nearest(space.decode(x)), cost, uncertainty)
+        return Best(self._model.cube.space.setting_near(x), cost, uncertainty)
 
     def held_out(self) -> tuple[Array, Array, Array]:
         """Indices of a fifth of the good shots, with `predict` for them by a fit that saw none.

@@ -190,7 +190,7 @@ class CompositeModel:
         """What shots there would give on average, the readings' noise included."""
         mean, variance = self.predict(x[None])
         count = min(len(block.rows) for block in self.blocks)
-        variance *= (READINGS.inflation + READINGS.inflation_shots / count) ** 2
+        variance *= max(block.inflation for block in self.blocks) ** 2
         sure, doubtful, noisy = (
             self._scattered(mean, spread, 12)[0]
             for spread in (self._noise_variances[None], variance, variance + self._noise_variances)

@@ -119,6 +119,10 @@ class LimitModel:
         bounds = np.maximum(worst, [self._past(cliff, x) for cliff in self._cliffs])
         return np.asarray(bounds.T + (self._reserves if wary else 0))
 
+    def expects_crossing(self, x: Array) -> bool:
+        """Whether, with no margin, a point lies beyond a limit that shots may not cross."""
+        return bool((self.bounds(x[None], wary=False)[0, self.hard] > 0).any())
+
     def _past(self, cliff: Cliff | None, x: Array) -> Array:
         if cliff is None:
             return np.full(len(x), -math.inf)
@@ -233,7 +237,7 @@ def _inflated(variance: Array, side: _Side) -> tuple[Array, Array]:
     A posterior knows nothing of the fit's own uncertainty, and a search seeks out its errors. Both
     matter most away from the shots, where its variance exceeds the noise's, and on a bent reading.
     """
-    factor = READINGS.inflation + READINGS.inflation_shots / len(side.block.rows)
+    factor = side.block.inflation
     unseen = variance / (variance + side.block.gp.noise_deviations[side.columns] ** 2 + 1e-300)
     bent = side.block.gp.kernel.terms[:2].sum()
     more = READINGS.extrapolation * bent / (bent + READINGS.bent)

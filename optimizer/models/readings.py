@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data import Observation
+from ..data import LONGEST_GAP, Observation
 from ..goal import Goal, Limit, extremes
 from ..space import Array, UnitCube
 from ..tuning import READINGS
@@ -23,7 +23,6 @@ _KEPT = 1000  # shots
 _MOST_REPEATS = 20  # of one setting, or they would push out the shots that show where a limit lies
 _MOST_APART = 6  # readings that get a process each; more share one
 _MOST_OUTPUTS = 512  # numbers of the readings that are only reported
-_BETWEEN_RUNS = 300  # shot periods
 _FINEST = 1e-7  # share of a range
 _OFF_SCALE = 9e37  # instruments write 9.9e37 for infinity
 
@@ -55,7 +54,7 @@ class ReadingLog:
             self.count, self.today, self._latest = self.count + 1, self.today + 1, None
 
     def new_run(self) -> None:
-        self._time, self.today, self._latest = self._time + _BETWEEN_RUNS, 0, None
+        self._time, self.today, self._latest = self._time + LONGEST_GAP, 0, None
 
     def models(self, cube: UnitCube, context: tuple[float, ...]) -> ReadingModels:
         if self._latest is None:
@@ -138,6 +137,11 @@ class Block:
             return gp
         self.rows = self.rows[~glitches]
         return MultiOutputGP(kernel, samples.rows(~glitches), models.now)
+
+    @property
+    def inflation(self) -> float:
+        """The factor on a posterior deviation that allows for the fit's own uncertainty."""
+        return READINGS.inflation + READINGS.inflation_shots / len(self.rows)
 
     def _glitches(self, gp: MultiOutputGP) -> Array:
         """Shots that the others deny. A limit's reading has none, as a surprise may be real."""

@@ -10,7 +10,7 @@ from ..data import Shots
 from ..tuning import TUNING
 
 _MOST_SHOTS = 2000
-_MAD = 1.4826  # a normal distribution's deviation, in median absolute deviations
+MAD = 1.4826  # a normal distribution's deviation, in median absolute deviations
 
 
 class Replicates:
@@ -33,7 +33,7 @@ class Replicates:
     def _floor(self) -> tuple[float, float]:
         """The usual cost and its scatter. Where most costs tie, as counts do, repeats give that."""
         median = float(np.median(self.means))
-        return median, _MAD * float(np.median(np.abs(self.means - median))) or self.noise
+        return median, MAD * float(np.median(np.abs(self.means - median))) or self.noise
 
     def error_of(self, setting: int) -> float:
         """Of that setting's mean, if all the costs' scatter is noise."""

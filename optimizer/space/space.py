@@ -80,6 +80,11 @@ class Space:
     def start(self) -> Values:
         return self.values(self._start)
 
+    @property
+    def has_given_start(self) -> bool:
+        """Whether the user gave a working point, for any parameter."""
+        return any(item.start is not None for item in self.parameters)
+
     def vector(self, values: Setting) -> Array:
         """A well-formed setting as one number a column, in real units."""
         if self._all_real:
@@ -123,6 +128,11 @@ class Space:
         vector[..., self._log] = np.exp(vector[..., self._log])
         low, high = self._ends
         return np.asarray(np.where(x <= 0, low, np.where(x >= 1, high, vector)))
+
+    def rates(self, x: Array) -> Array:
+        """The slope of `from_unit` in each column."""
+        below, above = np.maximum(x - 1e-6, 0), np.minimum(x + 1e-6, 1)
+        return np.asarray((self.from_unit(above) - self.from_unit(below)) / (above - below))
 
     def encode(self, values: Setting) -> Array:
         return self.to_unit(self.vector(values))
@@ -219,6 +229,10 @@ class Space:
     def nearest(self, values: Setting) -> Values:
         """A feasible setting near one that may lie outside this space."""
         return self.values(self.region.repair_towards(self.vector(values), self._start))
+
+    def setting_near(self, x: Array) -> Values:
+        """A feasible setting near a point of the unit cube."""
+        return self.nearest(self.decode(x))
 
     def near(
         self, values: Setting, rng: np.random.Generator, scale: Array | float = 0.02

@@ -80,7 +80,7 @@ class UnitCube:
         point = self.snap(point)
         if self.allows(point):
             return point
-        return self.space.encode(self.space.nearest(self.space.decode(point)))
+        return self.space.encode(self.space.setting_near(point))
 
     def feasible(self, points: Array, at_least: int = 24) -> Array:
         """The points, snapped, without those that break a constraint; a few are repaired."""
@@ -166,6 +166,4 @@ class UnitCube:
         return np.asarray(room / self._row_lengths - 1e-9)
 
     def _slack_gradient(self, point: Array) -> Array:
-        below, above = np.maximum(point - 1e-6, 0), np.minimum(point + 1e-6, 1)
-        rate = (self.space.from_unit(above) - self.space.from_unit(below)) / (above - below)
-        return np.asarray(-self.region.rows * rate / self._row_lengths[:, None])
+        return np.asarray(-self.region.rows * self.space.rates(point) / self._row_lengths[:, None])

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data import Estimate, History, Shots
 from ..goal import Goal
-from ..space import Array, Box, UnitCube
+from ..space import Array, Box, UnitCube, Values
 
 if TYPE_CHECKING:
     from ..models.structured_gp.model import FittedGP
@@ -92,6 +92,16 @@ class Strategy(ABC):
     def trusted(self) -> Box:
         """The trust region, which no proposal leaves."""
         return self.cube.box(self.centre(), np.asarray(self.options.get("trust_region", 1.0)))
+
+    def setting_for(self, suggestion: Suggestion) -> Values:
+        """The nearest feasible setting within the trust region, unless it is to escape a limit."""
+        space, x = self.cube.space, suggestion.x
+        if self.roams or suggestion.source in ("way-in", "retreat"):
+            return space.setting_near(x)
+        centre = space.vector(space.setting_near(self.centre()))
+        low, high = map(space.from_unit, self.trusted())
+        region = space.region.within(np.minimum(low, centre), np.maximum(high, centre))
+        return space.values(region.repair_towards(space.from_unit(x), centre))
 
     @property
     def roams(self) -> bool:

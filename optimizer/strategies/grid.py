@@ -107,6 +107,5 @@ class GridSearch(Strategy):
             return False
         if not isinstance(cube, LimitedCube):
             return bool(cube.allows(point))
-        limits = cube.limits
-        crosses = limits and (limits.bounds(point[None], wary=False)[0, limits.hard] > 0).any()
+        crosses = cube.limits and cube.limits.expects_crossing(point)
         return bool(cube.plain.allows(point)) and not crosses

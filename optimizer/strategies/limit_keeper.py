@@ -1,10 +1,9 @@
-"""Keeps any strategy within the limits on readings, and finds the way in from outside them."""
+"""Keeps any strategy within the limits on readings."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -14,12 +13,10 @@ from ..models.limits import LimitedCube, LimitModel
 from ..models.readings import ReadingLog
 from ..space import Array, UnitCube, Values
 from ..tuning import READINGS, TUNING
-from .auto.local_search import LocalSearch
 from .base import Strategy, Suggestion
-from .registry import check_strategy
+from .way_in import WayIn
 
 _DETOURS = 4  # tries at a step
-_TRIES_OF_EARLIER_RUNS = 2  # shots, after which today is taken to be different
 
 
 class LimitKeeper:
@@ -29,11 +26,8 @@ class LimitKeeper:
         self._log, self._goal = log, log.goal
         self._hard = np.array([not limit.may_cross for limit in self._goal.limits])
         self._guards = bool(self._hard.any())
-        self._violations = History(dim)  # today's shots, costed by their largest excess
+        self._way_in = WayIn(log, dim)
         self._unread = History(dim)  # a shot is bad here if it lacks a guarded reading
-        self._units: list[float] = []
-        self._way_in: LocalSearch | None = None
-        self._was_in = False
         self._crossed: Array | None = None  # a shot that did, until the run has stepped back
         self._first: Array | None = None
         self._explored = 0.0
@@ -43,22 +37,18 @@ class LimitKeeper:
         if not math.isnan(shot.cost) and shot.readings.keys().isdisjoint(self._goal.limited):
             return  # it is from a time when they were not measured
         excess = np.array([limit.excess(shot.readings.get(limit.name)) for limit in limits])
+        self._way_in.note(shot.x, excess)
         if (excess[self._hard] > 0).any():
             self._crossed = shot.x
         elif (excess <= 0).all():
-            self._crossed, self._was_in = None, True
+            self._crossed = None
         self._first = shot.x if self._first is None else self._first
         lost = np.isnan(excess[self._hard]).any()
         # With a signal but no word of a limit, steps do not grow.
         is_blind = lost and not math.isnan(shot.cost)
-        if not (is_blind or (self._was_in and (excess > 0).any())):
+        if not (is_blind or (self._way_in.was_in and (excess > 0).any())):
             self._explored = max(self._explored, float(np.linalg.norm(shot.x - self._first)))
-        if not self._units and np.isfinite(excess).all():
-            sizes = [abs(limit.max or limit.min or 0) / 10 for limit in limits]
-            self._units = [max(abs(e), size) or 1.0 for e, size in zip(excess, sizes, strict=True)]
-        if len(self._violations) < READINGS.most_searched:
-            cost = float((excess / self._units).max()) if self._units else math.nan
-            self._violations.append(Observation(shot.x, cost))
+        if len(self._unread) < READINGS.most_searched:
             self._unread.append(Observation(shot.x, math.nan if lost else 0.0))
 
     def _model(self, strategy: Strategy) -> LimitModel | None:
@@ -76,21 +66,13 @@ class LimitKeeper:
         """`lead` gives the strategy's own suggestion."""
         model, crossed, self._crossed = self._model(strategy), self._crossed, None
         if model is None or not len(model.safe):
-            if model and (x := self._after_a_change(strategy, model)) is not None:
-                return Suggestion(x, "way-in")
-            # A sudden wall can leave the model sure of nothing, so the measurements must serve.
-            if crossed is not None and self._was_in and self._units:
-                shots = self._violations.shots
-                return Suggestion(
-                    strategy.cube.repair(shots.x[np.nanargmin(shots.cost)]), "retreat"
-                )
-            if self._guards and (x := self._once_safe(strategy)) is not None:
-                return Suggestion(x, "way-in")
-            found = self._find_way_in(strategy, rng) if model else lead()
+            if shortcut := self._way_in.shortcut(strategy, model, crossed is not None):
+                return shortcut
+            found = self._way_in.search(strategy, rng) if model else lead()
             x = self._not_too_far(found.x, strategy, model) if self._guards else found.x
             return found._replace(x=x)
         # A reading that only its noise took past the limit needs no step back.
-        if crossed is not None and model.bounds(crossed[None], wary=False)[0, model.hard].max() > 0:
+        if crossed is not None and model.expects_crossing(crossed):
             return Suggestion(model.for_shots().nearest_safe(crossed[None])[0], "retreat")
         suggestion = lead()
         if not self._guards:
@@ -108,7 +90,7 @@ class LimitKeeper:
             x = space.encode(step := space.toward(position, target))
             if safe.allows(x) or (step != target and not safe.allows(here)):
                 return step
-            target = space.nearest(space.decode(safe.repair(x)))
+            target = space.setting_near(safe.repair(x))
         return position if safe.allows(here) else space.toward(position, target)
 
     def _short_of_overload(self, x: Array, strategy: Strategy, model: LimitModel) -> Array:
@@ -145,37 +127,6 @@ class LimitKeeper:
         shots = list(self._log.shots)[-self._log.today :]
         return min(shots, key=lambda shot: math.inf if math.isnan(shot.cost) else shot.cost)
 
-    def _after_a_change(self, strategy: Strategy, model: LimitModel) -> Array | None:
-        """A safe setting by the model, once steering or the context has ruled out the others."""
-        cube, shots = strategy.cube, self._violations.shots.good()
-        assert isinstance(cube, LimitedCube)
-        if not (len(shots) and len(model.tried)):
-            return None
-        is_narrowed = not cube.plain.allows(shots.x[shots.cost.argmin()])
-        if not (is_narrowed or (self._was_in and strategy.context)):
-            return None
-        x = model.surest()
-        return x if model.bounds(x[None], wary=False).max() <= 0 else None
-
-    def _once_safe(self, strategy: Strategy) -> Array | None:
-        """At the beginning of a run, the nearest of earlier runs' settings that kept the limits."""
-        log, cube = self._log, strategy.cube
-        assert isinstance(cube, LimitedCube)
-        if log.today > _TRIES_OF_EARLIER_RUNS or len(log.shots) == log.today:
-            return None
-        model = LimitModel(log.models(cube.plain, strategy.context), cube.plain, earlier_too=True)
-        return model.for_shots().nearest_safe(cube.start[None])[0] if len(model.safe) else None
-
-    def _find_way_in(self, strategy: Strategy, rng: np.random.Generator) -> Suggestion:
-        assert isinstance(strategy.cube, LimitedCube)
-        options: dict[str, Any] = check_strategy("auto", {"scouting": False})
-        options["trust_region"] = strategy.options.get("trust_region", 1.0)
-        self._way_in = search = self._way_in or LocalSearch(
-            strategy.cube.plain, self._violations, options, strategy.seed
-        )
-        search.cube, self._violations.pending = strategy.cube.plain, strategy.history.pending
-        return Suggestion(np.clip(search.suggest(rng).x, *search.trusted()), "way-in")
-
     def _not_too_far(self, x: Array, strategy: Strategy, model: LimitModel | None) -> Array:
         """Steps grow from small ones, as a reading that has not yet moved says nothing of walls."""
         cube = strategy.cube
@@ -196,8 +147,7 @@ class LimitKeeper:
         if model is None or not len(model.tried):
             return choice, model
         if not len(model.safe):
-            other = self._after_a_change(strategy, model)
-            x = model.safest_tried if other is None else other
+            x = self._way_in.best(strategy, model)
         else:
             x = strategy.cube.repair(self._not_too_far(choice.x, strategy, model))
             x = self._short_of_overload(x, strategy, model)

@@ -18,8 +18,8 @@ def test_a_new_run_empties_the_table_and_keeps_the_old_one():
     (earlier,) = history.earlier
     assert earlier.shots.x.tolist() == [[0.1, 0.2]]
     assert history.shots.cost.tolist() == [4.0]
-    np.testing.assert_equal(earlier.context(earlier.shots.row), [[21.0, math.nan]])
-    assert history.context(history.shots.row).tolist() == [[22.0, 1.0]]
+    np.testing.assert_equal(earlier.shots.context, [[21.0, math.nan]])
+    assert history.shots.context.tolist() == [[22.0, 1.0]]
 
 
 AXES = np.linalg.qr(np.random.default_rng(1).standard_normal((5, 5)))[0] * [3, 4, 5, 6, 8]

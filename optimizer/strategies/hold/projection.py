@@ -44,8 +44,6 @@ def _inequalities(cube: UnitCube, start: Array, columns: Array) -> tuple[Array, 
     unit, space, region = np.eye(len(columns)), cube.space, cube.region
     normals, room = [unit, -unit], [(cube.high - start)[columns], (start - cube.low)[columns]]
     if cube.constrained:
-        below, above = np.maximum(start - 1e-6, 0), np.minimum(start + 1e-6, 1)
-        rates = (space.from_unit(above) - space.from_unit(below)) / (above - below)
-        normals.append((region.rows * rates)[:, columns])
+        normals.append((region.rows * space.rates(start))[:, columns])
         room.append(region.limits - region.rows @ space.from_unit(start))
     return np.vstack(normals), np.maximum(np.concatenate(room), 0)

@@ -10,7 +10,7 @@ import numpy as np
 from ...data import Estimate, History
 from ...space import Array, UnitCube
 from ..base import Strategy, Suggestion
-from .backlog import Backlog, Shot
+from .backlog import Backlog, TimedShot
 from .planner import Planner, longest_dither
 from .quadratic import LEVEL
 from .survey import Survey, same
@@ -37,7 +37,7 @@ class Hold(Strategy):
         self._home: Array | None = None
         # A start that the user gave is measured once, whatever earlier runs say.
         self._start = UnitCube(cube.space.whole).start
-        self._start_given = any(item.start is not None for item in cube.space.parameters)
+        self._start_given = cube.space.has_given_start
         self._start_owed = self._start_given
         self._start_cost: float | None = None
         self._latest_cost = math.nan
@@ -100,7 +100,7 @@ class Hold(Strategy):
             return self._survey.noise if self._survey.rested else math.inf
         return tracker.noise * tracker.scale.unscaled(tracker.model.mean[LEVEL])[1]
 
-    def _intercept(self, shot: Shot) -> bool:
+    def _intercept(self, shot: TimedShot) -> bool:
         """The survey is cheap, and reads each shot as it comes, so that none of its own is lost."""
         if self._start_cost is None and same(shot.x, self._start):
             self._start_cost = shot.cost
@@ -124,7 +124,7 @@ class Hold(Strategy):
             self._tracker = Tracker(self._survey, self._knobs, self.cube.spacing[self._knobs])
         return self._tracker
 
-    def _learn(self, shot: Shot) -> None:
+    def _learn(self, shot: TimedShot) -> None:
         alike = same(shot.x[self._choices], self._survey.calm[0].x[self._choices])
         self._unlike = 0 if alike else self._unlike + 1
         if alike:

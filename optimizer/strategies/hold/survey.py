@@ -8,7 +8,7 @@ from collections import deque
 import numpy as np
 
 from ...space import Array
-from .backlog import Shot
+from .backlog import TimedShot
 
 WIDEST = 0.15  # of a range; the longest step that is made only to measure
 QUIETEST = 2e-4  # of the cost; the least noise that is assumed
@@ -27,16 +27,18 @@ class Survey:
 
     def __init__(self, spacing: Array) -> None:
         self._spacing = spacing  # of each column's grid; 0 if it has none
-        self.earlier: deque[Shot] = deque(maxlen=_KEPT)
-        self.shots: deque[Shot] = deque(maxlen=_KEPT)
+        self.earlier: deque[TimedShot] = deque(maxlen=_KEPT)
+        self.shots: deque[TimedShot] = deque(maxlen=_KEPT)
         self.begin()
 
     def begin(self) -> None:
         """Start again, with the shots so far as earlier ones."""
         self.earlier.extend(shot for shot in self.shots if not math.isnan(shot.cost))
         self.shots.clear()
-        self._aside: list[Shot] = []
-        self.calm: list[Shot] = []  # the shots at rest, and the first steps that changed nothing
+        self._aside: list[TimedShot] = []
+        self.calm: list[
+            TimedShot
+        ] = []  # the shots at rest, and the first steps that changed nothing
         self.level = self.noise = math.nan
         self._unsteady = False  # whether the level has moved by itself
         self.reach = 0.0  # the longest step that changed nothing
@@ -67,7 +69,7 @@ class Survey:
         # A few shots may be quiet by luck.
         return min((3 + 12 / len(self.calm)) * self.noise, most)
 
-    def add(self, shot: Shot) -> None:
+    def add(self, shot: TimedShot) -> None:
         if self.calm and self._foreign(shot):
             # A few shots of another's may fall among the survey's own, and are set aside.
             self._aside.append(shot)
@@ -123,7 +125,7 @@ class Survey:
         step = max(_FIRST_STEP, _GROWTH * self.reach)
         return min(step * _GROWTH ** (pending > 0), WIDEST) if pending < 1.5 * step else 0.0
 
-    def _foreign(self, shot: Shot) -> bool:
+    def _foreign(self, shot: TimedShot) -> bool:
         """Whether this shot is none that a survey would have made."""
         if not self.rested:
             return not same(shot.x, self.calm[0].x)
@@ -131,7 +133,7 @@ class Survey:
         allowed = 3 * _GROWTH**2 * longest + 1.5 * self._spacing
         return bool((np.abs(shot.x - self.calm[0].x) > allowed).any())
 
-    def _note_calm(self, shot: Shot) -> None:
+    def _note_calm(self, shot: TimedShot) -> None:
         self.calm.append(shot)
         costs = np.array([calm.cost for calm in self.calm])
         self.level = float(np.median(costs))

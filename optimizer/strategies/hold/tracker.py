@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...space import Array
-from .backlog import Shot
+from .backlog import TimedShot
 from .quadratic import LEVEL, TREND, DriftingQuadratic
 from .scale import CostScale
 from .search import DARK, Search
@@ -91,7 +91,7 @@ class Tracker:
         known = self._varies & ~np.isnan(context or math.nan)
         return np.where(known, context or 0.0, self.model.reference[len(self.knobs) :])
 
-    def learn(self, shot: Shot) -> None:
+    def learn(self, shot: TimedShot) -> None:
         self._note_context(np.array(shot.context))
         point = np.r_[shot.x[self.knobs], self.readings(shot.context)]
         offset = point - self.model.reference
@@ -116,7 +116,7 @@ class Tracker:
                 self._weigh(shot, point, self.shape.loss(offset))
         self._reshape()
 
-    def _fail(self, shot: Shot, offset: Array) -> None:
+    def _fail(self, shot: TimedShot, offset: Array) -> None:
         """Bad shots say nothing of the peak, but a knob that led to one is moved less far."""
         self.failures += 1
         if self.failures < _LONG_PAUSE and not self.search:
@@ -125,7 +125,7 @@ class Tracker:
             if losses[knob := losses.argmax()] > self.probe_rise:
                 self.limits[knob] = min(self.limits[knob], 0.6 * abs(offset[knob]))
 
-    def _strayed(self, shot: Shot, point: Array) -> bool:
+    def _strayed(self, shot: TimedShot, point: Array) -> bool:
         """A shot beyond the model's reach is passed over, unless the apparatus is to stay there."""
         reach = 4 if self.scale.logarithmic else 100 * max(self.probe_rise, self.excursion)
         if self.shape.loss(point - self.model.reference) < reach:
@@ -146,7 +146,7 @@ class Tracker:
         self._settled, self.excursion = point[: len(self.knobs)], size / 4
         self._strays, self.suspects, self.failures = [], [], 0
 
-    def _weigh(self, shot: Shot, point: Array, distance: float) -> None:
+    def _weigh(self, shot: TimedShot, point: Array, distance: float) -> None:
         model, scale, cost = self.model, self.scale, self.scale.scaled(shot.cost)
         features = model.features(point - model.reference)
         expected, doubt = model.predict(features)
