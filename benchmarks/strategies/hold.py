@@ -52,7 +52,9 @@ def held(drift: Drift, seed: int) -> float:
 
 def compare(names: list[str], seeds: range) -> None:
     ratios = []
-    print("| Family | Hands off | Tuned dither | `hold` | Dither over `hold` |")
+    print(
+        "| Family | Hands off | Tuned dither | `hold` | Dither over `hold` |\n" + "| --- " * 5 + "|"
+    )
     for name in names:
         drifts = {seed: Drift(FAMILIES[name], seed) for seed in seeds}
         idle = np.mean([1 - d.signal(d.start, t) for d in drifts.values() for t in range(d.shots)])
@@ -60,7 +62,7 @@ def compare(names: list[str], seeds: range) -> None:
         ours = np.mean([held(drift, seed) for seed, drift in drifts.items()])
         ratios.append(tuned / ours)
         print(f"| {name} | {idle:.1%} | {tuned:.2%} | {ours:.2%} | {ratios[-1]:.2f} |", flush=True)
-    print(f"geometric mean {gmean(ratios):.2f}, worst {min(ratios):.2f}")
+    print(f"| Geometric mean | | | | {gmean(ratios):.2f} |")
 
 
 def endure(shots: int, knobs: int) -> None:

@@ -205,7 +205,8 @@ def year(dim):
         times.append(time.process_time())
         proposal = optimizer.ask()
         optimizer.tell(proposal, day.true(space.encode(proposal.values), 0))
-    print(f"{dim} knobs: observe, start, second and third proposal:", np.diff(times).round(3), "s")
+    print("| Observing | The start | Second proposal | Third |\n" + "| --- " * 4 + "|")
+    print("|", " | ".join(f"{seconds:.3f} s" for seconds in np.diff(times)), "|")
 
 
 def main():

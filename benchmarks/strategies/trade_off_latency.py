@@ -33,8 +33,8 @@ def seconds(knobs, objectives, shots):
 
 
 if __name__ == "__main__":
-    print("| Knobs | Objectives | Shots | First | Median | Longest |")
+    print("| Knobs | Objectives | Shots | First | Median | Longest of ten |\n" + "| --- " * 6 + "|")
     for case in ((6, 2, 60), (10, 4, 200), (63, 2, 300), (10, 2, 5000), (63, 4, 5000)):
         first, rest = seconds(*case)
         times = (f"{each:.2f} s" for each in (first, np.median(rest), max(rest)))
-        print("", *case, *times, "", sep=" | ", flush=True)
+        print("|", " | ".join([*map(str, case), *times]), "|", flush=True)
