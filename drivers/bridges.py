@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from shotloop.drivers.device import Device
 from shotloop.drivers.errors import InstrumentError, Overload, TransportError
 from shotloop.drivers.members import Member
-from shotloop.drivers.sessions import session_of, visa_address
 
 T = TypeVar("T")
 
@@ -64,12 +63,16 @@ class Bridge(Device):
         return not isinstance(error, InstrumentError)
 
     def visa_address(self) -> str:
+        from shotloop.drivers.sessions import visa_address
+
         if " via " in self.address.lower():
             raise InstrumentError("only shotloop's own drivers can go by way of a Prologix adapter")
         return visa_address(self.address)
 
     def configure(self, resource: Any) -> None:
         """Give a PyVISA resource the file's timeout, and a socket the line ending that it needs."""
+        from shotloop.drivers.sessions import session_of
+
         if self.options.timeout or resource.timeout > 1000 * (self.call_timeout - 1):
             resource.timeout = 1000 * (self.options.timeout or self.call_timeout - 1)
         if self.address.upper().endswith("::SOCKET") and not resource.read_termination:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,14 +47,8 @@ class Actuators(Knobs):
         self.before_write: Callable[[str], None] = lambda _: None
         """Given the instrument's name, unless the move insists. It may raise."""
         self._sent: Values = {}
-        self._latest: Values = {}
-        """What each was last sent or last read as."""
         self._expected: dict[str, tuple[Any, Any]] = {}
         """Each knob is between where it was last seen and where it was last sent."""
-
-    def read(self, name: str) -> Any:
-        self._latest[name] = super().read(name)
-        return self._latest[name]
 
     def recall(self, name: str, target: Any) -> float | None:
         """Where an output that cannot be read back was left. Raises if a slew limit needs that."""
@@ -172,14 +167,15 @@ class Actuators(Knobs):
         """Where a ramp starts: what was sent if the knob is there, as a read-back is rounded."""
         sent = self._sent.get(name)
         if name in self.broken:
-            if name not in self._latest and self.specs[name].max_slew:
+            if name not in self.latest and self.specs[name].max_slew:
                 why = f"{self.outputs[name].knob} cannot be ramped, as nothing says where it is"
                 raise InstrumentFault(self.outputs[name].instrument, why)
-            return self._latest.get(name)
+            return self.latest.get(name)
         if not self.readable(name):
             return self.recall(name, target)
         if sent is not None and self.is_at(name, sent, self.found[name]):
             return float(sent)
+        self.require_credible(name)
         return float(self.found[name])
 
     def _ramp(self, origins: dict[str, float], targets: Values, wait: Wait, insist: bool) -> None:
@@ -223,10 +219,7 @@ class Actuators(Knobs):
         is_smooth = quantity.kind == "number" or output.spec.converts
         value = origin + (travelled if is_smooth else math.trunc(travelled))
         # An instrument found just outside its driver's range must still be able to come back.
-        low = -math.inf if quantity.min is None else quantity.min
-        high = math.inf if quantity.max is None else quantity.max
-        raw = output.to_quantity(value)
-        return value if low <= raw <= high else float(output.to_knob(min(max(raw, low), high)))
+        return self.nearest_in_range(name, value)
 
     def _write(self, name: str, value: Any, insist: bool) -> None:
         if not insist:
@@ -238,8 +231,12 @@ class Actuators(Knobs):
             self.forget(knob for knob, to in self.references.items() if to in overruled)
         if isinstance(value := self.as_sent(name, value), list):
             value = Curve(np.array(self.specs[name].knot_times), np.array(value))
-        self.instruments.set(self.references[name], value)
-        self._latest[name] = self._sent[name]
+        took = partial(self._reads_as_sent, name)
+        self.instruments.set(self.references[name], value, took)
+        self.latest[name] = self._sent[name]
+
+    def _reads_as_sent(self, name: str, raw: Any) -> bool:
+        return self.is_at(name, self._sent[name], self.outputs[name].to_knob(raw))
 
     def _await(self, name: str, target: Any, wait: Wait) -> None:
         """Wait for as long as the knob keeps coming nearer, and then until it stays."""

@@ -225,7 +225,7 @@ class Guard:
                     why = why or self.actuators.first_astray(knobs, from_safe=True)
                     if why and self._is_resting(since):
                         self._safe_since = None
-                        self._outbox.put(ipc.Disturbed(why))
+                        self._outbox.put(ipc.LeftSafe(why))
 
     def _is_resting(self, since: float | None) -> bool:
         is_busy = self.job_is_running or self.instruments.locked_out

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -166,8 +167,10 @@ class InstrumentSet:
         name, quantity = split_reference(reference)
         return self.call(name, lambda driver: None if name in self.busy else driver.get(quantity))
 
-    def set(self, reference: str, value: Any) -> None:
+    def set(self, reference: str, value: Any, took: Callable[[Any], bool] | None = None) -> None:
+        """`took` judges a read-back, in place of the driver's tolerance, if it complains."""
         name, quantity = split_reference(reference)
+        took = took or partial(self.agrees, reference, value)
 
         def send(driver: Instrument) -> None:
             row = driver.quantities.get(quantity)
@@ -183,7 +186,7 @@ class InstrumentSet:
                     may_look = (
                         _is_safety_thread() and driver.is_open and self.can_read_back(reference)
                     )
-                    if not (may_look and driver.agrees(quantity, value, driver.get(quantity))):
+                    if not (may_look and took(driver.get(quantity))):
                         raise
 
         self.call(name, send)

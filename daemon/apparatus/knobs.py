@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
+from shotloop.daemon.apparatus.faults import InstrumentFault
 from shotloop.daemon.apparatus.instruments import InstrumentSet
 from shotloop.daemon.apparatus.tolerances import Tolerances
 from shotloop.daemon.core.records import Values
@@ -23,6 +24,8 @@ class Knobs:
         """The latest read-backs by instrument.quantity, in the quantities' units."""
         self.found: Values = {}
         """Each knob's latest read-back."""
+        self.latest: Values = {}
+        """What each was last sent, or last credibly read as."""
         self.broken: dict[str, str] = {}
         """Those that the safe ramp must move without their read-back, and what is wrong with it."""
 
@@ -36,7 +39,25 @@ class Knobs:
         reference = self.references[name]
         self.read_back[reference] = raw = self.instruments.get(reference)
         self.found[name] = present = self.outputs[name].to_knob(raw)
+        self._note(name, present)
         return present
+
+    def require_credible(self, name: str) -> None:
+        """Raises InstrumentFault if no ramp should start from the latest read-back."""
+        if not self._is_credible(name, present := self.found[name]):
+            raise InstrumentFault(
+                self.outputs[name].instrument,
+                f"{self.references[name]} reads {self.show(name, present)}, which is far outside "
+                f"its range, so {self.outputs[name].knob} cannot be ramped from there",
+            )
+
+    def nearest_in_range(self, name: str, value: float) -> float:
+        """The driver's range, which may be wider than the knob's bounds."""
+        quantity, output = self.quantity(name), self.outputs[name]
+        low = -math.inf if quantity.min is None else quantity.min
+        high = math.inf if quantity.max is None else quantity.max
+        raw = output.to_quantity(value)
+        return value if low <= raw <= high else float(output.to_knob(min(max(raw, low), high)))
 
     def as_sent(self, name: str, value: Any) -> Any:
         return self.outputs[name].as_sent(self.quantity(name), value)
@@ -75,7 +96,7 @@ class Knobs:
     def first_astray(self, names: Iterable[str], *, from_safe: bool = False) -> str:
         """The first that is beyond its bounds, or off its safe value, in words; or nothing.
 
-        It changes no state, so the guard's thread may ask.
+        It changes nothing that a move goes by, so the guard's thread may ask.
         """
         for name in filter(self.readable, names):
             output, safe = self.outputs[name], self.specs[name].safe
@@ -84,10 +105,25 @@ class Knobs:
             present = output.to_knob(self.instruments.get(output.reference))
             reads = f"{output.reference} reads {self.show(name, present)}"
             if from_safe and not self._is_near(name, safe, present):
-                return f"{reads}, which is not the safe value of {output.knob}"
-            if not self.is_within_bounds(name, present):
-                return f"{reads}, which is beyond the bounds of {output.knob}"
+                why = "not the safe value"
+            elif not self.is_within_bounds(name, present):
+                why = "beyond the bounds"
+            else:
+                continue
+            self._note(name, present)
+            return f"{reads}, which is {why} of {output.knob}"
         return ""
+
+    def _note(self, name: str, present: Any) -> None:
+        if self._is_credible(name, present):
+            self.latest[name] = present
+
+    def _is_credible(self, name: str, present: Any) -> bool:
+        """A ramp from a code such as -999 would begin by sending the end of the driver's range."""
+        if not self.specs[name].is_ramped:
+            return True
+        nearest, (low, high) = self.nearest_in_range(name, present), self.specs[name].extent
+        return bool(abs(present - nearest) <= max(high - low, 0.1 * abs(nearest)))
 
     def _is_near(self, name: str, wanted: Any, present: Any) -> bool:
         is_noise = distance(present, wanted) <= self.tolerances.slack(name, wanted)

@@ -153,6 +153,7 @@ class _Worker(SafetyThread):
         for _ in range(TRIES):
             try:
                 self.actuators.read(name)
+                self.actuators.require_credible(name)
                 return
             except InstrumentFault as fault:
                 why = str(fault)

@@ -167,7 +167,13 @@ class WentSafe(Message):
 
 
 class Disturbed(Message):
-    """Between jobs, a knob was found beyond its bounds, or off its safe value."""
+    """Between jobs, a knob was found beyond its bounds."""
+
+    message: str
+
+
+class LeftSafe(Message):
+    """Since the safe values were confirmed, something has changed one of them."""
 
     message: str
 
@@ -186,7 +192,15 @@ class CloseDevices(Message):
 ToApparatus = Configure | Job
 ToGuard = Heartbeat | Interrupt | CloseDevices
 FromApparatus = (
-    Stage | ReadingsTaken | JobEnd | Heartbeat | WentSafe | Disturbed | Reconnected | CloseDevices
+    Stage
+    | ReadingsTaken
+    | JobEnd
+    | Heartbeat
+    | WentSafe
+    | Disturbed
+    | LeftSafe
+    | Reconnected
+    | CloseDevices
 )
 
 # The trainer reads the shots from the journal, and ends each round of work with `Idle`.

@@ -4,6 +4,7 @@ import math
 import numbers
 import reprlib
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
@@ -25,10 +26,11 @@ def evaluate_for(
 ) -> ShotResult:
     """`evaluate`, and what the limits and a trade-off come to. Raises ValueError likewise.
 
-    Only a bare cost that was `told` stands in for the objective. Any other could hide a typo.
+    Only a cost that was `told` stands in for the objective's reading, and never for a typo of it.
     """
-    is_bare = told and not outcome.readings.keys() - goal.context
-    result = evaluate(outcome, _spec(**goal.objective), values, cost_stands_in=is_bare)
+    objective = _spec(**goal.objective)
+    stands_in = told and outcome.cost is not None and not _is_misspelt(outcome, objective)
+    result = evaluate(outcome, objective, values, cost_stands_in=stands_in)
     if not goal.measured:
         return result
     scope = _scope(outcome, values)
@@ -73,8 +75,10 @@ def evaluate(
     text = objective.reading
     is_part = text not in (None, "cost") and "cost" in objective.needs(outcome.readings)
     outcome = keeping_cost(outcome) if is_part else outcome
-    if cost_stands_in and outcome.cost is not None and not _has_any_reading(outcome, objective):
-        objective = _spec()
+    is_alone = outcome.cost is not None and not _has_any_reading(outcome, objective)
+    # A cost of NaN marks a bad shot, which need not have the readings.
+    if is_alone and (cost_stands_in or not abs(_number("the cost", outcome.cost)) < LARGEST_COST):
+        objective, text = _spec(), None
     if not abs(cost := _cost(outcome, objective, values)) < LARGEST_COST:
         why = f"{text or 'the cost'} came to {-cost if objective.maximize else cost}"
         return result_of(replace(outcome, note=outcome.note or why), ShotStatus.BAD)
@@ -85,6 +89,12 @@ def evaluate(
 
 def _has_any_reading(outcome: Outcome, objective: ObjectiveSpec) -> bool:
     return not {"cost", *outcome.readings}.isdisjoint(objective.needs(outcome.readings))
+
+
+def _is_misspelt(outcome: Outcome, objective: ObjectiveSpec) -> bool:
+    given = [name.lower() for name in outcome.readings]
+    missing = set(objective.needs(outcome.readings)) - {"cost", *outcome.readings}
+    return any(get_close_matches(name.lower(), given, cutoff=0.8) for name in missing)
 
 
 def _propagated(error: float, outcome: Outcome, objective: ObjectiveSpec, values: Values) -> float:

@@ -219,8 +219,8 @@ class ApparatusController:
         match message:
             case ipc.WentSafe():
                 self._went_safe(message)
-            case ipc.Disturbed(message=why) if self.mode is Mode.SAFE:
-                self._tell("disturbed", self.hardware.left_safe(why).message, alert=True)
+            case ipc.LeftSafe(message=why):
+                self._left_safe(why)
             case ipc.Disturbed(message=why):
                 if self._run:
                     self._run.pause(PauseCause.DISTURBED, why)
@@ -276,6 +276,12 @@ class ApparatusController:
         # A trip comes before the safe values that answer it, but silence may come during them.
         went_safe = self.mode in (Mode.GOING_SAFE, Mode.SAFE, Mode.UNSAFE)
         self._owes_safe |= message.failure is Failure.UNATTENDED or not went_safe
+
+    def _left_safe(self, why: str) -> None:
+        """A run that is starting takes the knobs as it finds them, so that is no alarm."""
+        if self.hardware.final and self.hardware.final.safe:
+            message = self.hardware.left_safe(why).message
+            self._tell("disturbed", message, alert=self.mode is Mode.SAFE)
 
     def _job_ended(self, end: ipc.JobEnd) -> None:
         self.jobs.job, mode = None, self.mode

@@ -64,7 +64,7 @@ class Conclusion:
         budget = rules.shots or math.inf
         if rules.duration and (pace := state.stats.seconds_per_shot):
             budget = min(budget, rules.duration / pace)
-        steps = self._run.scheduler.steps_from_start(best.values)
+        steps = self._run.scheduler.steps(state.space.start, best.values)
         return affordable_repeats(rules.confirm, budget, steps)
 
     def _awaits_model(self) -> bool:

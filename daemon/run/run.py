@@ -139,7 +139,7 @@ class Run:
         if state.ending or self.budget_left <= 0 or state.start_as_good:
             request, wanted = None, "the results of pending shots"
         elif self.state.confirmation:
-            request = self.scheduler.in_confirmation(self.health.reference())
+            request = self.scheduler.in_confirmation(self.health.reference(), self.budget_left)
             wanted = "the results of pending shots" if self.state.pending else "the model"
         else:
             searching = not self._conclusion.stop_reason()

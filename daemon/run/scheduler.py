@@ -52,16 +52,26 @@ class ShotScheduler:
             self._record(Queued(ShotRequest(request.values, Source.REPEAT)))
         return request
 
-    def in_confirmation(self, reference: Values | None) -> ShotRequest | None:
+    def in_confirmation(self, reference: Values | None, shots_left: float) -> ShotRequest | None:
         state, promised = self._state, self._promised()
         assert state.confirmation is not None
         if state.queue:
             return state.queue[0]
-        if reference and Source.REFERENCE not in promised:
+        source, settings = state.confirmation.next_source(promised), state.confirmation.settings
+        # Other shots may have eaten into the budget, and the last one must still be at the best.
+        here, best_values = state.position.sent or state.space.start, settings[Source.CONFIRM_BEST]
+
+        def leaves_room(visit: Values) -> bool:
+            return self.steps(here, visit) + self.steps(visit, best_values) <= shots_left
+
+        is_due = Source.REFERENCE not in promised
+        if reference and is_due and (source is None or leaves_room(reference)):
             return ShotRequest(reference, Source.REFERENCE)
-        if (source := state.confirmation.next_source(promised)) is None:
+        if source is None:
             return None
-        values = state.confirmation.settings[source]
+        if not leaves_room(settings[source]):
+            source = Source.CONFIRM_BEST
+        values = settings[source]
         if source == Source.CONFIRM_BEST and state.goal.context:
             # What is confirmed is the best setting for each shot's context.
             model = self._model
@@ -95,11 +105,12 @@ class ShotScheduler:
             self._record(Queued(request, first=True))
         return ShotRequest(values, Source.APPROACH)
 
-    def steps_from_start(self, values: Values) -> int:
+    def steps(self, origin: Values, target: Values) -> int:
+        """The shots that it takes from one setting to a shot at another."""
         if not self._has_step_limits:
             return 1
         space = self._state.space
-        steps = np.abs(space.vector(values) - space.vector(space.start)) / space.max_step
+        steps = np.abs(space.vector(target) - space.vector(origin)) / space.max_step
         return max(1, math.ceil(steps.max()))
 
     def _fallback(self) -> ShotRequest | None:

@@ -227,11 +227,19 @@ def test_a_misspelt_objective_never_falls_back_to_the_shot_s_own_cost(lab, retur
     assert (done.returncode, "'atmos' is neither a reading" in done.stderr) == (1, True)
 
 
-def test_only_a_bare_cost_that_is_told_stands_in_for_the_objective():
+def test_a_cost_that_is_told_stands_in_for_the_objective_but_not_for_a_typo():
     goal = RunGoal({"maximize": "atmos"}, context=["room"])
-    assert evaluate_for(goal, Outcome(-5.0, readings={"room": 21.0}), {}).cost == -5
+    assert evaluate_for(goal, Outcome(-5.0, readings={"room": 21.0, "power": 1}), {}).cost == -5
     with pytest.raises(ValueError, match="did you mean 'atoms'"):
         evaluate_for(goal, Outcome(-5.0, readings={"atoms": 5.0}), {})
+
+
+@pytest.mark.parametrize("told", [True, False])
+@pytest.mark.parametrize("cost", [np.nan, np.inf, 1e200])
+def test_a_cost_that_is_no_number_marks_a_bad_shot_that_lacks_the_objective_s_reading(cost, told):
+    outcome = Outcome(cost, readings={"atom": 0.0})
+    result = evaluate_for(RunGoal({"maximize": "atoms"}), outcome, {}, told=told)
+    assert (result.status, result.readings) == ("bad", {"atom": 0.0})
 
 
 @pytest.mark.parametrize("text", ["1", "2 * pi", "sqrt(4)", "", " "])

@@ -221,18 +221,19 @@ def test_a_lost_write_does_not_double_a_ramps_next_step(knobs, bench, monkeypatc
     assert sent(bench, "a", "x") == [8, 6, 4, 2]
 
 
-def impair_reads(bench, instrument, knob):
+def impair_reads(bench, instrument, knob, junk="ERR"):
     rig = bench.instruments[instrument]
     report = rig.report
-    rig.report = lambda name, reply: "ERR" if name == knob else report(name, reply)
+    rig.report = lambda name, reply: junk if name == knob else report(name, reply)
 
 
 SLEWED = 'sets = "a.x"\nstart = 5\nsafe = 0\nmax_slew = 100\nmax_step = 1\n'
 
 
-def test_a_knob_whose_read_back_breaks_is_still_ramped_to_its_safe_value(knobs, bench):
+@pytest.mark.parametrize("junk", ["ERR", "NAN", "9.9E37", "-999", "99"])
+def test_a_knob_whose_read_back_breaks_is_still_ramped_to_its_safe_value(knobs, bench, junk):
     move(actuators := knobs(SLEWED), k=6)
-    impair_reads(bench, "a", "x")
+    impair_reads(bench, "a", "x", junk)
     for _ in range(2):
         report = apply_safe_state(actuators, {}, ["a"])
         assert "a.x cannot be read back" in report.failures["a"]
@@ -246,6 +247,35 @@ def test_a_slewed_knob_that_was_never_seen_does_not_jump_when_its_read_back_brea
     impair_reads(bench, "a", "x")
     assert "cannot be ramped" in apply_safe_state(knobs(SLEWED), {}, ["a"]).failures["a"]
     assert sent(bench, "a", "x") == []
+
+
+def test_no_ramp_starts_from_a_read_back_far_outside_the_instrument_s_range(knobs, bench):
+    impair_reads(bench, "a", "x", "-999")
+    with pytest.raises(JobError, match="reads -999 V, which is far outside its range"):
+        move(knobs(SLEWED), k=6)
+    assert sent(bench, "a", "x") == []
+
+
+def test_a_ramp_with_no_read_back_starts_where_the_watch_saw_a_hand_leave_the_knob(knobs, bench):
+    apply_safe_state(actuators := knobs(SLEWED), {}, ["a"])
+    bench.turn("a", "x", 8.0)
+    assert actuators.first_astray(["k"], from_safe=True)
+    impair_reads(bench, "a", "x")
+    before = len(sent(bench, "a", "x"))
+    apply_safe_state(actuators, {}, ["a"])
+    assert longest_step([8, *sent(bench, "a", "x")[before:]]) <= 1.001
+
+
+def test_an_instrument_that_complains_and_rounds_is_ramped_all_the_way(knobs, bench):
+    rig = bench.instruments["a"]
+    apply, report = rig.apply, rig.report
+
+    def complain(name, value):
+        apply(name, value)
+        raise ScpiError(-300, "Too hot")
+
+    rig.apply, rig.report = complain, lambda name, reply: f"{float(report(name, reply)):.1f}"
+    assert not apply_safe_state(knobs(SLEWED.replace("= 100", "= 37.3")), {}, ["a"]).failures
 
 
 @pytest.mark.parametrize("obeys", [True, False])

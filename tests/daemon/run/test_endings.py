@@ -110,3 +110,16 @@ def test_the_confirmation_s_last_shot_is_at_the_best_setting(repeats):
     take(machine, 0.01, x=0.9)
     fired = [machine.command("ask")["values"]["x"] for _ in range(2 * repeats)]
     assert (fired.count(0.9), fired[-1]) == (repeats, 0.9)
+
+
+@pytest.mark.parametrize("others", [1, 2, 3])
+def test_so_it_is_when_other_shots_have_eaten_into_the_budget(others):
+    machine = driven(shots=50)
+    take(machine, 0.5)
+    for _ in range(39):
+        take(machine, 0.01, x=0.9)
+    assert machine.state.confirmation
+    for x in (0.4, 0.5, 0.6)[:others]:
+        machine.command("shoot", values={"x": x})
+    fired = [take(machine, 0.01)["x"] for _ in range(10)]
+    assert (sum(0.3 < x < 0.7 for x in fired), fired[-1]) == (others, 0.9)

@@ -293,3 +293,12 @@ def test_a_result_that_comes_after_its_stage_is_noted_and_does_not_stop_the_lab(
     assert not lab.command("tell", shot=0, cost=1.5, readings=readings)["counted"]
     noted = json.loads(json.dumps(lab.folder.events[-1].data))
     assert (noted["cost"], noted["readings"]) == (1.5, {"row": [1, 2]})
+
+
+def test_a_knob_that_was_turned_just_before_a_start_does_not_pause_the_run():
+    lab = Campaign(RIG, shots=2)
+    lab.finish()
+    assert lab.status.apparatus.state == "safe"
+    lab.command("start", shots=2)
+    lab.manager.controller.handle(ipc.LeftSafe("x reads 0.3"))
+    assert (lab.status.state, lab.status.apparatus.state == "safe") == ("running", False)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import time
 from contextlib import closing
@@ -105,3 +106,9 @@ def test_a_child_that_never_connects_is_replaced_and_then_counts_as_failing(tmp_
             assert "did not connect" in child.inspect(now + CONNECTS_WITHIN + 1)
             eventually(lambda pid=pid: not is_running(pid))
         assert child.failing
+
+
+def test_pyvisa_is_not_loaded_before_an_experiment_needs_it():
+    modules = "shotloop.daemon.service.daemon, shotloop.daemon.apparatus.__main__"
+    code = f"import sys, {modules}; sys.exit('pyvisa' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
