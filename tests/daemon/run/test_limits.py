@@ -241,4 +241,4 @@ def test_an_earlier_shot_with_a_row_in_place_of_an_objective_is_passed_over():
     learner = Learner(goal, Space([Parameter("x", 0, 1)]), "auto", 0, {})
     seen = Shot(0, {"x": 0.5}, -1.0, readings={"atoms": 1.0, "heat": np.ones(3)})
     learner.learn(seen, None, None)
-    assert learner.front() == []
+    assert learner.best().readings == {"atoms": 1.0}
