@@ -149,7 +149,9 @@ class Tuning:
     net_cooling: float = 2000.0  # steps, after which the rate falls as one over their root
     net_decay: float = 0.05  # of the weights, over the number of shots
     stacked_shots: int = 150  # the latest, from which their weight is found
-    net_favour: float = 2.5  # on that weight
+    net_earns: float = 3.0  # standard errors of that weight, above which they get it,
+    net_keeps: float = 1.0  # and below which they lose it
+    net_favour: float = 2.5  # a factor on it
     net_weight: float = 0.88  # the largest
 
 

@@ -52,9 +52,9 @@ def test_nets_earn_weight_only_by_foreseeing_the_processs_errors():
     rng = np.random.default_rng(0)
     nets, noise = rng.normal(size=(2, 100, 150))
     noise[:, ::30] += 100  # dropouts
-    useless = [earned_weight(np.c_[a + 3, b + 3]) for a, b in zip(nets, noise, strict=True)]
-    useful = [earned_weight(np.c_[a, a + b]) for a, b in zip(nets, noise, strict=True)]
-    assert np.count_nonzero(useless) < 8
+    useless = [earned_weight(np.c_[a + 3, b + 3], 3) for a, b in zip(nets, noise, strict=True)]
+    useful = [earned_weight(np.c_[a, a + b], 3) for a, b in zip(nets, noise, strict=True)]
+    assert np.count_nonzero(useless) < 3
     assert min(useful) > 0.8
 
 

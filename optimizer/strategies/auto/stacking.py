@@ -34,7 +34,8 @@ class Stacking:
             self._excess.extend(
                 (np.array([nets.levels(new.x), nets.warp.level(new.cost)]) - process).T
             )
-            self.weight = max(earned_weight(np.array(self._excess)), self._least)
+            errors = TUNING.net_keeps if self.weight else TUNING.net_earns
+            self.weight = max(earned_weight(np.array(self._excess), errors), self._least)
         self._model = model
         nets.learn(model, rng)
 
@@ -57,14 +58,14 @@ class Stacking:
         return np.asarray(way[model.judged(way, levels - levels[0] + level).argmin()])
 
 
-def earned_weight(excess: Array) -> float:
-    """From the slope of the shots' excess on the nets', if that is two standard errors above 0."""
+def earned_weight(excess: Array, errors: float) -> float:
+    """From the slope of the shots' excess on the nets', if that is so many standard errors."""
     if len(excess) < _FEWEST:
         return 0.0
     surprise = np.abs(excess[:, 1] - np.median(excess[:, 1]))
     typical = excess[surprise <= np.quantile(surprise, 0.9)]
     nets, shots = (typical - typical.mean(axis=0)).T
     slope = nets @ shots / (nets @ nets + 1e-300)
-    if slope * np.linalg.norm(nets) <= 2 * np.std(shots - slope * nets):
+    if slope * np.linalg.norm(nets) <= errors * np.std(shots - slope * nets):
         return 0.0
     return min(TUNING.net_favour * float(slope), TUNING.net_weight)
