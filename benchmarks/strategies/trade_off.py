@@ -3,13 +3,12 @@
 python benchmarks/strategies/trade_off.py [PROBLEM ...] [--seeds 10]
 
 The hypervolume is the true one of the settings that each hands its user: `front()`, or the shots
-that measured as not dominated. "any shot" credits a peer with all its shots, as if it could tell
-the good ones.
+that measured as not dominated. In brackets a peer is credited with all its shots, as if it could
+tell the good ones.
 """
 
 import argparse
 import json
-import time
 
 import numpy as np
 from trade_off_peers import CURVES
@@ -19,20 +18,18 @@ from shotloop.optimizer import Optimizer
 
 
 def ours(problem, seed):
-    """The curve, the number of bad shots, and the CPU time of the slowest proposal."""
+    """The curve, and the number of bad shots."""
     optimizer = Optimizer(problem.space, seed=seed, objective=problem.senses)
-    curve, bad, slowest = [], 0, 0.0
+    curve, bad = [], 0
     for shot in range(1, problem.shots + 1):
-        began = time.process_time()
         proposal = optimizer.ask()
-        slowest = max(slowest, time.process_time() - began)
         costs = problem.measure(problem.point(proposal.values))
         optimizer.tell(proposal, readings=None if costs is None else problem.readings(costs))
         bad += costs is None
         if shot % EVERY == 0:
             true = [problem.true(problem.point(best.values)) for best in optimizer.front()]
             curve.append(hypervolume(np.array(true), problem.reference))
-    return curve, bad, slowest
+    return curve, bad
 
 
 def reached(curve, level):
@@ -42,19 +39,20 @@ def reached(curve, level):
 
 
 def compare(name, seeds):
-    kind = PROBLEMS[name]
-    curves, bad, slowest = zip(*(ours(kind(seed), seed) for seed in seeds), strict=True)
+    """A row for `auto`, and one for each peer."""
+    curves, bad = zip(*(ours(PROBLEMS[name](seed), seed) for seed in seeds), strict=True)
     auto = np.mean(curves, axis=0)
-    marks = np.array([1, 2, 3, 4]) * len(auto) // 4 - 1
-    print(f"{name}, at {EVERY * (marks + 1)} shots; slowest proposal {max(slowest):.2f} s of CPU")
-    print(f"  auto ({len(curves)} runs, {np.mean(bad):.1f} bad) {auto[marks].round(3)}")
+    marks = [len(auto) // 2 - 1, -1]
+    half, last = (f"{auto[mark]:.4g}" for mark in marks)
+    problem = f"`{name}`, {EVERY * len(auto)} shots"
+    print(f"| {problem} | `auto` | {len(seeds)} | {np.mean(bad):.1f} | {half} | {last} | |")
     for peer, runs in json.loads(CURVES.read_text())[name].items():
         handed, tried, bad = (
             np.mean([run[key] for run in runs], axis=0) for key in ("handed", "tried", "bad")
         )
-        for label, curve in ((f"({len(runs)} runs, {bad:.1f} bad)", handed), ("any shot", tried)):
-            shots = reached(auto, curve[-1])
-            print(f"  {peer} {label} {curve[marks].round(3)}; auto has its last at {shots}")
+        half, last = (f"{handed[mark]:.4g} ({tried[mark]:.4g})" for mark in marks)
+        shots = f"{reached(auto, handed[-1])} ({reached(auto, tried[-1])})"
+        print(f"| | {peer} | {len(runs)} | {bad:.1f} | {half} | {last} | {shots} |", flush=True)
 
 
 if __name__ == "__main__":
@@ -62,5 +60,7 @@ if __name__ == "__main__":
     parser.add_argument("problems", nargs="*", default=PROBLEMS)
     parser.add_argument("--seeds", type=int, default=10)
     args = parser.parse_args()
+    print("| Problem | Tuner | Runs | Bad shots | At half | At the end | Shots `auto` needs |")
+    print("| --- " * 7 + "|")
     for name in args.problems:
         compare(name, range(args.seeds))
