@@ -74,6 +74,7 @@ def measure(root, command):
         "date": datetime.date.today().isoformat(),
         "machine": machine(),
         "seconds": round(time.monotonic() - began),
+        "load": round(os.getloadavg()[0], 1),
         "output": output.strip().splitlines(),
     }
     (file := result_file(root, command)).parent.mkdir(parents=True, exist_ok=True)

@@ -69,7 +69,7 @@ def traces(points):
 
 def commands():
     yield from starting()
-    names = ("`ask` and `tell`", "`status`", "1,000 rows by `shots`")
+    names = ("`ask` and `tell`", "`status`", "One reply of `shots`, of up to 1,000 rows")
     for name, *taken in zip(names, *map(bus, (2, 63, 200)), strict=True):
         yield f"{name}, with 2; 63; 200 parameters", taken
     for points in (1000, 1_000_000):
