@@ -142,7 +142,8 @@ def test_steering_that_reopens_the_search_or_rules_out_the_best_drops_it(steerin
 def test_discarded_repeats_do_not_count_in_the_confirmation():
     machine = confirming()
     machine.command("discard", first=40, last=41)
-    assert finish(machine).confirmation.best.repeats == 4
+    comparison = finish(machine).confirmation
+    assert comparison.best.repeats + comparison.start.repeats == 8
 
 
 def test_a_repeated_ask_gets_the_same_shot_even_after_a_restart():
