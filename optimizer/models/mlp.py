@@ -32,7 +32,7 @@ _BAYES_NOISE = 0.05  # the likelihood's standard deviation, for costs of unit sp
 
 
 def _tensor(array: Array) -> Tensor:
-    return torch.tensor(array, dtype=torch.float32)
+    return torch.tensor(array, dtype=torch.get_default_dtype())
 
 
 class Nets:
@@ -58,7 +58,7 @@ class Nets:
         averaging: float = 1.0,
     ) -> None:
         self._random = torch.Generator().manual_seed(seed)
-        self._activation, self._backwards = _ACTIVATIONS[activation]
+        self._activation = activation
         self._count, self._randomness, self._averaging = count, randomness, averaging
         self._shapes = [
             shape
@@ -103,18 +103,19 @@ class Nets:
 
     def _forward(self, layers: list[Tensor], x: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """Each layer's input, and its output before the activation."""
+        activation = _ACTIVATIONS[self._activation][0]
         inputs, outputs = [x.flatten(0, -2).expand(self._count, -1, -1)], list[Tensor]()
         for weight, bias in zip(layers[::2], layers[1::2], strict=True):
             if outputs:
-                inputs.append(self._activation(outputs[-1]))
+                inputs.append(activation(outputs[-1]))
             outputs.append(torch.baddbmm(bias, inputs[-1], weight))
         return inputs, outputs
 
     def _backward(self, layers: list[Tensor], outputs: list[Tensor], last: Tensor) -> list[Tensor]:
         """The gradient by each layer's output, given that by the last one's."""
-        gradients = [last]
+        gradients, backwards = [last], _ACTIVATIONS[self._activation][1]
         for weight, output in zip(layers[-2:0:-2], outputs[-2::-1], strict=True):
-            gradients.append(self._backwards(torch.bmm(gradients[-1], weight.mT), output))
+            gradients.append(backwards(torch.bmm(gradients[-1], weight.mT), output))
         return gradients[::-1]
 
     @torch.inference_mode()
@@ -138,10 +139,9 @@ class Nets:
                 layers = self._layers(drawn)
             inputs, outputs = self._forward(layers, points.index_select(0, rows))
             each = outputs[-1].view(self._count, len(rows), -1)
-            error = (each.mean(2, keepdim=True) - targets.index_select(0, rows)).clamp_(
-                -huber, huber
-            )
-            last = error.mul_(2 / each[0].numel()).expand_as(each).reshape_as(outputs[-1])
+            error = each.mean(2, keepdim=True) - targets.index_select(0, rows)
+            error.clamp_(-huber, huber).mul_(2 / each[0].numel())
+            last = error.expand_as(each).reshape_as(outputs[-1])
             for i, by in enumerate(self._backward(layers, outputs, last)):
                 torch.bmm(inputs[i].mT, by, out=parts[2 * i])
                 torch.sum(by, 1, keepdim=True, out=parts[2 * i + 1])

@@ -74,7 +74,8 @@ class WaveformNets:
     def learn(self, model: FittedGP, rng: np.random.Generator) -> None:
         """Take some of the steps that the new shots have earned."""
         shots, held = model.shots, model.posterior
-        owed = min(self.owed + TUNING.net_steps * (len(shots) - self._seen), _MOST_OWED)
+        new = max(len(shots) - self._seen, 0)  # a floor's shots may have been left out since
+        owed = min(self.owed + TUNING.net_steps * new, _MOST_OWED)
         steps = min(owed, _MOST_STEPS)
         self._seen, self._steps, self.owed = len(shots), self._steps + steps, owed - steps
         if not steps:

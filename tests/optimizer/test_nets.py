@@ -1,5 +1,7 @@
 """The nets' gradients, and their part in `auto`."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from shotloop.optimizer import Choice, Optimizer, Parameter, Space, Waveform
 from shotloop.optimizer.data import Shots
 from shotloop.optimizer.models.mlp import Nets
 from shotloop.optimizer.models.structured_gp.model import FittedGP
-from shotloop.optimizer.models.waveform_nets import moment_features
+from shotloop.optimizer.models.waveform_nets import WaveformNets, moment_features
 from shotloop.optimizer.space import UnitCube
 from shotloop.optimizer.strategies.auto.stacking import Stacking, earned_weight
 
@@ -95,3 +97,27 @@ def test_nets_keep_to_constraints_pins_and_frozen_knobs():
         optimizer.tell(proposal, None if shot % 17 == 5 else cost)
         sources.add(proposal.source)
     assert "ensemble" in sources
+
+
+def test_nets_go_on_when_the_modelled_shots_become_fewer():
+    cube, rng = UnitCube(Space([Waveform("ramp", 0, 1, 3, 0.5)])), np.random.default_rng(0)
+    x, rows = rng.random((30, 3)), np.arange(30)
+    shots = Shots(x, x.sum(axis=1), np.zeros(30), rows * 1.0, rows, x.sum(axis=1))
+    nets = WaveformNets(model := FittedGP(cube, shots), 0)
+    nets.learn(model, rng)
+    owed, before = nets.owed, nets.levels(x)
+    nets.learn(FittedGP(cube, shots[:8]), rng)
+    assert 0 <= nets.owed < owed
+    assert (nets.levels(x) != before).all()
+
+
+def test_nets_follow_the_users_default_dtype_and_can_be_sent_to_another_process():
+    x = np.linspace(-1, 1, 16)[:, None]
+    torch.set_default_dtype(torch.float64)
+    try:
+        nets = Nets(1, 0, depth=2, width=16)
+        nets.train(x, x[:, 0], [np.arange(16)] * 100, rate=0.01)
+        assert np.abs(nets.predict(x) - x.T).mean() < 0.15
+        assert pickle.dumps(nets)
+    finally:
+        torch.set_default_dtype(torch.float32)

@@ -31,9 +31,8 @@ class Stacking:
         new = model.shots[model.shots.row > before.shots.row[-1]].good()[-_FEWEST:]
         if len(new) and not nets.owed:
             process = nets.warp.level(before.predict(new.x)[0])
-            self._excess.extend(
-                (np.array([nets.levels(new.x), nets.warp.level(new.cost)]) - process).T
-            )
+            levels = np.array([nets.levels(new.x), nets.warp.level(new.cost)])
+            self._excess.extend((levels - process).T)
             errors = TUNING.net_keeps if self.weight else TUNING.net_earns
             self.weight = max(earned_weight(np.array(self._excess), errors), self._least)
         self._model = model
