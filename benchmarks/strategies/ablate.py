@@ -13,6 +13,7 @@ import json
 
 import families
 import numpy as np
+from plotting import print_table
 
 from shotloop.optimizer.tuning import TUNING
 
@@ -24,6 +25,10 @@ def scores(names, seeds):
     )
 
 
+def about(name):
+    return families.FAMILIES[name].__doc__.splitlines()[0].removesuffix(".")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("changes", nargs="*", help="each is one or more of name=value")
@@ -32,14 +37,22 @@ def main():
     args = parser.parse_args()
     defaults, seeds = dataclasses.asdict(TUNING), range(*args.seeds)
     base = scores(args.families, seeds)
-    for name, (logs, regrets) in zip(args.families, base.transpose(0, 2, 1), strict=True):
-        print(f"{name:9} {np.exp(logs.mean()):5.0f} shots, {sum(regrets > 0.3)} end above 0.3")
+    if not args.changes:
+        rows = zip(args.families, base.transpose(0, 2, 1), strict=True)
+        print_table(
+            ["Kind", "What it is", "Shots", "Runs that end above 0.3"],
+            [
+                [f"`{name}`", about(name), round(np.exp(logs.mean())), sum(regrets > 0.3)]
+                for name, (logs, regrets) in rows
+            ],
+        )
     for change in args.changes:
         pairs = (item.split("=") for item in change.split())
         families.set_constants(defaults | {name: json.loads(value) for name, value in pairs})
         more = (scores(args.families, seeds) - base)[..., 0]
         ratio = np.exp(more.mean())
-        print(f"{change}: {ratio:.2f} ± {ratio * more.std() / np.sqrt(more.size):.2f}", flush=True)
+        error = ratio * more.std() / np.sqrt(more.size)
+        print(f"- `{change}`, on {', '.join(args.families)}: {ratio:.2f} ± {error:.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from collections import defaultdict
 
 import families
 import numpy as np
+from plotting import print_table
 
 from shotloop.optimizer import Surrogate
 
@@ -48,12 +49,18 @@ def main():
                 held = truth is not None and abs(best.cost - truth) <= 1.96 * best.uncertainty
                 best_held[count].append(held)
             surrogate_held[count] += surrogate_covers(problem, shots, np.random.default_rng(seed))
-    for count in args.shots:
-        held = best_held[count]
-        print(
-            f"{count} shots: best() holds in {sum(held)} of {len(held)} runs, and is unknown in"
-            f" {unknown[count]}; a surrogate at {np.mean(surrogate_held[count]):.0%} of points"
-        )
+    print_table(
+        ["Shots", "`best()` holds", "Says that it is unknown", "A `Surrogate` holds"],
+        [
+            [
+                count,
+                f"{sum(best_held[count])} of {len(best_held[count])} runs",
+                f"{unknown[count]} runs",
+                f"{np.mean(surrogate_held[count]):.0%} of points",
+            ]
+            for count in args.shots
+        ],
+    )
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def main():
         return f"{final(medians[key]):.4g} ({len(runs[key])})" if key in medians else "not run"
 
     def race(simulator, peer):
-        keys = [(simulator, "auto"), (simulator, peer)]
+        keys = [(simulator, "auto-ahead"), (simulator, peer)]
         return shots_to_match(*map(medians.get, keys)) if medians.keys() >= set(keys) else "not run"
 
     print_table(["Tuner", *SHOTS], [[t, *(result((s, t)) for s in SHOTS)] for t in tuners])

@@ -1,7 +1,7 @@
 """Random tuning problems, on which the constants of `auto` are chosen.
 
-Each is a well in the unit cube with a random dimension, shape, coupling, start and noise. A family
-adds one difficulty. A problem is fixed by its family and its seed.
+Most are a well in the unit cube with a random dimension, shape, coupling, start and noise, to which
+a family adds one difficulty. A problem is fixed by its family and its seed.
 """
 
 import math
@@ -67,7 +67,10 @@ def rotation(rng, dim):
 
 
 def well(rng, dim=None, *, axes=None, offset=None, shapes=None, depth=None, noise=None, more=None):
-    """`depth` is q at the start; `more(z)` adds to q, at z widths from the optimum."""
+    """One peak or bowl, of 2 to 13 knobs.
+
+    `depth` is q at the start; `more(z)` adds to q, at z widths from the optimum.
+    """
     dim = dim or round(log_uniform(rng, 2, 13))
     shapes = shapes or PEAKS | BOWLS
     name = str(rng.choice(list(shapes)))
@@ -113,11 +116,13 @@ def loosened(problem, factors, rng):
 
 
 def loose(rng):
+    """Bounds 3 to 200 times too wide."""
     problem = well(rng)
     return loosened(problem, np.full(len(problem.start), log_uniform(rng, 3, 200)), rng)
 
 
 def uneven(rng):
+    """Bounds that are too wide by another factor for each knob."""
     problem = well(rng)
     factors = log_uniform(rng, 1, rng.choice([10, 30, 200]), len(problem.start))
     return loosened(replace(problem, shots=problem.shots + 30), factors, rng)
@@ -203,6 +208,7 @@ def cliff(rng):
 
 
 def drifting(rng):
+    """A moving optimum."""
     problem = well(rng, rng.integers(2, 9))
     phases, size = rng.uniform(0, 7, len(problem.start)), rng.uniform(0.02, 0.08)
 
