@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..space import Array, Space, Waveform
+from ..space import Array, Space
 
 
 class WaveformModes:
@@ -16,15 +16,14 @@ class WaveformModes:
         self._spans: list[slice] = []
         # How alike the columns' relevances are: most for knots that are close in time.
         self.kinship, phases = np.eye(dim), np.full(dim, np.nan)
-        for item in space.parameters:
-            if isinstance(item, Waveform):
-                span, times = space.spans[item.name], np.array(item.knot_times)
-                phases[span] = (times - times[0]) / np.ptp(times)
-                lags = np.abs(phases[span, None] - phases[span])
-                self._basis[span, span] = np.linalg.eigh(-np.exp(-lags / 10))[1]
-                self._log_orders[span] = np.log1p(np.arange(item.knots))
-                self.kinship[span, span] = 0.3 + np.exp(-1.5 * lags) + 1e-6 * np.eye(item.knots)
-                self._spans.append(span)
+        for item in space.waveforms:
+            span, times = space.spans[item.name], np.array(item.knot_times)
+            phases[span] = (times - times[0]) / np.ptp(times)
+            lags = np.abs(phases[span, None] - phases[span])
+            self._basis[span, span] = np.linalg.eigh(-np.exp(-lags / 10))[1]
+            self._log_orders[span] = np.log1p(np.arange(item.knots))
+            self.kinship[span, span] = 0.3 + np.exp(-1.5 * lags) + 1e-6 * np.eye(item.knots)
+            self._spans.append(span)
         # A moment that matters in one waveform tends to matter in the others.
         self.kinship += np.nan_to_num(np.exp(-1.5 * np.abs(phases[:, None] - phases)))
 

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from ..space import Array, Space, Waveform
+from ..space import Array, Space
 from ..tuning import TUNING
 from .mlp import Nets
 from .structured_gp.model import FittedGP
@@ -27,15 +27,14 @@ def moment_features(space: Space) -> Array:
     A moment has each waveform's value, its recent past, its integral so far and its mean, and every
     other column. Without waveforms there is one moment.
     """
-    waveforms = [item for item in space.parameters if isinstance(item, Waveform)]
-    count = min(max((item.knots for item in waveforms), default=1), _MOST_MOMENTS)
+    count = min(max((item.knots for item in space.waveforms), default=1), _MOST_MOMENTS)
     phases, eye = np.linspace(0, 1, count), np.eye(space.dim)
     past = np.tri(count, k=-1)
     recent = past * np.exp(-np.abs(phases[:, None] - phases) / TUNING.net_memory)
     recent /= np.maximum(recent.sum(axis=1, keepdims=True), 1e-300)
     filters = [np.eye(count), recent, 2 * past / count, np.ones_like(past) / count]
     features, others = [], np.ones(space.dim, dtype=bool)
-    for item in waveforms:
+    for item in space.waveforms:
         span, times = space.spans[item.name], np.array(item.knot_times)
         at = times[0] + phases * np.ptp(times)
         values = np.array([np.interp(at, times, row) for row in eye[:, span]]).T

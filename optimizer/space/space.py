@@ -77,6 +77,10 @@ class Space:
         return start
 
     @property
+    def waveforms(self) -> list[Waveform]:
+        return [item for item in self.parameters if isinstance(item, Waveform)]
+
+    @property
     def start(self) -> Values:
         return self.values(self._start)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data import Shots
-from ...space import Array, UnitCube, Waveform
+from ...space import Array, UnitCube
 from ...tuning import TUNING
 from .context import ContextKernel
 
@@ -94,8 +94,8 @@ def _zoom(cube: UnitCube, gaps: Array, metric: Array) -> Array:
     moved = cube.numeric & (np.ptp(gaps, axis=0) > 0) & (squares > _FINEST**2)
     if not moved.any():
         return np.zeros(cube.dim)
-    for item in cube.space.parameters:
-        if isinstance(item, Waveform) and moved[span := cube.space.spans[item.name]].any():
+    for item in cube.space.waveforms:
+        if moved[span := cube.space.spans[item.name]].any():
             squares[span] = squares[span][moved[span]].mean()
     logs = np.log(TUNING.spread / np.maximum(np.sqrt(squares), np.maximum(cube.spacing, _FINEST)))
     common = np.median(logs[moved])

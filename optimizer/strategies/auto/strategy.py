@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data import Estimate, History, Shots
 from ...models.replicates import Replicates
-from ...space import UnitCube, Waveform
+from ...space import UnitCube
 from ...tuning import TUNING
 from ..base import Suggestion
 from .first_hit import since_first_hit
@@ -146,6 +146,5 @@ class Auto(LocalSearch):
         """Good shots before the nets train. They pay only on waveforms, and know no context."""
         if self.options["model"] == "ensemble":
             return TUNING.forced_nets_from
-        waveforms = any(isinstance(item, Waveform) for item in self.cube.space.parameters)
-        pay = waveforms and not self.context and self.options["model"] == "both"
+        pay = self.cube.space.waveforms and not self.context and self.options["model"] == "both"
         return TUNING.nets_from if pay else math.inf

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...space import Array, UnitCube, Waveform
+from ...space import Array, UnitCube
 from ...tuning import TUNING
 
 
@@ -19,8 +19,7 @@ def open_directions(cube: UnitCube, shots: int, seed: int) -> Array | None:
     """
     moving = cube.free & cube.continuous
     count = int(TUNING.first_directions + (shots / TUNING.direction_shots) ** 2)
-    waveforms = any(isinstance(item, Waveform) for item in cube.space.parameters)
-    if waveforms or moving.sum() < TUNING.subspace_from or count >= moving.sum():
+    if cube.space.waveforms or moving.sum() < TUNING.subspace_from or count >= moving.sum():
         return None
     directions = np.random.default_rng(seed).standard_normal((count, cube.dim))
     if (inward := (0.5 - cube.start) * moving).any():
