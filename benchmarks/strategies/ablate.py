@@ -13,6 +13,7 @@ import json
 
 import families
 import numpy as np
+import scoring
 from plotting import print_table
 
 from shotloop.optimizer.tuning import TUNING
@@ -21,7 +22,7 @@ from shotloop.optimizer.tuning import TUNING
 def scores(names, seeds):
     """ln(shots) and the last regret, for each family and seed."""
     return np.array(
-        [[families.score(families.make(name, seed), seed) for seed in seeds] for name in names]
+        [[scoring.score(families.make(name, seed), seed) for seed in seeds] for name in names]
     )
 
 
@@ -48,7 +49,7 @@ def main():
         )
     for change in args.changes:
         pairs = (item.split("=") for item in change.split())
-        families.set_constants(defaults | {name: json.loads(value) for name, value in pairs})
+        scoring.set_constants(defaults | {name: json.loads(value) for name, value in pairs})
         more = (scores(args.families, seeds) - base)[..., 0]
         ratio = np.exp(more.mean())
         error = ratio * more.std() / np.sqrt(more.size)

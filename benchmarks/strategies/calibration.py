@@ -12,6 +12,7 @@ from collections import defaultdict
 
 import families
 import numpy as np
+import scoring
 from plotting import print_table
 
 from shotloop.optimizer import Surrogate
@@ -39,7 +40,7 @@ def main():
     best_held, surrogate_held, unknown = defaultdict(list), defaultdict(list), defaultdict(int)
     for seed, name in itertools.product(range(*args.seeds), names):
         problem, shots = dataclasses.replace(families.make(name, seed), shots=max(args.shots)), []
-        for count, (best, x) in enumerate(families.run(problem, seed, shots), 1):
+        for count, (best, x) in enumerate(scoring.run(problem, seed, shots), 1):
             if count not in args.shots:
                 continue
             if best is None or best.uncertainty == math.inf:

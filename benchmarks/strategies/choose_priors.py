@@ -15,6 +15,8 @@ import time
 
 import families
 import numpy as np
+import scoring
+from problem import log_uniform
 
 from shotloop.optimizer import Optimizer
 from shotloop.optimizer.tuning import TUNING
@@ -38,7 +40,7 @@ def recorded(seeds):
     """For each problem: itself, its space, and its shots until it was solved."""
     for seed, family in itertools.product(seeds, families.FAMILIES):
         problem, shots = families.make(family, seed), []
-        families.score(problem, seed, shots)
+        scoring.score(problem, seed, shots)
         yield problem, problem.space(), shots
 
 
@@ -58,10 +60,10 @@ def search(runs, seconds, rate=0.03):
     end = time.process_time() + seconds
     while time.process_time() < end:
         problem, space, shots = runs[rng.integers(len(runs))]
-        count = round(families.log_uniform(rng, max(6, len(shots) / 5), len(shots)))
+        count = round(log_uniform(rng, max(6, len(shots) / 5), len(shots)))
         signs, losses = rng.choice([-1, 1], len(logs)), []
         for step in (signs * widths, -signs * widths):
-            families.set_constants(dict(zip(WIDTHS, np.exp(logs + step), strict=True)))
+            scoring.set_constants(dict(zip(WIDTHS, np.exp(logs + step), strict=True)))
             losses.append(log_regret(problem, space, shots[:count]))
         logs = logs - rate * np.clip(losses[0] - losses[1], -1, 1) * signs * widths
         trail.append(logs)

@@ -11,8 +11,8 @@ import argparse
 import math
 
 import numpy as np
-from families import log_uniform
 from mornings import Apparatus
+from problem import log_uniform
 
 from shotloop.optimizer import Optimizer
 

@@ -5,16 +5,11 @@ a family adds one difficulty. A problem is fixed by its family and its seed.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
-
-from shotloop.optimizer import Optimizer, Parameter, Space, Waveform
-
-LEVELS = np.array([0.3, 0.17, 0.1, 0.05, 0.03])  # of regret, at which shots are counted
+from physical_families import chirp, control, kinks, orbit, product
+from problem import Problem, log_uniform
 
 # The cost at a squared distance q from the optimum, in widths. Peaks rise from -1 to 0.
 PEAKS = {
@@ -27,37 +22,6 @@ BOWLS = {
     "rms": lambda q: math.sqrt(0.003 + q),
     "logarithm": lambda q: math.log(0.3 + q),
 }
-
-
-@dataclass(frozen=True)
-class Problem:
-    start: np.ndarray
-    true: Callable  # the noise-free cost of (x, shot); None is a bad shot
-    lowest: float
-    noisy: Callable  # a measurement of (true cost, rng)
-    shots: int
-    knots: int = 0  # of each waveform, if the columns form waveforms
-    max_step: float | None = None
-
-    def space(self):
-        if not self.knots:
-            return Space(
-                Parameter(f"x{i}", 0, 1, float(start), max_step=self.max_step)
-                for i, start in enumerate(self.start)
-            )
-        rows = enumerate(self.start.reshape(-1, self.knots).tolist())
-        return Space(Waveform(f"w{i}", 0, 1, self.knots, start) for i, start in rows)
-
-    def regret(self, x, shot):
-        """The share of the start's distance from the optimum that is left at x."""
-        cost = self.true(x, shot)
-        return (
-            1.0 if cost is None else (cost - self.lowest) / (self.true(self.start, 0) - self.lowest)
-        )
-
-
-def log_uniform(rng, low, high, size=None):
-    return np.exp(rng.uniform(math.log(low), math.log(high), size))
 
 
 def rotation(rng, dim):
@@ -282,115 +246,6 @@ def stiff(rng):
     return well(rng, dim, axes=turn * gains, offset=offset, depth=depth, noise=noise)
 
 
-def with_noise(start, true, lowest, shots, rng, knots=0):
-    """Noise of 0.3 to 3% of the gain, mostly in proportion to the cost."""
-    size, first = log_uniform(rng, 0.003, 0.03), true(start, 0)
-
-    def noisy(cost, rng):
-        share = math.hypot(cost / max(abs(first), abs(lowest)), 0.2)
-        return cost + size * (first - lowest) * share * rng.standard_normal()
-
-    return Problem(start, true, lowest, noisy, shots, knots)
-
-
-def chirp(rng):
-    """The peak power of a pulse, whose knobs are the orders of its spectral phase."""
-    dim, frequency = rng.integers(2, 6), np.linspace(-1, 1, 48)
-    spectrum = np.exp(-(np.abs(frequency / 0.6) ** rng.uniform(2, 5)))
-    orders = frequency ** np.arange(2, dim + 2)[:, None] * log_uniform(rng, 1, 5, (dim, 1))
-    centre = rng.uniform(0.2, 0.8, dim)
-    start = np.clip(centre + log_uniform(rng, 0.08, 0.25) * rng.standard_normal(dim), 0.02, 0.98)
-
-    def peak(phase):
-        return (
-            np.abs(np.fft.fft(spectrum * np.exp(1j * phase), 512)).max() ** 2 / sum(spectrum) ** 2
-        )
-
-    gain, first = 1.0, rng.uniform(0.2, 0.6)
-    while peak(gain * (start - centre) @ orders) > first and gain < 1000:
-        gain *= 1.2
-    return with_noise(start, lambda x, shot: -peak(gain * (x - centre) @ orders), -1, 70, rng)
-
-
-def smooth_ramps(rng, count, knots, size):
-    """Random waveforms about zero, whose root mean square is `size`."""
-    modes = np.cos(np.outer(np.arange(knots), np.arange(knots) + 0.5) * np.pi / knots)
-    ramps = rng.standard_normal((count, knots)) * np.arange(1, knots + 1) ** -1.2 @ modes
-    return (ramps * size / np.sqrt(np.mean(ramps**2))).ravel()
-
-
-def control(rng):
-    """Waveforms steer detuned spins to where a hidden pulse would take them."""
-    count, knots = rng.integers(1, 3), rng.integers(5, 13)
-    start = np.repeat(rng.uniform(0.3, 0.7, count), knots)
-    hidden = np.clip(start + smooth_ramps(rng, count, knots, rng.uniform(0.1, 0.25)), 0, 1)
-    detunings, drive = rng.uniform(-6, 6, rng.integers(3, 7)), rng.uniform(6, 14)
-
-    def spins(x):
-        turns = np.zeros((knots, len(detunings), 3))
-        turns[..., :count] = drive * (x.reshape(count, knots).T[:, None] - 0.4)
-        turns[..., 2] = detunings
-        steps = Rotation.from_rotvec(turns.reshape(-1, 3) / knots).as_matrix()
-        return reduce(np.matmul, steps.reshape(knots, -1, 3, 3)[::-1])[..., 2]
-
-    target = spins(hidden)
-
-    def true(x, shot):
-        return 0.02 + np.sum((spins(x) - target) ** 2) / (4 * len(detunings))
-
-    return with_noise(start, true, 0.02, 50 + 3 * len(start), rng, knots)
-
-
-def orbit(rng):
-    """The root mean square of linear errors, of which a few modes are resonant."""
-    dim = round(log_uniform(rng, 6, 30))
-    gains = 1 / np.abs((np.arange(dim) / 2 + 1) ** 2 - rng.uniform(1.2, 3.8))
-    response = np.linalg.qr(rng.standard_normal((dim, dim)))[0] * gains / gains.max()
-    centre = np.clip(0.5 + log_uniform(rng, 0.05, 0.2) * rng.standard_normal(dim), 0, 1)
-    errors = rng.standard_normal(dim) * (gains / gains.max()) ** 0.6
-    errors *= np.linalg.norm((0.5 - centre) @ response) / np.linalg.norm(errors)
-    centre = np.clip(0.5 + np.linalg.solve(response.T, errors), 0, 1)
-    floor = 0.05 * np.linalg.norm((0.5 - centre) @ response)
-
-    def true(x, shot):
-        return math.hypot(floor, np.linalg.norm((x - centre) @ response))
-
-    return with_noise(np.full(dim, 0.5), true, floor, 50 + 3 * dim, rng)
-
-
-def kinks(rng):
-    """Waveforms whose errors cost by their size, up to a ceiling, and most at a few moments."""
-    count, knots = rng.integers(1, 3), rng.integers(8, 20)
-    start = np.concatenate([np.linspace(*rng.uniform(0.15, 0.85, 2), knots) for _ in range(count)])
-    size = log_uniform(rng, 0.04, 0.15)
-    hidden = np.clip(start + smooth_ramps(rng, count, knots, size), 0, 1)
-    weights = np.exp(smooth_ramps(rng, count, knots, 1) + 0.5 * rng.standard_normal(len(start)))
-    width = size * rng.uniform(1, 3)
-
-    def true(x, shot):
-        return 0.05 + weights @ np.tanh(np.abs(x - hidden) / width) / weights.sum()
-
-    return with_noise(start, true, 0.05, 50 + 3 * len(start), rng, knots)
-
-
-def product(rng):
-    """Independent efficiencies: peaks, flat tops, and rises that saturate before they fall."""
-    dim = round(log_uniform(rng, 3, 14))
-    centre, kinds = rng.uniform(0.15, 0.85, dim), rng.integers(0, 3, dim)
-    start = np.clip(centre + log_uniform(rng, 0.1, 0.3) * rng.standard_normal(dim), 0.02, 0.98)
-    gains = log_uniform(rng, 1, 6, dim) * rng.choice([-1, 1], dim)
-
-    def efficiency(z):
-        losses = [np.log1p(z**2), z**4, np.exp(np.minimum(-2 * z, 20)) + 2 * z - 1]
-        return math.exp(-np.choose(kinds, losses).sum())
-
-    first = rng.uniform(0.08, 0.5)
-    gains *= 0.05
-    while efficiency((start - centre) * gains) > first:
-        gains *= 1.1
-    return with_noise(start, lambda x, _: -efficiency((x - centre) * gains), -1, 40 + 8 * dim, rng)
-
-
 FAMILIES = {
     family.__name__: family
     for family in (
@@ -420,47 +275,3 @@ FAMILIES = {
 
 def make(family, seed):
     return FAMILIES[family](np.random.default_rng([list(FAMILIES).index(family), seed]))
-
-
-def run(problem, seed, shots=None, **options):
-    """After each shot, `best()` and its point. Proposals are one shot ahead, as in the daemon.
-
-    Each setting and its cost are appended to `shots`, if that is a list.
-    """
-    space, rng = problem.space(), np.random.default_rng(seed)
-    optimizer = Optimizer(space, seed=seed, options=options)
-    proposal = optimizer.ask()
-    for shot in range(problem.shots):
-        following = optimizer.ask()
-        cost = problem.true(space.encode(proposal.values), shot)
-        cost = None if cost is None else problem.noisy(cost, rng)
-        optimizer.tell(proposal, cost)
-        if shots is not None:
-            shots.append((proposal.values, cost))
-        best, proposal = optimizer.best(), following
-        yield best, space.encode(best.values) if best else problem.start
-
-
-def score(problem, seed, shots=None, **options):
-    """The mean over LEVELS of ln(shots after which the regret stays below it), and the last regret.
-
-    A level that is never reached counts as twice the budget, or more if it is missed by far.
-    """
-    regrets = []
-    for shot, (_, x) in enumerate(run(problem, seed, shots, **options)):
-        regrets.append(problem.regret(x, shot))
-        if shot > 5 and max(regrets[-6:]) < LEVELS[-1]:
-            break
-    needed = 1 + (np.array(regrets) > LEVELS[:, None]).sum(axis=1)
-    last = float(np.median(regrets[-5:]))
-    missed = np.clip(last / LEVELS, 1, 9) ** 0.5
-    return float(np.log(needed * missed).mean()), last
-
-
-def set_constants(values):
-    """Change constants of `auto` for this whole process."""
-    from shotloop.optimizer.tuning import TUNING
-
-    for name, value in values.items():
-        getattr(TUNING, name)  # a misspelt name is an error
-        object.__setattr__(TUNING, name, value)

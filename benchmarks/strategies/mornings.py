@@ -20,7 +20,7 @@ from dataclasses import dataclass, replace
 
 import families
 import numpy as np
-from families import log_uniform
+from problem import Problem, log_uniform
 
 from shotloop.optimizer import Optimizer
 
@@ -32,7 +32,7 @@ ENOUGH = 0.2  # of the start's regret
 class Apparatus:
     """A well, its optimum, and the axes that take a step to widths."""
 
-    well: families.Problem
+    well: Problem
     centre: np.ndarray
     axes: np.ndarray
 

@@ -15,8 +15,10 @@ from dataclasses import dataclass, replace
 
 import families
 import numpy as np
-from families import LEVELS, log_uniform, rotation
+from families import rotation
+from problem import log_uniform
 from scipy.optimize import minimize
+from scoring import LEVELS
 
 from shotloop.optimizer import Limit, Optimizer, Parameter, Space
 from shotloop.optimizer.tuning import READINGS
