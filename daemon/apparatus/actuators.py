@@ -129,6 +129,9 @@ class Actuators(Knobs):
                 self._write(name, target, insist)
         if ramps:
             self._ramp(ramps, targets, wait, insist)
+        for name in filter(self.readable, ramps):
+            if insist and targets[name] == self.specs[name].safe:
+                self.stalled_at[name] = self.found[name]
 
     def await_arrival(self, targets: Values, wait: Wait) -> None:
         for name, target in targets.items():
@@ -175,6 +178,16 @@ class Actuators(Knobs):
             return self.recall(name, target)
         if sent is not None and self.is_at(name, sent, self.found[name]):
             return float(sent)
+        if name in self.stalled_at:
+            # The instrument took the whole ramp. If it obeyed, a new one would throw the knob back.
+            if target == sent:
+                return float(target)
+            raise InstrumentFault(
+                self.outputs[name].instrument,
+                f"{self.outputs[name].knob} cannot be ramped, as {self.references[name]} was set "
+                f"to {self.show(name, sent)} and still reads {self.show(name, self.found[name])}; "
+                "look at the instrument, whose read-back may have frozen",
+            )
         self.require_credible(name)
         return float(self.found[name])
 
@@ -262,6 +275,7 @@ class Actuators(Knobs):
                 break
             wait(POLL)
         self._expected[name] = (target, target)
+        self.stalled_at.pop(name, None)
 
     def _stopped_short(self, name: str, target: Any, present: Any) -> None:
         reference, seen = self.references[name], self._expected.get(name, (present,))[0]
