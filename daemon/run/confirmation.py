@@ -139,7 +139,7 @@ class Confirmation:
         goal = self._goal
         start_breach = self.start_breach or self._beyond(START)
         if breach := self._beyond(BEST):
-            if start_breach or start.repeats < 2 or not self.start_is_allowed:
+            if start_breach or not start.repeats or not self.start_is_allowed:
                 return Verdict.UNKNOWN, sentence(outside(breach))
             return Verdict.WORSE, f"At the best setting {breach}, so the start is kept as the best."
         if best.values == start.values:

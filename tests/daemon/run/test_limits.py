@@ -166,6 +166,19 @@ def test_with_no_budget_left_only_a_narrow_miss_gives_way_to_the_model_s_next_wo
     assert ("not confirmed" in result.confirmation.message) == (result.best.basis == "model")
 
 
+def test_one_repeat_within_the_limits_keeps_the_start_when_the_best_is_beyond_them():
+    rig = Rig(EXTERNAL + "limits.heat.may_cross = true\nstop.confirm = 2", shots=20)
+    rig.fire(15)
+    rig.believe(0.59, noise={"heat": 0.1})
+    rig.fire()
+    rig.command("shoot", values={"x": 0.1})
+    rig.extra_heat = 3
+    rig.fire(4)
+    result = rig.state.result
+    assert result.confirmation.start.repeats == 1
+    assert (result.best.values, result.unmet) == ({"x": 0.2}, "")
+
+
 @pytest.mark.parametrize("may_cross", ["true", "false"])
 def test_the_apparatus_is_not_left_at_a_result_that_breaks_a_limit(may_cross):
     rig = Rig(HARDWARE + f"limits.heat.may_cross = {may_cross}", at_end="best", shots=50)
