@@ -16,6 +16,12 @@ settings.register_profile("random", derandomize=False, deadline=None, max_exampl
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def same_run_each_time(monkeypatch):
+    """A run that is given no seed draws one."""
+    monkeypatch.setattr("secrets.randbelow", lambda _: 0)
+
+
 @pytest.fixture
 def lab(tmp_path):
     lab = Lab(tmp_path)

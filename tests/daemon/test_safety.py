@@ -109,7 +109,8 @@ def assert_log_is_true(lab, within=1e-6):
 def test_a_supply_that_was_reset_is_never_switched_on_at_its_default(lab, bench):
     client = write(lab, bench, "settle = 0.02").serve("--start")
     lab.more_shots(2)
-    bench.power_cycle("coil", {"amps": 3.0})
+    # Within the bounds, or the guard might go safe first, between two shots.
+    bench.power_cycle("coil", {"amps": 1.9})
     if "ASRL" in bench.addresses["coil"]:
         status = lab.until(lambda status: status["parked"], state="paused", cause="failure")
         assert "was reset, or changed by somebody else" in status["reason"]
@@ -119,8 +120,8 @@ def test_a_supply_that_was_reset_is_never_switched_on_at_its_default(lab, bench)
     client.pause()
     lab.until(state="paused")
     bench.power_cycle("coil", {"amps": 3.0})
-    time.sleep(0.5)
-    assert bench.true_value("coil", "output") == 0, "reading an interlock sets nothing up"
+    lab.until(lambda status: "beyond the bounds" in status["reason"] and is_safe(bench))
+    assert switched_on_at(bench) == [0, 0], "reading an interlock sets nothing up"
     client.resume()
     lab.more_shots(2)
     assert switched_on_at(bench) == [0, 0, 0]
