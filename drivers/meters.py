@@ -6,7 +6,7 @@ from functools import partial
 
 from shotloop.drivers import scpi
 from shotloop.drivers.driver import Driver, Limits
-from shotloop.drivers.errors import InstrumentError, Overload
+from shotloop.drivers.errors import InstrumentError, Overload, TransportError
 from shotloop.drivers.quantity import Quantity, setting
 
 _MEASURING, _WAITING = 16, 32  # bits of the operation register
@@ -82,15 +82,17 @@ class Keysight3446x(Driver):
             self._initiate()
             return self._fetch()
         link = self._link()
-        with link.patience(link.timeout + self._duration()):
-            return self._mean("READ?")
+        each, count = self._sampling()
+        with link.patience(link.timeout + each * count):
+            return self._mean("READ?", count)
 
     def _fetch(self) -> float:
         if not self._armed:
             raise InstrumentError("the meter was not armed, so its reading would be an old one")
         self._armed = False
+        each, count = self._sampling()
         # FETC? with no trigger would block it until a device clear, which a socket does not have.
-        give_up = time.monotonic() + self.timeout + self._duration()
+        give_up = time.monotonic() + self.timeout + each * count
         while scpi.parse_integer(self.query("STAT:OPER:COND?")) & (_MEASURING | _WAITING):
             if time.monotonic() > give_up:
                 self.write("ABOR")
@@ -98,17 +100,23 @@ class Keysight3446x(Driver):
                     "the meter saw no trigger; check its cable and trigger_source"
                 )
             time.sleep(_POLL)
-        return self._mean("FETC?")
+        return self._mean("FETC?", count)
 
-    def _duration(self) -> float:
-        """The seconds that one reading may take, by the present settings."""
+    def _sampling(self) -> tuple[float, int]:
+        """The seconds that a sample may take, and how many make a reading."""
         function = self._present_function()
         cycles = self.query_number(f"SENSe:{function}:NPLC?") if function in _INTEGRATING else 25
-        return self.query_number("SAMPle:COUNt?") * cycles * _CYCLE
+        return cycles * _CYCLE, scpi.parse_integer(self.query("SAMPle:COUNt?"))
 
-    def _mean(self, query: str) -> float:
-        samples = scpi.parse_numbers(self.query(query))
-        return sum(samples) / len(samples)
+    def _mean(self, query: str, count: int) -> float:
+        reply = self.query(query)
+        samples = scpi.parse_numbers(reply)
+        if len(samples) != count:
+            raise TransportError(
+                f"the reply {reply[:60]!r} has {len(samples)} numbers in place of {count}; "
+                "the meter must use a decimal point and a trigger count of 1"
+            )
+        return sum(samples) / count
 
     quantities = {
         "voltage": Quantity(get=partial(_measure, function="VOLT"), units="V"),

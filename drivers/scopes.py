@@ -67,6 +67,10 @@ class Scope(Driver):
             )
         self._unread -= {name}
         self._wait(self.has_stopped, "saw no trigger; check its cable, source and level")
+        if not self.was_triggered():
+            raise InstrumentError(
+                "the scope was stopped before the trigger; its trace is an old one"
+            )
         skipped = self.select(n)
         self.confirm()  # or the trace could be another channel's
         preamble, codes = self._fetch(n)
@@ -84,6 +88,10 @@ class Scope(Driver):
         raise NotImplementedError
 
     def has_stopped(self) -> bool:
+        raise NotImplementedError
+
+    def was_triggered(self) -> bool:
+        """Whether a trigger stopped it, and not its Stop key."""
         raise NotImplementedError
 
     def select(self, n: int) -> int:
@@ -109,7 +117,7 @@ class Scope(Driver):
             if not self.get(f"ch{n}.enabled"):
                 raise InstrumentError(f"the trace is empty, as channel {n} is not switched on")
             time.sleep(_EMPTY_WAIT)
-        raise InstrumentError(f"the trace was empty {_EMPTY_TRIES} times")
+        raise InstrumentError("the trace is empty; the scope may have been stopped by hand")
 
     def _position(self, name: str, header: str, scale: str) -> float:
         """An offset or a delay, which the scope rounds by its present scale."""
@@ -178,6 +186,7 @@ class RigolDS1000Z(Scope):
 
     def start_single(self) -> None:
         self.write_and_wait(":STOP")
+        self.write_and_wait(":CLE")
         self.write(":SING")
 
     def is_waiting(self) -> bool:
@@ -185,6 +194,9 @@ class RigolDS1000Z(Scope):
 
     def has_stopped(self) -> bool:
         return scpi.same_word("STOP", self.query(":TRIG:STAT?"))
+
+    def was_triggered(self) -> bool:
+        return True  # its status does not tell, so arming clears the old trace
 
     def select(self, n: int) -> int:
         for command in (f"SOUR CHAN{n}", "MODE NORM", "FORM BYTE"):
@@ -213,6 +225,7 @@ class KeysightInfiniiVision(Scope):
     """Keysight InfiniiVision X series. A trace has 1,000 points unless `points` is set."""
 
     _points = 1000
+    _triggered = False  # since arming; kept here, as reading the event clears it
 
     def _set_points(self, points: int) -> None:
         self.write(f":WAV:POIN:MODE NORM;:WAV:POIN {points}")
@@ -226,8 +239,9 @@ class KeysightInfiniiVision(Scope):
     _RUNNING = 8  # a bit of the operation register
 
     def start_single(self) -> None:
-        # Reading the arm event clears it, so that only this arming can set it again.
-        self.query(":STOP;*OPC?;:AER?")
+        # Reading the arm and trigger events clears them, so that only this shot can set them again.
+        self.query(":STOP;*OPC?;:AER?;:TER?")
+        self._triggered = False
         # Rolling, it would not wait for a trigger; zoomed, it would give a part of the record.
         self.write(":TIM:MODE MAIN;:TRIG:SWE NORM;:SING")
 
@@ -236,6 +250,10 @@ class KeysightInfiniiVision(Scope):
 
     def has_stopped(self) -> bool:
         return not scpi.parse_integer(self.query(":OPER:COND?")) & self._RUNNING
+
+    def was_triggered(self) -> bool:
+        self._triggered = self._triggered or scpi.parse_switch(self.query(":TER?"))
+        return self._triggered
 
     def select(self, n: int) -> int:
         points = f":WAV:POIN:MODE NORM;:WAV:POIN {self._points}"

@@ -59,7 +59,7 @@ class Scope(Instrument):
         self.setting("WAVeform:SOURce", "source", "CHAN1", one_of(*_SOURCES))
         self.setting("WAVeform:FORMat", "format", "BYTE", one_of("BYTE"))
         self.on("SINGle", self._single)
-        self.on("STOP", self._stop)
+        self.on("STOP", lambda command: self.press_stop())
         self.on(force, self._force)
         self.on("WAVeform:PREamble?", self._preamble)
         self.on("WAVeform:DATA?", self._data)
@@ -71,6 +71,9 @@ class Scope(Instrument):
     def external_trigger(self) -> None:
         if self.waiting and self.state["trigger_mode"] == "EDGE":
             self._catch()
+
+    def press_stop(self) -> None:
+        self._armed_at = None
 
     def _catch(self) -> None:
         if self.waiting:
@@ -96,9 +99,6 @@ class Scope(Instrument):
         self._seen_waiting = False
         if self.state["timebase_mode"] == "ROLL":
             self._catch()
-
-    def _stop(self, command: Command) -> None:
-        self._armed_at = None
 
     def _force(self, command: Command) -> None:
         self.trigger()
@@ -149,6 +149,7 @@ class RigolDS1104Z(Scope):
         self.setting("WAVeform:STARt", "first", 1, self._point)
         self.setting("WAVeform:STOP", "last", 1200, self._point)
         self.on("TRIGger:STATus?", lambda command: "WAIT" if self._poll() else "STOP")
+        self.on("CLEar", lambda command: self._caught.clear())
         self.filled = range(1200)  # a slow record covers only part of the screen
         self._ready = True
 
@@ -190,11 +191,12 @@ class KeysightInfiniiVision(Scope):
 
     def __init__(self) -> None:
         super().__init__("POSition", "EXTernal", "TRIGger:FORCe", points=1000)
-        self._arm_event = False
+        self._arm_event = self._trigger_event = False
         self.setting("WAVeform:POINts", "points", 1000, whole(100, 62_500))
         self.setting("WAVeform:POINts:MODE", "points_mode", "NORM", one_of("NORMal", "RAW"))
         self.setting("WAVeform:UNSigned", "unsigned", True, Command.switch)
         self.on("AER?", self._read_arm_event)
+        self.on("TER?", self._read_trigger_event)
         self.on("OPERegister:CONDition?", lambda command: "+40" if self._poll() else "+0")
 
     def vertical(self, n: int) -> tuple[float, float, float]:
@@ -206,6 +208,14 @@ class KeysightInfiniiVision(Scope):
     def _single(self, command: Command) -> None:
         super()._single(command)
         self._arm_event = True
+
+    def _catch(self) -> None:
+        self._trigger_event |= self.waiting
+        super()._catch()
+
+    def _read_trigger_event(self, command: Command) -> str:
+        triggered, self._trigger_event = self._trigger_event, False
+        return "+1" if triggered else "+0"
 
     def _read_arm_event(self, command: Command) -> str:
         if not self._arm_event or (self._armed_at is not None and not self.waiting):

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from shotloop.drivers import DRIVERS, Curve, InstrumentError, Overload
+from shotloop.drivers import DRIVERS, Curve, InstrumentError, Overload, TransportError
+from shotloop.simulators.instruments import meters
 
 GENERATORS = ["keysight-33500", "keysight-33600", "rigol-dg1000z"]
 SCOPES = ["rigol-ds1000z", "keysight-infiniivision"]
@@ -136,6 +137,36 @@ def test_a_trace_is_never_stale(simulated, name):
     scope.timeout = 0.05
     with pytest.raises(InstrumentError, match="saw no trigger"):
         scope.get("ch1.trace")
+
+
+@pytest.mark.parametrize("name", SCOPES)
+def test_a_scope_that_is_stopped_by_hand_gives_no_old_trace(simulated, name):
+    scope, instrument, _ = simulated(name)
+    instrument.source = lambda channel: 1.0
+    scope.arm(["ch1.trace"])
+    instrument.external_trigger()  # an earlier shot, whose trace was never read
+    instrument.source = lambda channel: 2.0
+    scope.arm(["ch1.trace"])
+    instrument.press_stop()
+    instrument.external_trigger()
+    with pytest.raises(InstrumentError, match="stopped"):
+        scope.get("ch1.trace")
+    scope.arm(["ch1.trace", "ch2.trace"])
+    instrument.external_trigger()
+    assert [scope.get(f"ch{n}.trace").reduce("mean") for n in (1, 2)] == pytest.approx([2, 2])
+
+
+@pytest.mark.parametrize("source", ["IMM", "EXT"])
+@pytest.mark.parametrize("samples", [1, 3])
+def test_a_decimal_comma_does_not_pass_for_two_samples(simulated, monkeypatch, source, samples):
+    meter, instrument, _ = simulated("keysight-3446x")
+    instrument.source, instrument.self_triggering = lambda function: 1.234, True
+    meter.set("trigger_source", source)
+    meter.set("samples", samples)
+    assert meter.get("voltage") == pytest.approx(1.234)
+    monkeypatch.setattr(meters, "_digits", lambda value: f"{value:.3E}".replace(".", ","))
+    with pytest.raises(TransportError, match=f"{2 * samples} numbers in place of {samples}"):
+        meter.get("voltage")
 
 
 def test_a_channel_that_is_off_gives_an_error(simulated):

@@ -65,7 +65,7 @@ def test_multimeter(transcript):
         "keysight-3446x",
         [
             *(("SENSe:FUNCtion?", '"CURR"'), 'SENSe:FUNCtion "VOLT"', FINE),
-            *(("TRIGger:SOURce?", "IMM"), *duration, ("READ?", "+1.5E+00")),
+            *(("TRIGger:SOURce?", "IMM"), *duration, ("READ?", "+1.0E+00,+2.0E+00")),
             *(("TRIGger:SOURce?", "IMM"), *duration, ("READ?", "-9.90000000E+37")),
             *(("TRIGger:SOURce?", "BUS"), "ABOR", "INIT", FINE, "*TRG", FINE, *duration),
             *(("STAT:OPER:COND?", "+16"), ("STAT:OPER:COND?", "+512")),
@@ -161,7 +161,8 @@ def test_rigol_scope_waits_out_the_last_shot_s_stop(transcript):
     scope = transcript(
         "rigol-ds1000z",
         [
-            *(":STOP", DONE, ":SING", FINE, (":TRIG:STAT?", "STOP"), (":TRIG:STAT?", "WAIT")),
+            *(":STOP", DONE, ":CLE", DONE, ":SING", FINE),
+            *((":TRIG:STAT?", "STOP"), (":TRIG:STAT?", "WAIT")),
             *((":TRIG:STAT?", "TD"), (":TRIG:STAT?", "STOP")),
             *(":WAV:SOUR CHAN2", DONE, ":WAV:MODE NORM", DONE, ":WAV:FORM BYTE", DONE, FINE),
             *(":WAV:STAR 1", DONE, ":WAV:STOP 1200", DONE, FINE, preamble, FINE, preamble),
@@ -179,9 +180,9 @@ def test_keysight_scope(transcript):
     scope = transcript(
         "keysight-infiniivision",
         [
-            *((":STOP;*OPC?;:AER?", "1;+1"), ":TIM:MODE MAIN;:TRIG:SWE NORM;:SING", FINE),
+            *((":STOP;*OPC?;:AER?;:TER?", "1;+1;+1"), ":TIM:MODE MAIN;:TRIG:SWE NORM;:SING", FINE),
             *((":AER?", "+0"), (":AER?", "+1"), (":OPER:COND?", "+40")),
-            *((":OPER:COND?", "+8"), (":OPER:COND?", "+4096")),
+            *((":OPER:COND?", "+8"), (":OPER:COND?", "+4096"), (":TER?", "+1")),
             *(":WAV:SOUR CHAN1;:WAV:FORM BYTE;:WAV:UNS 1;:WAV:POIN:MODE NORM;:WAV:POIN 1000", FINE),
             (":WAV:PRE?", "+0,+0,+3,+1,+1.0E-03,+2.0E-03,+1,+1.0E-02,+5.0E-01,+128"),
             (":WAV:DATA?", b"#800000003" + bytes([128, 138, 255])),
