@@ -13,6 +13,8 @@ _MEASURING, _WAITING = 16, 32  # bits of the operation register
 _POLL = 0.002  # s
 _INTEGRATING = ("VOLT", "CURR", "RES", "FRES", "TEMP")  # the functions that have an NPLC
 _CYCLE = 2 / 50  # s for each power-line cycle, at 50 Hz and with the automatic zero
+_MEMORIES = (1000, 10_000, 50_000)  # the models' samples; of more, only the latest are kept
+_ONE_TRIGGER = "TRIGger:COUNt 1"  # a last user may have left another count
 
 
 class Keysight3446x(Driver):
@@ -46,6 +48,7 @@ class Keysight3446x(Driver):
     def _initiate(self) -> None:
         self._armed = False
         self.write("ABOR")
+        self.write(_ONE_TRIGGER)
         self.write("INIT")  # empties the reading memory
         self.confirm()
         self._armed = True
@@ -81,6 +84,7 @@ class Keysight3446x(Driver):
         if self._trigger_source() in ("EXT", "INT"):
             self._initiate()
             return self._fetch()
+        self.write(_ONE_TRIGGER)
         link = self._link()
         each, count = self._sampling()
         with link.patience(link.timeout + each * count):
@@ -111,12 +115,12 @@ class Keysight3446x(Driver):
     def _mean(self, query: str, count: int) -> float:
         reply = self.query(query)
         samples = scpi.parse_numbers(reply)
-        if len(samples) != count:
+        if len(samples) not in {count, *(min(count, most) for most in _MEMORIES)}:
             raise TransportError(
                 f"the reply {reply[:60]!r} has {len(samples)} numbers in place of {count}; "
-                "the meter must use a decimal point and a trigger count of 1"
+                "the meter was interrupted, or it uses a decimal comma"
             )
-        return sum(samples) / count
+        return sum(samples) / len(samples)
 
     quantities = {
         "voltage": Quantity(get=partial(_measure, function="VOLT"), units="V"),

@@ -163,7 +163,9 @@ def _channel(n: int) -> dict[str, Quantity]:
     }
 
 
-def _table(delay: str, other_source: str, force: str) -> dict[str, Quantity]:
+def _table(
+    delay: str, other_source: str, force: str | Callable[[Any], None]
+) -> dict[str, Quantity]:
     sources = (*(f"CHANnel{n}" for n in _CHANNELS), other_source)
     return channels(_CHANNELS, _channel) | {
         "timebase": setting(":TIM:SCAL", units="s/div", min=1e-9, max=50),
@@ -232,8 +234,13 @@ class KeysightInfiniiVision(Scope):
         self.confirm()
         self._points = points
 
+    def _force(self) -> None:
+        # The trigger event may not count a forced one.
+        self._triggered = self._triggered or not self.has_stopped()
+        self.write(":TRIG:FORC")
+
     model_pattern = r"(DSO|MSO|EDU)-?X ?\d{4}"
-    quantities = _table(":TIM:POS", "EXTernal", ":TRIG:FORC") | {
+    quantities = _table(":TIM:POS", "EXTernal", _force) | {
         "points": Quantity("integer", set=_set_points, min=100, max=62_500)
     }
     _RUNNING = 8  # a bit of the operation register

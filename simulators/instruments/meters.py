@@ -56,10 +56,11 @@ class Keysight34465A(Instrument):
         "current": "CURR",
         "resistance": "RES",
     }
+    capacity = 50_000  # samples; beyond that the oldest are overwritten
 
     def __init__(self) -> None:
         super().__init__()
-        self._waiting = False
+        self._waiting = 0  # for so many triggers
         self._blocked = False  # by a query that awaits a trigger
         self._memory: list[float] = []
         functions = one_of(
@@ -76,6 +77,7 @@ class Keysight34465A(Instrument):
             self.setting(f"[SENSe:]{function}[:DC]:NPLC", name, 10.0, between(0.02, 100))
         self.on("STATus:OPERation:CONDition?", self._condition)
         self.setting("SAMPle:COUNt", "samples", 1, whole(1, 1_000_000))
+        self.setting("TRIGger:COUNt", "triggers", 1, whole(1, 1_000_000))
         self.setting(
             "TRIGger:SOURce", "trigger_source", "IMM", one_of("IMMediate", "EXTernal", "BUS")
         )
@@ -86,7 +88,7 @@ class Keysight34465A(Instrument):
         self.on("READ?", self._read)
 
     def reset(self, defaults: Mapping[str, Any] | None = None) -> None:
-        self._waiting = self._blocked = False
+        self._waiting, self._blocked = 0, False
         super().reset(defaults)
 
     def execute(self, message: Sequence[Command]) -> bytes:
@@ -109,12 +111,12 @@ class Keysight34465A(Instrument):
     def _initiate(self, command: Command) -> None:
         if self._waiting:
             raise ScpiError(-213, "Init ignored")
-        self._memory, self._waiting, self._blocked = [], True, False
-        if self.state["trigger_source"] == "IMM":
+        self._memory, self._waiting, self._blocked = [], self.state["triggers"], False
+        while self._waiting and self.state["trigger_source"] == "IMM":
             self._sample()
 
     def _abort(self, command: Command) -> None:
-        self._waiting = False
+        self._waiting = 0
 
     def _bus_trigger(self, command: Command) -> None:
         if not self._waiting or self.state["trigger_source"] != "BUS":
@@ -127,7 +129,8 @@ class Keysight34465A(Instrument):
         fixed = self.state["function"] == "VOLT" and not self.state["voltage_autorange"]
         if fixed and abs(value) > 1.2 * self.state["voltage_range"]:
             value = math.copysign(OVERLOAD, value)
-        self._memory, self._waiting = [value] * self.state["samples"], False
+        self._memory = (self._memory + [value] * self.state["samples"])[-self.capacity :]
+        self._waiting -= 1
 
     def _fetch(self, command: Command) -> str | None:
         if self.self_triggering:

@@ -213,6 +213,12 @@ class KeysightInfiniiVision(Scope):
         self._trigger_event |= self.waiting
         super()._catch()
 
+    def _force(self, command: Command) -> None:
+        before = self._trigger_event
+        super()._force(command)
+        if self.worst_case:  # a forced acquisition may count as no trigger
+            self._trigger_event = before
+
     def _read_trigger_event(self, command: Command) -> str:
         triggered, self._trigger_event = self._trigger_event, False
         return "+1" if triggered else "+0"

@@ -156,6 +156,32 @@ def test_a_scope_that_is_stopped_by_hand_gives_no_old_trace(simulated, name):
     assert [scope.get(f"ch{n}.trace").reduce("mean") for n in (1, 2)] == pytest.approx([2, 2])
 
 
+@pytest.mark.parametrize("name", SCOPES)
+def test_a_forced_trigger_gives_a_trace_unless_the_scope_was_stopped(simulated, name):
+    scope, instrument, _ = simulated(name, worst_case=True)
+    instrument.source = lambda channel: 1.0
+    scope.arm(["ch1.trace"])
+    scope.do("trigger")
+    assert scope.get("ch1.trace").reduce("mean") == pytest.approx(1)
+    scope.arm(["ch1.trace"])
+    instrument.press_stop()
+    scope.do("trigger")
+    with pytest.raises(InstrumentError, match="stopped"):
+        scope.get("ch1.trace")
+
+
+@pytest.mark.parametrize("source", ["IMM", "EXT"])
+@pytest.mark.parametrize(("setting", "value"), [("triggers", 3), ("samples", 1500)])
+def test_a_last_user_s_trigger_count_or_a_full_memory_still_gives_a_mean(
+    simulated, source, setting, value
+):
+    meter, instrument, _ = simulated("keysight-3446x")
+    instrument.source, instrument.capacity = lambda function: 1.25, 1000
+    instrument.self_triggering, instrument.state[setting] = True, value
+    meter.set("trigger_source", source)
+    assert meter.get("voltage") == 1.25
+
+
 @pytest.mark.parametrize("source", ["IMM", "EXT"])
 @pytest.mark.parametrize("samples", [1, 3])
 def test_a_decimal_comma_does_not_pass_for_two_samples(simulated, monkeypatch, source, samples):

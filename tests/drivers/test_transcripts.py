@@ -61,13 +61,14 @@ def test_a_refused_value_sends_nothing(transcript):
 
 def test_multimeter(transcript):
     duration = [("SENSe:FUNCtion?", '"VOLT"'), ("SENSe:VOLT:NPLC?", "+1"), ("SAMPle:COUNt?", "+2")]
+    once = "TRIGger:COUNt 1"
     meter = transcript(
         "keysight-3446x",
         [
             *(("SENSe:FUNCtion?", '"CURR"'), 'SENSe:FUNCtion "VOLT"', FINE),
-            *(("TRIGger:SOURce?", "IMM"), *duration, ("READ?", "+1.0E+00,+2.0E+00")),
-            *(("TRIGger:SOURce?", "IMM"), *duration, ("READ?", "-9.90000000E+37")),
-            *(("TRIGger:SOURce?", "BUS"), "ABOR", "INIT", FINE, "*TRG", FINE, *duration),
+            *(("TRIGger:SOURce?", "IMM"), once, *duration, ("READ?", "+1.0E+00,+2.0E+00")),
+            *(("TRIGger:SOURce?", "IMM"), once, *duration, ("READ?", "-9.90000000E+37")),
+            *(("TRIGger:SOURce?", "BUS"), "ABOR", once, "INIT", FINE, "*TRG", FINE, *duration),
             *(("STAT:OPER:COND?", "+16"), ("STAT:OPER:COND?", "+512")),
             ("FETC?", "+1.0E+00,+2.0E+00"),
         ],
