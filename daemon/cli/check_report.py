@@ -6,8 +6,8 @@ from typing import Any
 
 from shotloop.daemon.apparatus.preflight import Check
 from shotloop.daemon.bus.messages import Plan
+from shotloop.daemon.cli.terminal import table
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.core import formatting
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.run.earlier_runs import named_logs
 from shotloop.daemon.run.plans import first_records
@@ -18,14 +18,14 @@ from shotloop.drivers import Quantity
 def warm_start_checks(file: Experiment) -> Iterator[Check]:
     """Each is tried as a run of that stage would try it. A pattern may match nothing yet."""
     stages = {f"stages[{i}]": stage.label for i, stage in enumerate(file.stages)}
-    for table, stage in (stages or {"optimizer": ""}).items():
+    for place, stage in (stages or {"optimizer": ""}).items():
         for path in named_logs(file.at_stage(stage)):
             header, _ = first_records(file, Plan(stage=stage or None), 0.0, {})
             try:
                 check_warm_start(path, header)
-                yield Check(True, f"{table}.warm_start", f"{path.name} can be learned from")
+                yield Check(True, f"{place}.warm_start", f"{path.name} can be learned from")
             except InputError as error:
-                yield Check(False, f"{table}.warm_start", str(error))
+                yield Check(False, f"{place}.warm_start", str(error))
 
 
 def quantity_tables(experiment: Experiment) -> dict[str, dict[str, dict[str, Any]]]:
@@ -34,10 +34,10 @@ def quantity_tables(experiment: Experiment) -> dict[str, dict[str, dict[str, Any
         name: {
             key: {"access": _access(row), "kind": row.kind, "units": row.units}
             | {"range": _range(row)}
-            for key, row in table.items()
+            for key, row in rows.items()
         }
         for name in experiment.instruments
-        if (table := experiment.table(name))
+        if (rows := experiment.table(name))
     }
 
 
@@ -47,7 +47,7 @@ def quantity_lists(experiment: Experiment, *, in_full: bool) -> str:
     for name, rows in quantity_tables(experiment).items():
         if in_full:
             cells = [[f"{name}.{key}", *row.values()] for key, row in rows.items()]
-            blocks.append(formatting.table(cells))
+            blocks.append(table(cells))
         elif experiment.instruments[name].is_foreign:
             lines = [f"The quantities of {name} (--quantities gives their units and ranges):"]
             for access in ("read, set", "set", "read", "do"):

@@ -12,6 +12,7 @@ import typer
 
 from shotloop.daemon.cli.options import AsJson, Config, assignments
 from shotloop.daemon.cli.progress import showing_messages
+from shotloop.daemon.cli.terminal import table
 from shotloop.daemon.core import formatting
 from shotloop.daemon.core.errors import InputError
 
@@ -60,9 +61,7 @@ def check(
         if listed := quantity_lists(experiment, in_full=quantities):
             typer.echo(listed)
         if lines:
-            typer.echo(
-                formatting.table([["ok" if ok else "FAIL", key, text] for ok, key, text in lines])
-            )
+            typer.echo(table([["ok" if ok else "FAIL", key, text] for ok, key, text in lines]))
         size = count(len(experiment.parameters), "parameter")
         size += f", {count(len(experiment.instruments), 'instrument')}"
         typer.echo(
@@ -105,9 +104,7 @@ def safe(config: Config, as_json: AsJson = False) -> None:
         rows = [["safe", name, formatting.value(found)] for name, found in read_back.items()]
         rows = [row for row in rows if row[1].partition(".")[0] not in failures]
         rows += [["NOT SAFE", name, why] for name, why in failures.items()]
-        typer.echo(
-            formatting.table(rows) if rows else "The safe values were sent; none can be read back."
-        )
+        typer.echo(table(rows) if rows else "The safe values were sent; none can be read back.")
     raise typer.Exit(bool(failures))
 
 

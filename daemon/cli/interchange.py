@@ -9,7 +9,7 @@ import typer
 
 from shotloop.daemon.cli.options import AsJson, Force, show
 from shotloop.daemon.cli.overwriting import refuse_to_replace
-from shotloop.daemon.core import formatting
+from shotloop.daemon.cli.terminal import printable, table
 from shotloop.daemon.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def export(
             draft_of(out).replace(out)
             typer.echo(f"Wrote {len(opened)} shots to {out}.")
         if traces := [name for name in opened.readings if opened.readings.is_array(name)]:
-            typer.echo(formatting.plain(f"Arrays stay in the log: {', '.join(traces)}."), err=True)
+            typer.echo(printable(f"Arrays stay in the log: {', '.join(traces)}."), err=True)
 
 
 def _summary(past: "ImportedRun", out: Path) -> dict[str, Any]:
@@ -124,4 +124,4 @@ def _in_words(summary: dict[str, Any]) -> str:
         rows.append(["lowest cost", f"{summary['lowest_cost']} (shot {summary['lowest_shot']})"])
     rows += [[key, ", ".join(summary[key])] for key in ("parameters", "readings") if summary[key]]
     rows += [["note", note] for note in summary["notes"]]
-    return formatting.table([*rows, ["log", summary["log"]]])
+    return table([*rows, ["log", summary["log"]]])

@@ -7,7 +7,8 @@ import typer
 
 from shotloop.daemon.cli.overwriting import write_files
 from shotloop.daemon.cli.starters import client_source, template
-from shotloop.daemon.core import formatting, platform
+from shotloop.daemon.cli.terminal import printable
+from shotloop.daemon.core import platform
 from shotloop.daemon.core.errors import InputError
 
 EXPERIMENT, ROUTINE, BRIDGE = "experiment.toml", "shotloop_routine.py", "shotloop_labscript.py"
@@ -40,7 +41,7 @@ def labscript(
     copies = {BRIDGE: template(BRIDGE), "shotloop_client.py": client_source()}
     write_files({out / name: text for name, text in copies.items()}, replace=True)
     for note in notes:
-        typer.echo(formatting.plain(note), err=True)
+        typer.echo(printable(note), err=True)
     typer.echo(f"Wrote {', '.join(files | copies)} in {out.resolve()}.")
     if upgrade:
         typer.echo(f"In lyse, restart the worker process of {ROUTINE}.")

@@ -7,7 +7,7 @@ import typer
 
 from shotloop.daemon.cli.options import AsJson, Resume
 from shotloop.daemon.cli.running import run_once
-from shotloop.daemon.core import formatting
+from shotloop.daemon.cli.terminal import printable
 
 
 def mloop(
@@ -47,7 +47,7 @@ def mloop(
     translation = translate(config, folder, like_for_like=like_for_like, bus=bus, timeout=timeout)
     experiment = parse_experiment(translation.text, folder, f"the translation of {config}")
     for note in translation.notes:
-        typer.echo(formatting.plain(note), err=True)
+        typer.echo(printable(note), err=True)
     if print_file:
         # TOML is UTF-8, whatever the terminal's encoding.
         typer.echo(translation.text.encode(), nl=False)

@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from shotloop.daemon.core import formatting
+from shotloop.daemon.cli import words
+from shotloop.daemon.cli.terminal import printable
 
 _SYSLOG_PRIORITY = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4}
 
 
 class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        line = formatting.plain(self.format(record))
+        line = printable(self.format(record))
         if "JOURNAL_STREAM" in os.environ:
             line = f"<{_SYSLOG_PRIORITY.get(record.levelno, 6)}>{line}"
         try:
@@ -71,12 +72,12 @@ def progress_bar() -> Iterator[Callable[[Mapping[str, Any]], None]]:
                 task,
                 total=budget,
                 completed=status["spent"],
-                doing=formatting.plain(
+                doing=printable(
                     f"{status['stage'] or status['name']}: {status['phase'] if running else state}"
                 ),
                 shots=f"{status['spent']}{f'/{budget}' if budget else ''} shots",
-                best=" ".join(formatting.best_so_far(status["best"])) if status["best"] else "",
-                left=f"{formatting.duration(left)} left" if running and left is not None else "",
+                best=" ".join(words.best_so_far(status["best"])) if status["best"] else "",
+                left=f"{words.duration(left)} left" if running and left is not None else "",
             )
 
         yield show

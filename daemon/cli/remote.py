@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from shotloop.daemon.bus.client import DEFAULT_BUS, Client
+from shotloop.daemon.cli import words
 from shotloop.daemon.cli.options import AsJson, BusAddress, KeyFile, show
-from shotloop.daemon.core import formatting
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Remote:
         return Client(self.bus, key=self.key)
 
     def send(
-        self, command: str, describe: Callable[[Any], str] = formatting.status, /, **arguments: Any
+        self, command: str, describe: Callable[[Any], str] = words.status, /, **arguments: Any
     ) -> Any:
         """Print the result, and return it."""
         with self.client() as client:

@@ -11,7 +11,7 @@ import typer
 from shotloop.daemon.cli import replay_words
 from shotloop.daemon.cli.options import AsJson, Force, assignments, show
 from shotloop.daemon.cli.overwriting import refuse_to_replace
-from shotloop.daemon.core import formatting
+from shotloop.daemon.cli.terminal import printable
 from shotloop.daemon.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,8 +21,8 @@ MOST_SHOTS = 100_000
 RUNS = 5
 
 
-def _option(words: str, *names: str, **keys: Any) -> Any:
-    return typer.Option(*names, help=words, show_default=False, **keys)
+def _option(text: str, *names: str, **keys: Any) -> Any:
+    return typer.Option(*names, help=text, show_default=False, **keys)
 
 
 def replay(
@@ -113,7 +113,7 @@ def recompute(
     counts = Counter(result.status for result in results)
     typer.echo(f"Wrote {out}: {', '.join(f'{n} {status}' for status, n in counts.items())}.")
     if note := next((result.note for result in results if result.status == "failed"), None):
-        typer.echo(formatting.plain(f"The first that failed: {note}"))
+        typer.echo(printable(f"The first that failed: {note}"))
 
 
 def _given(**options: Any) -> str:

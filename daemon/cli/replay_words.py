@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shotloop.daemon.core import formatting
+from shotloop.daemon.cli import words
+from shotloop.daemon.cli.terminal import printable, table
 
 _SICKNESS = {"stuck": "the cost was stuck", "collapse": "the signal had collapsed"}
 
@@ -24,7 +25,7 @@ def comparison(result: Mapping[str, Any]) -> str:
     for name, found in result["residuals"].items():
         figures = (_figure(found[key]) for key in ("mean", "rms", "largest"))
         rows.append([name, str(found["disagreeing"]), *figures, found["units"]])
-    lines += ["", formatting.table(rows), ""]
+    lines += ["", table(rows), ""]
     if result["head_start"]:
         lines.append(f"The bench had fired {result['head_start']} shots before this run.")
     if result["lost"]:
@@ -32,7 +33,7 @@ def comparison(result: Mapping[str, Any]) -> str:
     if skipped := result["not_compared"]:
         hint = " Name the cost function with --cost." if "cost" in skipped else ""
         lines.append(f"Not compared: {', '.join(skipped)}.{hint}")
-    return formatting.plain("\n".join([*lines, f"New log: {result['out']}"]))
+    return printable("\n".join([*lines, f"New log: {result['out']}"]))
 
 
 def twin(result: Mapping[str, Any]) -> str:
@@ -44,17 +45,17 @@ def twin(result: Mapping[str, Any]) -> str:
         for span in result["left_out"]
     ]
     rows = [
-        ["start", f"{formatting.cost(start)}, noise {start['noise']:.2g} a shot"],
-        ["best logged", f"{formatting.cost(best)}, noise {best['noise']:.2g} a shot"],
+        ["start", f"{words.cost(start)}, noise {start['noise']:.2g} a shot"],
+        ["best logged", f"{words.cost(best)}, noise {best['noise']:.2g} a shot"],
         [
             "drift",
-            f"that setting cost {formatting.cost(result['best_at_first_shot'])} as the run began",
+            f"that setting cost {words.cost(result['best_at_first_shot'])} as the run began",
         ],
         ["held-out error", f"{held['rms']:.3g} rms, on {held['shots']} shots"],
         ["", f"{held['noise']:.3g} would be noise alone, {held['spread']:.3g} no model at all"],
         ["", f"{held['within_two_deviations']:.0%} lie within two deviations"],
     ]
-    lines += ["", formatting.table(rows), ""]
+    lines += ["", table(rows), ""]
     if held["poor"]:
         lines += ["The twin predicts little better than the mean cost, so do not rely on it.", ""]
     if result["thin"]:
@@ -73,9 +74,9 @@ def _trials(trials: Sequence[Mapping[str, Any]]) -> list[str]:
     for trial in trials:
         ends = f"{trial['lowest']:.4g} to {trial['highest']:.4g}" if trial["runs"] > 1 else ""
         share = "-" if trial["share"] is None else f"{trial['share']:z.0%}"
-        cells = [formatting.cost(trial), ends, share, f"{trial['far_shots']:.0%}"]
+        cells = [words.cost(trial), ends, share, f"{trial['far_shots']:.0%}"]
         rows.append([trial["strategy"], str(trial["shots"]), *cells, "FAR" * trial["far"]])
-    lines = [formatting.table(rows), ""]
+    lines = [table(rows), ""]
     if trials[0]["share"] is None:
         lines.append("The log shows no clear gain over its start to measure these against.")
     else:

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from shotloop.daemon.cli import words
 from shotloop.daemon.cli.options import AsJson, show
 from shotloop.daemon.cli.remote import Remote
-from shotloop.daemon.core import formatting
+from shotloop.daemon.cli.terminal import printable, table
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.results import Best
 
@@ -49,7 +50,7 @@ def best(
     if remote.as_json or form is Format.json:
         typer.echo(json.dumps(found))
     elif form is Format.table:
-        typer.echo(formatting.best(found))
+        typer.echo(words.best(found))
     elif found is None:
         raise OSError("there is no best setting before the first good shot")
     elif found["unmet"]:
@@ -63,9 +64,9 @@ def front(remote: Remote, source: Source = None) -> None:
     from shotloop.daemon.core.codec import plain
 
     if source is None:
-        remote.send("front", formatting.front)
+        remote.send("front", words.front)
     elif run := next((run for run in reversed(_runs_of(source)) if run.front), None):
-        show(plain(run.front), formatting.front, remote.as_json)
+        show(plain(run.front), words.front, remote.as_json)
     else:
         raise InputError(f"{source} has no ended run with several objectives")
 
@@ -86,11 +87,11 @@ def runs(
     rows = [["started", "shots", "end", "best", "basis", "log"]]
     for run in found:
         started = time.strftime("%Y-%m-%d %H:%M", time.localtime(run["created"]))
-        estimate = [formatting.cost(run["best"]), run["best"]["basis"]] if run["best"] else ["", ""]
+        estimate = [words.cost(run["best"]), run["best"]["basis"]] if run["best"] else ["", ""]
         rows.append(
             [started, str(run["shots"]), run["cause"] or "", *estimate, Path(run["log"]).name]
         )
-    typer.echo(formatting.table(rows) if found else f"There is no run in {folder}.")
+    typer.echo(table(rows) if found else f"There is no run in {folder}.")
 
 
 def _runs_of(source: Path) -> list["RunSummary"]:
@@ -98,7 +99,7 @@ def _runs_of(source: Path) -> list["RunSummary"]:
 
     summaries, problems = summaries_in(source) if source.is_dir() else ([summary_of(source)], [])
     for problem in problems:
-        typer.echo(formatting.plain(f"Passed over: {problem}"), err=True)
+        typer.echo(printable(f"Passed over: {problem}"), err=True)
     return summaries
 
 
@@ -109,7 +110,7 @@ def _stored_best(source: Path) -> Any:
         raise InputError(f"there is no run with a good shot in {source}")
     if source.is_dir() or run.cause not in ("finished", "stopped"):
         how = f"it was {run.cause}" if run.cause else "it has no recorded end"
-        typer.echo(formatting.plain(f"From {Path(run.log).name}; {how}."), err=True)
+        typer.echo(printable(f"From {Path(run.log).name}; {how}."), err=True)
     return plain(run.best if run.cause else _as_the_report_has_it(run))
 
 

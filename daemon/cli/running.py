@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from shotloop.daemon.cli import words
 from shotloop.daemon.cli.options import AsJson, Config, FromBest, Resume, Stage
 from shotloop.daemon.cli.progress import progress_bar, showing_messages
-from shotloop.daemon.core import formatting
+from shotloop.daemon.cli.terminal import printable
 from shotloop.daemon.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -160,8 +161,8 @@ def _account(run: "Run", log: str) -> str:
 
     header = run.state.header
     units = {name: keys.get("units", "") for name, keys in header.parameters.items()}
-    title = formatting.plain(f"Stage {header.stage}: ") if header.stage else ""
-    return f"{title}{formatting.result(plain(run.state.result), units)}\nLog: {log}"
+    title = printable(f"Stage {header.stage}: ") if header.stage else ""
+    return f"{title}{words.result(plain(run.state.result), units)}\nLog: {log}"
 
 
 def _begin(daemon: "Daemon", plan: "Plan", *, resume: bool) -> None:

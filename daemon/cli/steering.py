@@ -8,6 +8,7 @@ import typer
 
 from shotloop.daemon.cli.options import assignments, show, value_of
 from shotloop.daemon.cli.remote import Remote
+from shotloop.daemon.cli.terminal import table
 from shotloop.daemon.cli.verbs import Duration, Options, Point, Shots
 from shotloop.daemon.core import formatting
 
@@ -15,9 +16,7 @@ Name = Annotated[str, typer.Argument(help="A parameter.")]
 
 
 def _setting(answer: Any) -> str:
-    return formatting.table(
-        [[name, formatting.value(value)] for name, value in answer["values"].items()]
-    )
+    return table([[name, formatting.value(value)] for name, value in answer["values"].items()])
 
 
 def shoot(

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from shotloop.daemon.bus.client import BusError, Client
+from shotloop.daemon.cli import words
 from shotloop.daemon.cli.options import (
     FromBest,
     Stage,
@@ -16,7 +17,7 @@ from shotloop.daemon.cli.options import (
 )
 from shotloop.daemon.cli.progress import progress_bar
 from shotloop.daemon.cli.remote import Remote
-from shotloop.daemon.core import formatting
+from shotloop.daemon.cli.terminal import printable, table
 
 Shots = Annotated[int | None, typer.Option(help="The budget, in all.")]
 Duration = Annotated[float | None, typer.Option(help="Seconds from the run's start.")]
@@ -109,9 +110,9 @@ def ask(
 
     def describe(answer: Any) -> str:
         if answer["shot"] is None:
-            return formatting.plain(f"No shot ({answer['state']}): {answer['reason']}")
+            return printable(f"No shot ({answer['state']}): {answer['reason']}")
         rows = [[name, json.dumps(value)] for name, value in answer["values"].items()]
-        return formatting.table([["shot", str(answer["shot"])], *rows])
+        return table([["shot", str(answer["shot"])], *rows])
 
     remote.send("ask", describe, context=assignments(context) or None)
 
@@ -145,7 +146,7 @@ def shots(
     """Print shots of the present run."""
 
     def describe(answer: Any) -> str:
-        return formatting.shots(answer["shots"], now["best"] or {})
+        return words.shots(answer["shots"], now["best"] or {})
 
     with remote.client() as client:
         now = client.status()

@@ -10,8 +10,8 @@ import typer
 from shotloop.daemon.bus.client import DEFAULT_BUS, BusError, Client
 from shotloop.daemon.cli.options import BusAddress, KeyFile
 from shotloop.daemon.cli.overwriting import refuse_unless_report
+from shotloop.daemon.cli.terminal import printable
 from shotloop.daemon.core.errors import InputError
-from shotloop.daemon.core.formatting import plain
 
 ASK_FOR = 0.5  # seconds
 
@@ -69,7 +69,7 @@ def _report_days(sources: list[Path], out: Path) -> None:
             runs.append(summary_of(log))
         except (InputError, OSError) as error:
             problems.append(str(error))
-            typer.echo(plain(f"Passed over: {error}"), err=True)
+            typer.echo(printable(f"Passed over: {error}"), err=True)
     if not runs:
         raise InputError(f"there is no log that can be read in {', '.join(map(str, sources[:5]))}")
     save_page(day_to_day(runs, problems), out)
