@@ -2,6 +2,7 @@
 
 import sys
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +12,7 @@ from shotloop.daemon.cli.options import AsJson, Force, show
 from shotloop.daemon.cli.overwriting import refuse_to_replace
 from shotloop.daemon.cli.terminal import printable, table
 from shotloop.daemon.core.errors import InputError
+from shotloop.daemon.core.results import Objective
 
 if TYPE_CHECKING:
     from shotloop.daemon.formats.imported_run import ImportedRun
@@ -48,6 +50,7 @@ def import_(
 ) -> None:
     """Turn a table, or a run of M-LOOP, Xopt or Badger, into a log."""
     from shotloop.daemon.config.load import load_experiment
+    from shotloop.daemon.core.goal import RunGoal
     from shotloop.daemon.formats.importing import import_run
 
     refuse_to_replace(out := out or file.with_suffix(".h5"), force=force, source=file)
@@ -67,7 +70,8 @@ def import_(
         time_format=time_format,
     )
     past.save(out, file)
-    show(_summary(past, out), _in_words, as_json)
+    objective = RunGoal(past.objective, reading_units=past.reading_units).objectives[0]
+    show(_summary(past, out), partial(_in_words, objective), as_json)
 
 
 def export(
@@ -115,13 +119,15 @@ def _summary(past: "ImportedRun", out: Path) -> dict[str, Any]:
     }
 
 
-def _in_words(summary: dict[str, Any]) -> str:
+def _in_words(objective: Objective, summary: dict[str, Any]) -> str:
     odd = ", ".join(
         f"{summary[key]} {key}" for key in ("bad", "failed", "discarded") if summary[key]
     )
     rows = [["shots", f"{summary['shots']} ({odd})" if odd else str(summary["shots"])]]
     if summary["lowest_cost"] is not None:
-        rows.append(["lowest cost", f"{summary['lowest_cost']} (shot {summary['lowest_shot']})"])
+        title = f"{'highest' if objective.maximized else 'lowest'} {objective.name}"
+        amount = objective.amount(summary["lowest_cost"], 6)
+        rows.append([title, f"{amount} (shot {summary['lowest_shot']})"])
     rows += [[key, ", ".join(summary[key])] for key in ("parameters", "readings") if summary[key]]
     rows += [["note", note] for note in summary["notes"]]
     return table([*rows, ["log", summary["log"]]])

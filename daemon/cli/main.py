@@ -89,4 +89,7 @@ def main() -> None:
         app()
     except (InputError, BusError, Refused, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
+        if isinstance(error, BusError) and error.code == "no_answer":
+            # A daemon that refuses a client is as silent as none.
+            typer.echo("If it is, check --bus, and --key if it has keys.", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)

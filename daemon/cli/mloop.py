@@ -62,4 +62,5 @@ def mloop(
             err=True,
         )
     # A failing program ends the run, as in M-LOOP. A file client may be mended and resumed.
-    run_once(experiment, resume=resume, wait=wait or bool(shot.files), as_json=as_json)
+    wait, how_to_wait = wait or bool(shot.files), f"no_delay = False in {config}"
+    run_once(experiment, resume=resume, wait=wait, as_json=as_json, how_to_wait=how_to_wait)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,14 +10,29 @@ import typer
 
 from shotloop.daemon.core.errors import InputError
 
+
+def _client_key(path: Path | None) -> Path | None:
+    """The daemon's key folder holds files that are easily taken for a client's."""
+    if path is None:
+        return None
+    with suppress(ValueError, KeyError, TypeError):
+        keys = json.loads(path.read_text(encoding="utf-8-sig"))
+        if all(len(keys[name]) == 40 for name in ("public", "secret", "server")):
+            return path
+    raise InputError(f"{path} is not a client's key; give the NAME.key that `shotloop keys` wrote")
+
+
+def key_option(text: str, envvar: str | None = None) -> Any:
+    return typer.Option(
+        "--key", envvar=envvar, exists=True, dir_okay=False, callback=_client_key, help=text
+    )
+
+
 Config = Annotated[Path, typer.Argument(help="The experiment file.", show_default=False)]
 BusAddress = Annotated[
     str, typer.Option("--bus", envvar="SHOTLOOP_BUS", help="The daemon's address.")
 ]
-KeyFile = Annotated[
-    Path | None,
-    typer.Option("--key", envvar="SHOTLOOP_KEY", exists=True, help="A key from `shotloop keys`."),
-]
+KeyFile = Annotated[Path | None, key_option("A key from `shotloop keys`.", "SHOTLOOP_KEY")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 FromBest = Annotated[bool, typer.Option("--from-best", help="Start at the last best setting.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Carry on an interrupted run.")]

@@ -1,4 +1,4 @@
-"""The commands that hand results over: `best` and `runs`."""
+"""The commands that hand results over: `best`, `front` and `runs`."""
 
 import csv
 import io
@@ -109,8 +109,8 @@ def _stored_best(source: Path) -> Any:
     if (run := next((run for run in reversed(_runs_of(source)) if run.best), None)) is None:
         raise InputError(f"there is no run with a good shot in {source}")
     if source.is_dir() or run.cause not in ("finished", "stopped"):
-        how = f"it was {run.cause}" if run.cause else "it has no recorded end"
-        typer.echo(printable(f"From {Path(run.log).name}; {how}."), err=True)
+        how = run.cause or "no recorded end"
+        typer.echo(printable(f"From {Path(run.log).name} ({how})."), err=True)
     return plain(run.best if run.cause else _as_the_report_has_it(run))
 
 

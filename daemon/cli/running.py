@@ -92,11 +92,12 @@ def run_once(
     resume: bool = False,
     wait: bool = False,
     as_json: bool = False,
+    how_to_wait: str = "wait_for_model = true under [optimizer]",
     **choices: Any,
 ) -> dict[str, Any]:
     """Serve one run, print how it ended, and return its last status. Exits unless it ended well.
 
-    `choices` are those of `start`.
+    `choices` are those of `start`. `how_to_wait` is in the terms of the file that the user wrote.
     """
     from shotloop.daemon.bus.messages import Plan
     from shotloop.daemon.core.codec import plain
@@ -129,11 +130,9 @@ def run_once(
         typer.echo(json.dumps(stages[-1] | ({"stages": stages} if experiment.stages else {})))
     else:
         typer.echo("\n\n".join(_account(run, about["log"]) for run, about in runs.items()))
-        if status["fallbacks"] > status["shots"] / 2 >= 10 and not trainer["restarts"]:
-            typer.echo(
-                f"{status['fallbacks']} shots came too fast for the model and were fallbacks; "
-                "set wait_for_model = true under [optimizer] to make each one count."
-            )
+        counts = [(run.state.stats.fallbacks, run.state.stats.rows) for run in runs]
+        if (advice := words.too_fast(counts, how_to_wait)) and not trainer["restarts"]:
+            typer.echo(advice)
     if status["storage_error"]:
         raise OSError(f"{status['storage_error']}; the journal keeps the shots for the next daemon")
     if fault := daemon.manager.error or daemon.hooks.error:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from shotloop.daemon.cli.options import key_option
 from shotloop.daemon.cli.overwriting import write_files
 from shotloop.daemon.core.errors import InputError
 
@@ -45,9 +46,7 @@ def systemd(
     daily: Annotated[
         str | None, typer.Option(metavar="TIME", help="Re-tune each day at this time, as 06:30.")
     ] = None,
-    key: Annotated[
-        Path | None, typer.Option(exists=True, dir_okay=False, help="For --daily, a client's key.")
-    ] = None,
+    key: Annotated[Path | None, key_option("For --daily, a client's key.")] = None,
 ) -> None:
     """Write the systemd, sysusers and udev files, and say how to install them."""
     from shotloop.daemon.cli.systemd_units import SERVICE_USER, Instance, Timer, shared_files

@@ -1,7 +1,8 @@
 """The daemon's replies and a run's result, as text for a terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from textwrap import shorten
 from typing import Any
 
 from shotloop.daemon.cli.terminal import printable, table
@@ -9,7 +10,7 @@ from shotloop.daemon.core.formatting import sentence, value
 from shotloop.daemon.core.results import Objective
 
 # `--json` gives them all.
-MOST_READINGS, MOST_OF_A_ROW = 12, 6
+MOST_READINGS, MOST_OF_A_ROW, LONGEST_LINE = 12, 6, 200
 
 
 def cost(estimate: Mapping[str, Any]) -> str:
@@ -69,7 +70,10 @@ def best(estimate: Mapping[str, Any] | None) -> str:
 
 def front(points: Sequence[Mapping[str, Any]]) -> str:
     if not points:
-        return "There is no front: it needs a run with several objectives, and a good shot."
+        return (
+            "There is no front: it needs a run with several objectives, and a good shot. "
+            "For an earlier run's, give its log or the data folder."
+        )
     first = points[0]
     readings, units = list(first["readings"]), first["units"]
     knobs = [name for name, given in first["values"].items() if not isinstance(given, list)]
@@ -93,8 +97,7 @@ def shots(rows: Sequence[Mapping[str, Any]], best: Mapping[str, Any]) -> str:
 
 
 def status(now: Mapping[str, Any]) -> str:
-    detail = now["reason"] or now["phase"]
-    rows = [[now["name"], now["state"] + (f": {detail}" if detail else "")]]
+    rows = [[now["name"], _doing(now)]]
     rows += [["stage", now["stage"]]] if now["stage"] else []
     if now["log"]:
         budget = f" ({now['spent']} of {now['budget']})" if now["budget"] else ""
@@ -107,7 +110,8 @@ def status(now: Mapping[str, Any]) -> str:
     if now["remaining"] is not None:
         rows.append(["time left", duration(now["remaining"])])
     trainer, apparatus = now["trainer"], now["apparatus"]
-    optional = {
+    optional = _steering(now["steering"]) if now["steering"] and now["state"] != "idle" else {}
+    optional |= {
         "waiting for": now["waiting_for"],
         "NOT SAFE" if apparatus["state"] == "unsafe" else "apparatus": apparatus["message"],
         "what to do": now["advice"],
@@ -117,6 +121,25 @@ def status(now: Mapping[str, Any]) -> str:
         "log": now["log"],
     }
     return table(rows + [[name, str(text)] for name, text in optional.items() if text])
+
+
+def _doing(now: Mapping[str, Any]) -> str:
+    if reason := now["reason"]:
+        return f"{'ending' if now['state'] == 'running' else now['state']}: {reason}"
+    stops = "; it stops after the confirmation" if now["stop_requested"] else ""
+    return ": ".join(filter(None, [now["state"], now["phase"]])) + stops
+
+
+def _steering(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """What the steering commands have changed."""
+    bounds = settings["bounds"].items()
+    listed = {
+        "frozen": [f"{name} = {value(held)}" for name, held in settings["frozen"].items()],
+        "bounds": [f"{name} from {value(low)} to {value(high)}" for name, (low, high) in bounds],
+        "discarded": [f"{first} to {last}" for first, last in settings["discarded"]],
+    }
+    strategy = {} if settings["strategy"] == "auto" else {"strategy": settings["strategy"]}
+    return strategy | {key: shorten(", ".join(each), LONGEST_LINE) for key, each in listed.items()}
 
 
 def result(ended: Mapping[str, Any], units: Mapping[str, str]) -> str:
@@ -156,3 +179,13 @@ def result(ended: Mapping[str, Any], units: Mapping[str, str]) -> str:
     parked = ended["parked"] or {}
     lines += [sentence(parked[key]) for key in ("missed", "message") if parked.get(key)]
     return printable("\n".join(lines))
+
+
+def too_fast(runs: Iterable[tuple[int, int]], how_to_wait: str) -> str:
+    """Advice, if most shots of any run or stage were fallbacks. Each gives (fallbacks, shots)."""
+    if hasty := sum(fallbacks for fallbacks, shots in runs if fallbacks > shots / 2 >= 10):
+        return (
+            f"{hasty} shots came too fast for the model and were fallbacks; "
+            f"set {how_to_wait} to make each one count."
+        )
+    return ""

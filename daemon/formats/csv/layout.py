@@ -8,7 +8,7 @@ from itertools import islice
 
 from shotloop.daemon.core.errors import InputError, suggest
 from shotloop.daemon.formats.columns import NoColumn
-from shotloop.daemon.formats.csv.cells import COMMENT, folded, is_called, is_number
+from shotloop.daemon.formats.csv.cells import COMMENT, folded, is_called, is_number, name_and_units
 from shotloop.daemon.formats.imported_run import MAX_BYTES
 
 MAX_TITLE_ROWS = 100
@@ -45,7 +45,8 @@ def find_header(text: str, key: str, source: object) -> tuple[int, list[str], st
                 break
     if plain := [item for item in found if item[2] != " " and not is_number(item[1][0])]:
         return next(item for item in plain if item[1] == plain[-1][1])
-    hint = suggest(key, re.findall(r"\b[^\W\d]\w{0,40}", "".join(lines)[:10_000]))
+    names = _likely_names(lines)
+    hint = suggest(key, names) if names else "no header was found"
     raise NoColumn(
         f"{source} has no column {key!r} beside its parameters ({hint}); name the right one with "
         "--minimize or --maximize, or give a table its headings with --columns"
@@ -65,6 +66,19 @@ def read_rows(text: str, header: int, separator: str, source: object) -> dict[in
                 raise InputError(f"{source}, line {line}: {_SWALLOWED}")
         rows[line], line = list(map(str.strip, row)), header + reader.line_num + 1
     return {line: row for line, row in rows.items() if any(row)}
+
+
+def _likely_names(lines: list[str]) -> list[str]:
+    """For a hint: the first row of words that has a row of its width, with a number, below it."""
+    for separator in _SEPARATORS:
+        words: dict[int, list[str]] = {}
+        for line in lines:
+            row = _split(line.lstrip("#% "), separator)
+            if not any(map(is_number, row)):
+                words.setdefault(len(row), row)
+            elif len(row) > 1 and len(row) in words:
+                return [name_and_units(heading)[0][:40] for heading in words[len(row)] if heading]
+    return []
 
 
 def _split(line: str, separator: str) -> list[str]:
