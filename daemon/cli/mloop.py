@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from shotloop.daemon.bus.client import DEFAULT_BUS
 from shotloop.daemon.cli.options import AsJson, Resume
-from shotloop.daemon.cli.running import run_once
+from shotloop.daemon.cli.running import run_once, say_where
 from shotloop.daemon.cli.terminal import printable
 
 
@@ -43,7 +44,7 @@ def mloop(
     # M-LOOP's relative paths start where it is run, wherever the config is.
     folder = Path.cwd()
     if bus is None and not print_file:
-        bus = free_bus()
+        bus = free_bus(DEFAULT_BUS)
     translation = translate(config, folder, like_for_like=like_for_like, bus=bus, timeout=timeout)
     experiment = parse_experiment(translation.text, folder, f"the translation of {config}")
     for note in translation.notes:
@@ -52,6 +53,7 @@ def mloop(
         # TOML is UTF-8, whatever the terminal's encoding.
         typer.echo(translation.text.encode(), nl=False)
         return
+    say_where(experiment)
     shot = experiment.shot
     if shot.command:
         find_program(shot.command, experiment)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from shotloop.daemon.bus.client import DEFAULT_BUS
 from shotloop.daemon.cli import words
 from shotloop.daemon.cli.options import AsJson, Config, FromBest, Resume, Stage
 from shotloop.daemon.cli.progress import progress_bar, showing_messages
@@ -82,8 +83,15 @@ def run(
             announce = partial(typer.echo, err=True)
             rehearsal = dry_run(experiment, announce, own_function=own_function)
             experiment = stack.enter_context(rehearsal)
+            say_where(experiment)
         choices: dict[str, Any] = {"shots": shots, "from_best": from_best, "stage": stage}
         run_once(experiment, resume=resume, wait=wait, as_json=as_json, **choices)
+
+
+def say_where(experiment: "Experiment") -> None:
+    """For a bus that the user may not have chosen, since a bare command would miss it."""
+    if (bus := experiment.daemon.bus) != DEFAULT_BUS:
+        typer.echo(f"Commands reach this run with --bus {bus}", err=True)
 
 
 def run_once(

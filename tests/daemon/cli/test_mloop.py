@@ -7,6 +7,9 @@ import pytest
 from lab import SHOTLOOP
 
 from shotloop.daemon import open_log
+from shotloop.daemon.bus import ports
+from shotloop.daemon.bus.client import DEFAULT_BUS
+from shotloop.daemon.cli import mloop
 
 CONFIG = """
 num_params = 2
@@ -59,6 +62,18 @@ def test_the_printed_file_runs_and_stops_at_the_target(lab):
     with open_log(json.loads(lab.cli("run", lab.config, "--json").stdout)["log"]) as log:
         assert log.cost[0] == pytest.approx(64.81)
         assert log.cost[-1] <= 10 < log.cost[:-1].min()
+
+
+@pytest.mark.parametrize("is_taken", [False, True])
+def test_it_takes_the_usual_port_or_says_which_other(shotloop, tmp_path, monkeypatch, is_taken):
+    other, served = "tcp://127.0.0.1:12000", []
+    monkeypatch.delenv("SHOTLOOP_BUS", raising=False)
+    monkeypatch.setattr(ports, "free_bus", lambda wish=None: other if is_taken else wish or other)
+    monkeypatch.setattr(mloop, "run_once", lambda file, **how: served.append(file.daemon.bus))
+    (tmp_path / "exp_config.txt").write_text(CONFIG + "interface_type = 'test'")
+    printed = shotloop("mloop")[1]
+    assert served == [other if is_taken else DEFAULT_BUS]
+    assert (f"--bus {other}" in printed) == is_taken
 
 
 def test_a_missing_program_is_found_before_the_run(shotloop, tmp_path):
