@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from shotloop.daemon.core import results
 from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.log.summary import RunSummary
 from shotloop.daemon.views.common.amounts import amount, scale_for
@@ -12,10 +13,9 @@ from shotloop.daemon.views.common.theme import Array, titled
 
 
 @dataclass(frozen=True)
-class Objective:
-    name: str = "cost"
-    units: str = ""
-    maximized: bool = False
+class Objective(results.Objective):
+    """With what a page needs to show it."""
+
     size: float = 0.0
     """Of the run's usual costs. It sets one SI prefix for all tiles and axes."""
 
@@ -47,8 +47,8 @@ class Objective:
         scale = scale_for(self.size, self.units)[0]
         return np.asarray(np.divide(costs, -scale if self.maximized else scale))
 
-    def value(self, cost: float, error: float | None = None) -> str:
-        return self.difference(-cost if self.maximized else cost, error, digits=4)
+    def written(self, cost: float, error: float | None = None) -> str:
+        return self.difference(self.value(cost), error, digits=4)
 
     def best_of(self, run: RunSummary) -> str:
         if run.unmet or (run.best and run.best.unmet):
@@ -56,8 +56,8 @@ class Objective:
         if run.best is None or run.best.cost is None:
             return "–"
         if run.best.basis == "measured":
-            return f"{self.value(run.best.cost)}, in a single shot"
-        return self.value(run.best.cost, run.best.uncertainty)
+            return f"{self.written(run.best.cost)}, in a single shot"
+        return self.written(run.best.cost, run.best.uncertainty)
 
     def difference(self, change: float, error: float | None = None, digits: int = 2) -> str:
         """A gain, a noise or a drift. Far from the usual size, it takes a prefix of its own."""

@@ -24,7 +24,7 @@ def shot_details(
     texts = [[_texts(columns, name, rows) for name in names] for columns, names in groups.values()]
     shots = {}
     for index, (number, cost, status, source, finished, note) in enumerate(facts):
-        parts = [f"{objective.name} {objective.value(cost)}" if status == "ok" else status, note]
+        parts = [f"{objective.name} {objective.written(cost)}" if status == "ok" else status, note]
         parts.append(f"{source}: {SOURCES[source]}" if source in SOURCES else source)
         if 0 < finished < 1e10:
             parts.append(when(finished))

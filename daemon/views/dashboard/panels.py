@@ -74,7 +74,9 @@ def _progress(status: Status) -> Html:
 def _latest(status: Status, shots: Shots, objective: Objective, alive: bool) -> Html:
     if not len(shots):
         return tile("Last shot", "–")
-    outcome = objective.value(shots.cost[-1]) if shots.status[-1] == "ok" else str(shots.status[-1])
+    outcome = (
+        objective.written(shots.cost[-1]) if shots.status[-1] == "ok" else str(shots.status[-1])
+    )
     when, past = "", tag("span.past", "past a limit · ") if shots.crossed[-1] else None
     if moment := status["last_shot"]:
         when = f", {age(moment)} ago" if alive else f", at {clock(moment)}"
@@ -110,7 +112,7 @@ def _best(status: Status, objective: Objective, goal: RunGoal) -> Html:
     basis, unmet = bases[best["basis"]], best["unmet"] and tag("p.past", best["unmet"])
     if best["confidence"] is not None and not unmet:
         basis += f"; {chance(best['confidence'])} sure to meet the limits"
-    return tile(title, objective.value(best["cost"], error), basis, unmet)
+    return tile(title, objective.written(best["cost"], error), basis, unmet)
 
 
 def knobs(status: Status, parameters: Mapping[str, Mapping[str, Any]], goal: RunGoal) -> Html:

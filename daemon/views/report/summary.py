@@ -36,7 +36,7 @@ def _holding(run: Analysis, best: Estimate) -> Html:
     costs, objective = run.cost[rows[run.good[rows]]], run.objective
     tiles = [_side(run, "Latest", best)]
     if len(costs):
-        mean, worst = objective.value(costs.mean()), objective.value(np.quantile(costs, 0.95))
+        mean, worst = objective.written(costs.mean()), objective.written(np.quantile(costs, 0.95))
         resting = f"{np.mean(run.shots.source[rows] == 'rest'):.0%}"
         tiles = [
             tile("19 shots in 20", worst, f"or {objective.better}"),
@@ -76,7 +76,7 @@ def _side(run: Analysis, title: str, side: Estimate) -> Html:
     if side.cost is None:
         return tile(title, "–", side.basis)
     detail = side.basis + ("; its error is not known" if side.uncertainty is None else "")
-    return tile(title, run.objective.value(side.cost, side.uncertainty), detail)
+    return tile(title, run.objective.written(side.cost, side.uncertainty), detail)
 
 
 def _gain(run: Analysis, best: Estimate) -> Html:
@@ -132,7 +132,7 @@ def _record(run: Analysis, best: Estimate, row: int) -> str:
     within = " within the limits" if run.goal.limits else ""
     fact = (
         f"The {extreme} single shot{within} was number {run.shots.number[row]}, "
-        f"with {run.objective.value(run.cost[row])}"
+        f"with {run.objective.written(run.cost[row])}"
     )
     if run.rows_at(best.values)[row]:
         return f"{fact}, at the best setting."

@@ -35,7 +35,7 @@ def test_amounts_read_as_a_physicist_writes_them():
     assert amount(0.0) == "0"
     assert exact(6_834_682_611.0, "Hz") == "6.834682611 GHz"
     power = Objective("power", "W", maximized=True, size=4e-3)
-    assert (power.value(-4e-4), power.title()) == ("0.4000 mW", "power (mW)")
+    assert (power.written(-4e-4), power.title()) == ("0.4000 mW", "power (mW)")
     assert [span(s) for s in (0.25, 59.7, 3700)] == ["250 ms", "1 min 0 s", "1 h 1 min"]
 
 

@@ -125,7 +125,7 @@ def test_the_warning_of_an_unsafe_apparatus_comes_and_goes_with_the_truth(lab, p
         page.reload()
         shows_dots(page, 6)
         signal = Objective("signal", "V", maximized=True, size=2)
-        expect(page.locator("#now")).to_contain_text(signal.value(best["cost"])[:3])
+        expect(page.locator("#now")).to_contain_text(signal.written(best["cost"])[:3])
 
 
 def test_the_page_marks_the_stage_that_is_running_and_a_shot_past_its_limit(lab, page):
