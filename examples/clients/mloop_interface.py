@@ -22,8 +22,8 @@ def optimize(interface, address=DEFAULT_BUS):
 
 
 def as_reading(value):
-    """A reading is a number, a row of numbers or a text, such as an image's path."""
+    """A reading is a number, a row, an image that fits in a message, or else a text."""
     array = np.asarray(value)
-    if array.dtype.kind in "biuf" and array.ndim < 2:
+    if array.dtype.kind in "biuf" and (array.ndim < 2 or array.size <= 1_000_000):
         return array.astype(float)
     return str(value)[:4000]

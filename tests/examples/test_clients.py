@@ -110,7 +110,8 @@ def test_the_copied_client_needs_only_pyzmq(served):
 def test_an_mloop_interface_runs_unchanged(served, recipe):
     def get_next_cost_dict(given):
         cost = given["params"] @ [1, 10]
-        return {"cost": cost, "uncer": 0.1, "bad": np.False_, "image": Path("a.png"), "fit": {}}
+        extras = {"image": Path("a.png"), "fit": {}, "frame": np.eye(40, dtype=int)}
+        return {"cost": cost, "uncer": 0.1, "bad": np.False_} | extras
 
     optimize = recipe("mloop_interface.py")["optimize"]
     best = optimize(SimpleNamespace(get_next_cost_dict=get_next_cost_dict), served.bus)
@@ -119,6 +120,7 @@ def test_an_mloop_interface_runs_unchanged(served, recipe):
             log.parameters["frequency"] + 10 * log.parameters["amplitude"]
         )
         assert log.readings["image"].tolist() == ["a.png"] * 6
+        assert (log.readings.image("frame", 0) == np.eye(40)).all()
     assert list(best["values"]) == ["frequency", "amplitude"]
 
 
