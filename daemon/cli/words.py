@@ -101,9 +101,8 @@ def status(now: Mapping[str, Any]) -> str:
     rows += [["stage", now["stage"]]] if now["stage"] else []
     if now["log"]:
         budget = f" ({now['spent']} of {now['budget']})" if now["budget"] else ""
-        counts = "".join(
-            f", {now[key]} {key}" for key in ("bad", "failed", "fallbacks") if now[key]
-        )
+        kinds = {"bad": now["bad"], "failed": now["failed"], "by fallback": now["fallbacks"]}
+        counts = "".join(f", {count} {kind}" for kind, count in kinds.items() if count)
         rows.append(["shots", f"{now['shots']}{budget}{counts}"])
     if now["best"]:
         rows.append(best_so_far(now["best"]))
