@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,9 @@ import numpy as np
 from shotloop.daemon.apparatus.backlash import Backlash
 from shotloop.daemon.apparatus.faults import InstrumentFault, JobError
 from shotloop.daemon.apparatus.instruments import InstrumentSet
-from shotloop.daemon.apparatus.knobs import Knobs, distance
+from shotloop.daemon.apparatus.knobs import distance
+from shotloop.daemon.apparatus.origins import LONGEST_TICK, Origins
+from shotloop.daemon.apparatus.stalls import Stall
 from shotloop.daemon.core.ipc import Failure
 from shotloop.daemon.core.records import Values
 from shotloop.drivers import Curve
@@ -29,48 +32,29 @@ OVERSHOOT = 1.0
 MOST_RESTARTS = 50
 # How often a ramp's step is sent again to a knob that has not stirred.
 MOST_RESENDS = 3
+# And the seconds between further tries, while the ramp waits for that knob.
+RESEND_EVERY = 0.1
+# Seconds in all for which a ramp to the safe values waits for read-backs, which may have frozen.
+SAFE_RAMP_WAITS = 1.0
 
 # Waits for some seconds. It may raise, to end the move where it stands.
 Wait = Callable[[float], None]
 
 
-class Actuators(Knobs):
+class Actuators(Origins):
     """Remembers what was sent, to tell a knob that is on its way from one that was moved."""
 
     def __init__(self, instruments: InstrumentSet) -> None:
         super().__init__(instruments)
         self.backlash = Backlash(self.experiment)
-        self.may_jump = True
-        """A slew-limited knob that is nobody knows where may be sent to its safe value at once."""
         self.slow: set[str] = set()
         """Those that have been seen away from a value just sent."""
         self.before_write: Callable[[str], None] = lambda _: None
         """Given the instrument's name, unless the move insists. It may raise."""
-        self._sent: Values = {}
         self._expected: dict[str, tuple[Any, Any]] = {}
         """Each knob is between where it was last seen and where it was last sent."""
-
-    def recall(self, name: str, target: Any) -> float | None:
-        """Where an output that cannot be read back was left. Raises if a slew limit needs that."""
-        spec, output, sent = self.specs[name], self.outputs[name], self._sent.get(name)
-        span = self.instruments.positions.get(output.reference) if spec.kind == "number" else None
-        if span and sent is not None and span == (self.as_sent(name, sent),) * 2:
-            return float(sent)
-        if span:
-            # If a ramp's last step may not have arrived, a step from its far end suits both ends.
-            ends = sorted(map(output.to_knob, span), key=lambda end: abs(end - (target or 0)))
-            count = float(self.quantity(name).kind == "integer")
-            longest = max(spec.max_step or 0, (spec.max_slew or 0) * 10 * RAMP_TICK)
-            if abs(ends[1] - ends[0]) <= 1.01 * longest + output.span(ends[0], count):
-                return float(ends[1])
-        if spec.max_slew and not (self.may_jump and target is not None and target == spec.safe):
-            raise InstrumentFault(
-                output.instrument,
-                f"{output.knob} cannot be ramped, as {output.reference} cannot be read back and "
-                f"nothing says where it was left; look, and say so with: "
-                f"shotloop check FILE --offline --at {output.knob}=VALUE",
-            )
-        return None
+        self._unread: dict[str, tuple[float, float]] = {}
+        """The last stretch before a ramp turned round, which a late read-back has yet to show."""
 
     def forget(self, names: Iterable[str]) -> None:
         """Take these knobs as they are next found, whoever put them there."""
@@ -92,17 +76,33 @@ class Actuators(Knobs):
         targets = {name: value for name, value in values.items() if name in self.specs}
         origins = {}
         for name, target in targets.items():
+            is_confirmed = name in self._sent and name not in self._unconfirmed
+            if self.specs[name].is_ramped and self.readable(name) and not is_confirmed:
+                self._review_stall(name, wait)
             if self.backlash.applies(name, target, insist):
                 if insist:
                     self.forget([name])
                 if self.readable(name):
                     self._look(name)
-                origins[name] = self._origin(name, target)
+                origins[name] = self._origin(name, target, to_safe=False)
         with self.backlash.approaching(origins, targets) as turns:
             self._go(targets | turns, wait, insist)
             if turns:
                 wait(0 if all(map(self.readable, turns)) else self.experiment.shot.settle)
                 self._go({name: targets[name] for name in turns}, wait, insist)
+
+    def _review_stall(self, name: str, wait: Wait) -> None:
+        """A read-back that has changed is believed again, once it has had time to catch up."""
+        if (stall := self.stalls.get(name)) is None:
+            return
+        if self._is_near(name, stall.reads, present := self.read(name)):
+            return
+        self.require_credible(name)
+        if self._is_wide(name, stall) and self.is_between(name, stall.reads, stall.sent, present):
+            with suppress(JobError):
+                self._await(name, stall.sent, wait)
+            self.forget([name])
+        self.stalls.drop(name)
 
     def _go(self, targets: Values, wait: Wait, insist: bool) -> None:
         for restarts_left in reversed(range(MOST_RESTARTS if insist else 1)):
@@ -122,16 +122,17 @@ class Actuators(Knobs):
                 self.forget([name])
             if self.readable(name) and (ramped or not insist):
                 self._look(name)
-            if ramped and (origin := self._origin(name, targets[name])) is not None:
+            to_safe = insist and targets[name] == self.specs[name].safe
+            if ramped and (origin := self._origin(name, targets[name], to_safe)) is not None:
                 ramps[name] = origin
+                self._unread.pop(name, None)
+                if self.readable(name) and origin == self._unconfirmed.get(name):
+                    self._unread[name] = (self.found[name], origin)
         for name, target in targets.items():
             if name not in ramps:
                 self._write(name, target, insist)
         if ramps:
             self._ramp(ramps, targets, wait, insist)
-        for name in filter(self.readable, ramps):
-            if insist and targets[name] == self.specs[name].safe:
-                self.stalled_at[name] = self.found[name]
 
     def await_arrival(self, targets: Values, wait: Wait) -> None:
         for name, target in targets.items():
@@ -148,6 +149,8 @@ class Actuators(Knobs):
             if sent is None:
                 self._expected[name] = (present, present)
                 return
+            if name in self._unread and not self.is_between(name, *self._unread[name], present):
+                del self._unread[name]
             if self._is_on_its_way(name, seen, sent, present):
                 self._expected[name] = (sent if self.is_at(name, sent, present) else present, sent)
                 return
@@ -160,42 +163,21 @@ class Actuators(Knobs):
     def _is_on_its_way(self, name: str, seen: Any, sent: Any, present: Any) -> bool:
         if self.is_between(name, seen, sent, present):
             return True
+        if name in self._unread and self.is_between(name, *self._unread[name], present):
+            return True
         # A knob that has yet to arrive may round past what was sent, or overshoot it.
         if seen == sent or (slack := self.tolerances.slack(name, sent)) < 0:
             return False
         beyond = distance(present, sent) - OVERSHOOT * distance(seen, sent)
         return min(distance(present, seen), beyond) <= slack
 
-    def _origin(self, name: str, target: Any) -> float | None:
-        """Where a ramp starts: what was sent if the knob is there, as a read-back is rounded."""
-        sent = self._sent.get(name)
-        if name in self.broken:
-            if name not in self.latest and self.specs[name].max_slew:
-                why = f"{self.outputs[name].knob} cannot be ramped, as nothing says where it is"
-                raise InstrumentFault(self.outputs[name].instrument, why)
-            return self.latest.get(name)
-        if not self.readable(name):
-            return self.recall(name, target)
-        if sent is not None and self.is_at(name, sent, self.found[name]):
-            return float(sent)
-        if name in self.stalled_at:
-            # The instrument took the whole ramp. If it obeyed, a new one would throw the knob back.
-            if target == sent:
-                return float(target)
-            raise InstrumentFault(
-                self.outputs[name].instrument,
-                f"{self.outputs[name].knob} cannot be ramped, as {self.references[name]} was set "
-                f"to {self.show(name, sent)} and still reads {self.show(name, self.found[name])}; "
-                "look at the instrument, whose read-back may have frozen",
-            )
-        self.require_credible(name)
-        return float(self.found[name])
-
     def _ramp(self, origins: dict[str, float], targets: Values, wait: Wait, insist: bool) -> None:
         spans = [(abs(targets[name] - origins[name]), self.specs[name]) for name in origins]
         seconds = max(span / (spec.max_slew or math.inf) for span, spec in spans)
         fewest_steps = max(1.0, *(span / (spec.max_step or math.inf) for span, spec in spans))
-        left, tick = 1.0, RAMP_TICK
+        left, tick, waits = 1.0, RAMP_TICK, SAFE_RAMP_WAITS
+        # Those that have gone on without their read-back.
+        ahead = {name for name in origins if name in self.broken and self._stall(name)}
         while left > 0:
             share = min(left, 1 / fewest_steps, tick / seconds if seconds else 1.0)
             # Time spent writing is not counted, as we cannot know when in it the value changed.
@@ -209,14 +191,53 @@ class Actuators(Knobs):
                 if look and self.readable(name):
                     before = self.found[name]
                     self._look(name)
-                    for _ in range(MOST_RESENDS if under_way else 0):
+                    for _ in range(MOST_RESENDS if under_way and name not in ahead else 0):
                         if not self._missed_a_step(name, before, value):
                             break
                         self._write(name, self._sent[name], insist)
                         wait(max(POLL, share * seconds))
                         self._look(name)
+                    if under_way and name not in ahead and self._lags(name, value):
+                        to_safe = insist and targets[name] == self.specs[name].safe
+                        limit = waits if to_safe and not self._is_vouched_for(name) else math.inf
+                        waited = self._let_catch_up(name, value, limit, wait, insist)
+                        waits, began = waits - waited, began + waited
+                        if self._lags(name, value):
+                            ahead.add(name)
                 self._write(name, value, insist)
-            tick = max(RAMP_TICK, min(time.monotonic() - began, 10 * RAMP_TICK))
+                if name in ahead:
+                    self._note_stall(name)
+            tick = max(RAMP_TICK, min(time.monotonic() - began, LONGEST_TICK))
+
+    def _lags(self, name: str, following: float) -> bool:
+        """If the knob is where it reads, the following value would be a jump."""
+        present = self.found[name]
+        is_there = self.is_at(name, self._sent[name], present)
+        return not (is_there or self._is_within_reach(name, present, following))
+
+    def _let_catch_up(
+        self, name: str, following: float, limit: float, wait: Wait, insist: bool
+    ) -> float:
+        """Returns the seconds taken. With no `limit`, a knob that stays behind is a fault."""
+        sent, nearest = self._sent[name], math.inf
+        began = progress = stirred = time.monotonic()
+        while self._lags(name, following) and (now := time.monotonic()) < began + limit:
+            away = distance(self.found[name], sent)
+            if away < nearest - (self.tolerances.of(name, sent) or 0) / 10:
+                nearest, progress, stirred = away, now, now
+            elif now - progress > self._patience(name) and limit == math.inf:
+                self._stopped_short(name, sent, self.found[name])
+            elif now - stirred > RESEND_EVERY:
+                self._write(name, sent, insist)
+                stirred = now
+            wait(POLL)
+            self._look(name)
+        return time.monotonic() - began
+
+    def _note_stall(self, name: str) -> None:
+        stall = self.stalls.get(name) if name in self.broken else self._stall(name)
+        reads = stall.reads if stall and name in self.broken else self.found[name]
+        self.stalls.put(name, Stall(self._sent[name], reads, bool(stall and stall.is_declared)))
 
     def _missed_a_step(self, name: str, before: float, following: float) -> bool:
         """The knob has not stirred, as if a write was lost, and the next would exceed max_step."""
@@ -246,15 +267,14 @@ class Actuators(Knobs):
             value = Curve(np.array(self.specs[name].knot_times), np.array(value))
         took = partial(self._reads_as_sent, name)
         self.instruments.set(self.references[name], value, took)
-        self.latest[name] = self._sent[name]
+        self.latest[name] = self._unconfirmed[name] = self._sent[name]
 
     def _reads_as_sent(self, name: str, raw: Any) -> bool:
         return self.is_at(name, self._sent[name], self.outputs[name].to_knob(raw))
 
     def _await(self, name: str, target: Any, wait: Wait) -> None:
         """Wait for as long as the knob keeps coming nearer, and then until it stays."""
-        instrument, tolerance = self.outputs[name].instrument, self.tolerances.of(name, target)
-        patience = max(self.experiment.instruments[instrument].timeout, self.experiment.shot.settle)
+        tolerance, patience = self.tolerances.of(name, target), self._patience(name)
         began = progress = time.monotonic()
         nearest, farthest, dwell, stays_until = math.inf, 0.0, 0.0, -math.inf
         while True:
@@ -275,12 +295,20 @@ class Actuators(Knobs):
                 break
             wait(POLL)
         self._expected[name] = (target, target)
-        self.stalled_at.pop(name, None)
+        self._unconfirmed.pop(name, None)
+        self._unread.pop(name, None)
+        self.stalls.drop(name)
+
+    def _patience(self, name: str) -> float:
+        timeout = self.experiment.instruments[self.outputs[name].instrument].timeout
+        return max(timeout, self.experiment.shot.settle)
 
     def _stopped_short(self, name: str, target: Any, present: Any) -> None:
         reference, seen = self.references[name], self._expected.get(name, (present,))[0]
         if not self._is_on_its_way(name, seen, target, present):
             raise self._disturbed(name, target, present)
+        if self.specs[name].is_ramped and name in self._unconfirmed:
+            self._note_stall(name)
         raise InstrumentFault(
             self.outputs[name].instrument,
             f"{reference} was set to {self.show(name, target)} but stays at "
@@ -290,6 +318,7 @@ class Actuators(Knobs):
         )
 
     def _disturbed(self, name: str, wanted: Any, present: Any) -> JobError:
+        self._unconfirmed.pop(name, None)
         beyond = "" if self.is_within_bounds(name, present) else ", which is beyond its bounds"
         message = (
             f"somebody else moved {self.outputs[name].knob}: {self.references[name]} was at "

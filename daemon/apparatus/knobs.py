@@ -28,8 +28,6 @@ class Knobs:
         """What each was last sent, or last credibly read as."""
         self.broken: dict[str, str] = {}
         """Those that the safe ramp must move without their read-back, and what is wrong with it."""
-        self.stalled_at: Values = {}
-        """The read-backs that have not changed at all since their safe ramp's last step."""
 
     def quantity(self, name: str) -> Quantity:
         return self.experiment.quantity(self.references[name])
@@ -117,9 +115,6 @@ class Knobs:
         return ""
 
     def _note(self, name: str, present: Any) -> None:
-        if self.stalled_at.get(name) == present:
-            return
-        self.stalled_at.pop(name, None)
         if self._is_credible(name, present):
             self.latest[name] = present
 

@@ -6,6 +6,7 @@ from typing import Any
 from shotloop.daemon.apparatus.actuators import Actuators
 from shotloop.daemon.apparatus.knobs import Knobs
 from shotloop.daemon.apparatus.positions import Positions
+from shotloop.daemon.apparatus.stalls import Stall, Stalls
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.core.errors import InputError, suggest
 from shotloop.daemon.core.records import Values
@@ -59,19 +60,25 @@ def as_start(knobs: Knobs, name: str, present: Any) -> Any:
 
 
 def declare_positions(experiment: Experiment, values: Mapping[str, Any]) -> None:
-    """Take a person's word for where knobs stand that cannot be read back. Raises InputError."""
+    """Take a person's word for where knobs stand whose read-back cannot say. Raises InputError."""
     driven = {output.knob for output in experiment.outputs.values()}
+    stalls = Stalls(experiment)
     for knob, value in values.items():
         if knob not in driven:
             raise InputError(f"{knob!r} is no knob that sets anything; {suggest(knob, driven)}")
         if type(value) not in (int, float) or not abs(value) < 1e300:
             raise InputError(f"{knob} should be at a number, not at {value!r:.60}")
         references = [spec.to for spec in experiment.parameters[knob].outputs]
-        if all(experiment.knows(to) and experiment.quantity(to).readable for to in references):
+        is_read = all(
+            experiment.knows(to) and experiment.quantity(to).readable for to in references
+        )
+        if is_read and not any(map(stalls.get, experiment.by_output({knob: None}))):
             raise InputError(f"{knob} is read back, so it need not be told where it is")
     positions = Positions(experiment)
     for name, value in experiment.by_output(values).items():
         output = experiment.outputs[name]
         positions.put(output.reference, output.to_quantity(value))
+        if stall := stalls.get(name):
+            stalls.put(name, Stall(value, stall.reads, is_declared=True))
         if Positions(experiment).get(output.reference) is None:
             raise InputError(f"where {output.knob} stands cannot be kept in the folder of locks")

@@ -46,6 +46,12 @@ class Tolerances:
         accuracy = min(ACCURACY * abs(wanted), 2 * USUAL_ROUNDING * scale)
         return float(1.001 * max(COARSEST_GRID * scale, accuracy))
 
+    def widest(self, name: str, wanted: Any) -> float:
+        """The most that could ever be allowed for."""
+        if (slack := self.slack(name, wanted)) < 0:
+            return self.of(name, wanted) or 0.0
+        return max(self.of(name, wanted) or 0, slack, self._coarsest_digit(name, wanted))
+
     def learn(self, name: str, wanted: Any, present: Any, distance: float) -> bool:
         """The knob will come no nearer. Returns whether that is allowed for from now on."""
         if distance <= (slack := self.slack(name, wanted)):
@@ -53,8 +59,7 @@ class Tolerances:
             return True
         if slack < 0:
             return False
-        digit = min(self._last_digit(name, wanted), COARSEST_ROUNDING * self._scale(name, wanted))
-        if distance <= digit:
+        if distance <= (digit := self._coarsest_digit(name, wanted)):
             self._rounded_to[name].add(present)
             if len(self._rounded_to[name]) > 1:
                 self.learned[name] = digit
@@ -67,6 +72,9 @@ class Tolerances:
     def _last_digit(self, name: str, wanted: float) -> float:
         output = self._outputs[name]
         return 1.001 * output.span(wanted, self._instruments.resolution(output.reference))
+
+    def _coarsest_digit(self, name: str, wanted: float) -> float:
+        return min(self._last_digit(name, wanted), COARSEST_ROUNDING * self._scale(name, wanted))
 
     def _is_stated(self, name: str) -> bool:
         """Whether the experiment file itself gives the tolerance."""

@@ -187,6 +187,35 @@ def test_a_knob_that_clamps_silently_gives_no_good_shot_beyond_the_clamp(lab, be
     assert_log_is_true(lab, within=0.006)
 
 
+def test_a_knob_that_clamps_above_its_safe_value_does_not_hold_up_the_next_run(lab, bench):
+    text = EXPERIMENT.format(**bench.addresses).replace("setup = { output = 1 }", "")
+    bench.impair("coil", "amps", limits=(0.7, 5))
+    client = lab.write(text).serve()
+    for _ in range(2):
+        client.start(shots=2)
+        status = lab.until(lambda status: status["state"] in ("idle", "paused"))
+        assert (status["shots"], status["failed"], status["apparatus"]["state"]) == (2, 0, "unsafe")
+
+
+def test_a_supply_that_ignored_its_safe_ramp_is_ramped_once_a_person_has_looked(lab, bench):
+    text = EXPERIMENT.format(**bench.addresses).replace("max_slew = 30", "max_step = 0.25")
+    client = lab.write(text).serve()
+    client.start(shots=1, at_end="best")
+    lab.until(state="idle")
+    coil = bench.instruments["coil"]
+    coil.apply = lambda name, value: None
+    client.abort()
+    status = lab.until(lambda status: status["apparatus"]["state"] == "unsafe")
+    assert "--at amps=VALUE" in status["apparatus"]["message"]
+    del coil.apply
+    eventually(lambda: bench.true_value("coil", "output") == 0)
+    assert bench.true_value("coil", "amps") == 1.5
+    assert lab.cli("check", lab.config, "--offline", "--at", "amps=1.5").returncode == 0
+    lab.until(lambda status: status["apparatus"]["state"] == "safe")
+    assert is_safe(bench)
+    assert max(event.before - event.value for event in bench.record("set", "coil", "amps")) < 0.26
+
+
 @pytest.mark.parametrize("how", STUCK)
 def test_interlocks_are_read_whatever_the_user_s_code_does(lab, bench, how):
     stuck_in(lab, bench, how)

@@ -243,22 +243,6 @@ def test_a_knob_whose_read_back_breaks_is_still_ramped_to_its_safe_value(knobs, 
     assert apply_safe_state(actuators, {}, ["a"]).read_back == {"a.x": 0}
 
 
-@pytest.mark.parametrize("frozen_at", [6, 3])
-def test_a_frozen_read_back_never_throws_a_knob_back_from_its_safe_value(knobs, bench, frozen_at):
-    move(actuators := knobs(SLEWED), k=6)
-    rig, before = bench.instruments["a"], len(sent(bench, "a", "x"))
-    rig.report = lambda name, reply: str(max(rig.state["x"], frozen_at))
-    for _ in range(2):
-        assert f"stays at {frozen_at} V" in apply_safe_state(actuators, {}, ["a"]).failures["a"]
-    with pytest.raises(JobError, match="read-back may have frozen"):
-        move(actuators, k=6)
-    way = [6, *sent(bench, "a", "x")[before:]]
-    assert way == sorted(way, reverse=True) and way[-1] == 0 and longest_step(way) <= 1.001
-    del rig.report
-    move(actuators, k=2)
-    assert sent(bench, "a", "x")[-2:] == [1, 2]
-
-
 def test_a_knob_that_refused_its_safe_ramp_is_ramped_from_where_it_stands(knobs, bench):
     move(actuators := knobs(SLEWED), k=6)
     rig, before = bench.instruments["a"], len(sent(bench, "a", "x"))
