@@ -75,12 +75,13 @@ class Guard:
             SafetyThread(self._watch_safe_values).start()
 
     def take_charge(self) -> None:
-        """The process before this one may have left the hardware on."""
+        """The process before this one may have left the hardware on, or been watching it."""
         with self._deciding:
             if not self.in_charge:
                 self.in_charge = True
                 self.energised = self._watching = self.record.energised
                 self.actuators.may_jump = self.energised
+                self._safe_since = time.monotonic() if self.record.watched else None
 
     def energise(self) -> None:
         """Call before anything is switched on or moved."""
@@ -250,7 +251,7 @@ class Guard:
     def _note(self, report: ipc.SafeReport) -> None:
         if not report.failures:
             self.energised, self._safe_since = False, time.monotonic()
-            self.record.mark(energised=False)
+            self.record.mark(energised=False, watched=True)
 
 
 def raise_alert(experiment: Experiment, report: ipc.SafeReport, why: str = DAEMON_DIED) -> None:

@@ -23,6 +23,8 @@ class _Stored(msgspec.Struct):
     energised: bool
     left_on: bool = False
     """On purpose, at the best setting. Only `shotloop safe` then makes it safe."""
+    watched: bool = False
+    """The present daemon has confirmed the safe values, and goes on reading them."""
 
 
 class HardwareRecord:
@@ -48,6 +50,10 @@ class HardwareRecord:
         return bool((stored := self._read()) and (stored.energised or stored.left_on))
 
     @property
+    def watched(self) -> bool:
+        return bool((stored := self._read()) and stored.watched)
+
+    @property
     def is_neglected(self) -> bool:
         """It is energised, and no process has lately shown with `touch` that it is in charge."""
         with suppress(OSError):
@@ -69,12 +75,15 @@ class HardwareRecord:
         return parse_experiment(stored.text, folder, source, hardware_only=True)
 
     def store(self, experiment: Experiment) -> None:
-        if not self.is_of(experiment):
+        """For a daemon that is starting."""
+        if self.watched or not self.is_of(experiment):
             self._write(_Stored(experiment.text, os.fsencode(experiment.folder), self.energised))
 
-    def mark(self, *, energised: bool, left_on: bool = False) -> None:
-        if (stored := self._read()) and (stored.energised, stored.left_on) != (energised, left_on):
-            self._write(msgspec.structs.replace(stored, energised=energised, left_on=left_on))
+    def mark(self, *, energised: bool, left_on: bool = False, watched: bool = False) -> None:
+        if stored := self._read():
+            marked = _Stored(stored.text, stored.folder, energised, left_on, watched)
+            if marked != stored:
+                self._write(marked)
 
     def _read(self) -> _Stored | None:
         with suppress(OSError, msgspec.DecodeError), when_free(self.path.open, "rb") as file:

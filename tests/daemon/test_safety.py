@@ -11,6 +11,7 @@ import pytest
 from lab import eventually, is_running
 
 from shotloop.daemon import open_log
+from shotloop.daemon.apparatus.hardware_record import HardwareRecord
 from shotloop.simulators import Bench
 from shotloop.simulators.instruments.rig import Rig
 
@@ -360,17 +361,27 @@ def test_safe_goes_by_the_file_as_served_after_a_run_that_was_left_at_its_best(l
     assert (lab.cli("safe", lab.config).returncode, is_safe(bench)) == (0, True)
 
 
-@pytest.mark.parametrize("quantity", ["amps", "output"])
-def test_what_leaves_its_safe_value_is_reported_and_left_alone(lab, bench, quantity):
+@pytest.mark.parametrize(("quantity", "dies"), [("amps", False), ("output", False), ("amps", True)])
+def test_what_leaves_its_safe_value_is_reported_and_left_alone(lab, bench, quantity, dies):
     (lab.folder / "sitecustomize.py").write_text(
         "from shotloop.daemon.apparatus import guard\nguard.READ_WHILE_SAFE_EVERY = 0.05"
     )
     lab.environment["PYTHONPATH"] = str(lab.folder)
     write(lab, bench, daemon="alert = 'touch alerted'").serve().start(shots=2)
-    lab.until(state="idle")
+    apparatus = lab.until(state="idle")["processes"]["apparatus"]
+    if dies:
+        os.kill(apparatus, signal.SIGKILL)
     time.sleep(0.3)
     assert not (lab.folder / "alerted").exists()
     bench.turn("coil", quantity, 1.0)
     eventually((lab.folder / "alerted").exists)
     assert bench.true_value("coil", quantity) == 1
     assert "has left its safe values" in lab.client.status()["apparatus"]["message"]
+
+
+def test_a_new_daemon_does_not_take_up_the_last_one_s_watch(lab, bench):
+    write(lab, bench).cli("run", lab.config, "--shots", 1)
+    record = HardwareRecord(next(lab.folder.glob("locks/*.json")))
+    assert record.watched
+    lab.serve()
+    assert not record.watched
