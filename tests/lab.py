@@ -62,6 +62,14 @@ class Lab:
             (self.folder / f"{name}.py").write_text(source)
         return self
 
+    def patch(self, process, source):
+        """Run `source` first in each "daemon", "apparatus" or "trainer" from now on."""
+        word = "serve" if process == "daemon" else f"shotloop.daemon.{process}"
+        text = f"import sys\nif {word!r} in sys.orig_argv:\n    exec({source!r}, {{}})\n"
+        (self.folder / "sitecustomize.py").write_text(text)
+        # A cached copy would hide an edit of the same length in the same second.
+        self.environment |= {"PYTHONPATH": str(self.folder), "PYTHONDONTWRITEBYTECODE": "1"}
+
     def launch(self, command, *options):
         # Pipes, and not files, so that a test may limit the size of the daemon's files.
         self.daemon = subprocess.Popen(

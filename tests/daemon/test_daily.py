@@ -2,7 +2,7 @@
 
 import json
 import shutil
-import time
+import signal
 
 import h5py
 import numpy as np
@@ -45,11 +45,22 @@ objective.maximize = "signal"
 parameters.x = { min = 0, max = 1, start = 0.45 }
 """
 SHOT = """
-import math, os, random, time
+import math, random, time
+from shotloop.daemon import current_shot
 def shot(values):
     time.sleep(0.004)
-    centre = 0.66 if os.path.exists("knocked") else 0.5
-    return {"signal": math.exp(-(((values["x"] - centre) / 0.06) ** 2)) + random.gauss(0, 0.005)}
+    number = current_shot().number
+    centre, noise = 0.66 if number > 150 else 0.5, random.Random(number).gauss(0, 0.005)
+    return {"signal": math.exp(-(((values["x"] - centre) / 0.06) ** 2)) + noise}
+"""
+DIES_AT = """
+import os, signal
+from shotloop.daemon.service.daemon import Daemon
+def publish(daemon, publish=Daemon._publish):
+    if any(event.kind == %r for event in daemon.outbox.events):
+        os.kill(os.getpid(), signal.SIGKILL)
+    publish(daemon)
+Daemon._publish = publish
 """
 
 
@@ -90,17 +101,11 @@ def test_a_campaign_switches_on_once_and_goes_safe_only_at_its_end(lab):
 def test_a_campaign_that_is_killed_between_its_stages_goes_on(lab):
     with coils() as bench:
         lab.write(COILS.format(**bench.addresses), "resume = true")
-        for kind in ("ending", "ended"):
-            client = lab.serve()
-            with client.subscribe() as events:
-                time.sleep(0.1)
-                if kind == "ending":
-                    client.start()
-                next(event for event in events if event["event"] == kind)
-                lab.daemon.kill()
-            lab.daemon.wait()
-            lab.daemon.stdout.close()
+        for kind, options in (("ending", ["--start"]), ("ended", [])):
+            lab.patch("daemon", DIES_AT % kind)
+            assert lab.cli("serve", lab.config, *options).returncode == -signal.SIGKILL
             eventually(lambda: bench.true_value("rig", "a") == 0)
+        lab.patch("daemon", "")
         lab.serve()
         lab.until(state="idle", stage="scan")
     assert_campaign_is_whole(lab)
@@ -128,7 +133,6 @@ def test_a_hold_rolls_over_with_no_shot_missing_and_finds_the_peak_after_a_knock
     text = PEAK + 'optimizer = { strategy = "hold", wait_for_model = true, seed = 1 }'
     client = lab.write(text, "resume = true\nshots_per_log = 100", user=SHOT).serve("--start")
     lab.until(lambda status: status["spent"] > 150)
-    (lab.folder / "knocked").touch()
     lab.until(lambda status: abs(status["best"]["values"]["x"] - 0.66) < 0.01, state="running")
     with client.subscribe() as events:
         next(event for event in events if event["event"] == "rolled_over")

@@ -229,7 +229,7 @@ def test_a_value_that_a_pymeasure_instrument_clips_never_enters_the_log(lab):
     with Bench({"supply": KeysightE36313A()}) as bench:
         bench.impair("supply", "ch2.voltage", limits=(0, 5))
         lab.write(f"""
-            optimizer = {{ strategy = "random", seed = 1 }}
+            optimizer = {{ strategy = "random", seed = 1, wait_for_model = true }}
             objective.maximize = "volts"
             shot = {{ retries = 0, max_failures = 20, read.volts = "supply.ch_2.voltage_setpoint" }}
             parameters.v = {{ sets = "supply.ch_2.voltage_setpoint", min = 1, max = 9, start = 2 }}
@@ -237,7 +237,7 @@ def test_a_value_that_a_pymeasure_instrument_clips_never_enters_the_log(lab):
             [instruments.supply]
             driver = "pymeasure:keysight.KeysightE36312A"
             address = "{bench.addresses["supply"]}"
-            timeout = 0.3
+            timeout = 1
             setup.ch_2.output_enabled = true
             safe.ch_2.output_enabled = false
         """)

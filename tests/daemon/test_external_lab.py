@@ -77,8 +77,10 @@ def test_a_run_from_start_to_a_finished_log(lab):
         assert file["readings/trace"][-1].tolist() == list(range(30))
     assert not list(lab.folder.glob("data/*.journal*"))
 
-    heard = list(iter(lambda: events.next(0.2), None))
-    assert heard[-1]["event"] == "ended"
+    heard = [events.next(60)]
+    while heard[-1]["event"] != "ended":
+        heard.append(events.next(60))
+    assert events.next(0.2) is None
     assert np.all(np.diff([event["sequence"] for event in heard]) == 1)
     assert [event["shot"]["number"] for event in heard if event["event"] == "shot"][-5:] == list(
         told

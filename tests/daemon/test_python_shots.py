@@ -238,7 +238,7 @@ def test_max_step_holds_from_one_program_to_the_next(lab):
     client = lab.write(text, rig="def shot(values): return values['x']").serve("--start")
     lab.more_shots(1)
     client.call("freeze", name="x", value=7.0)
-    lab.more_shots(12)
+    lab.until(lambda status: status["apparatus"]["values"] == {"x": 7})
     client.stop()
     lab.until(state="idle")
     lab.daemon.terminate()

@@ -55,6 +55,17 @@ def shot(values, instruments):
     open("stuck", "w").close()
     %s
 """
+SUSPENDS_THE_DAEMON = FUNCTION % (
+    f"import os; os.kill(os.getppid(), {signal.SIGSTOP:d}); {STUCK['holds the interpreter']}"
+)
+SPARE_REPORTS = """
+from shotloop.daemon.core.link import Link
+def poll(link, seconds, poll=Link.poll):
+    if getattr(message := poll(link, seconds), "in_charge", 0):
+        open("standing by", "w").close()
+    return message
+Link.poll = poll
+"""
 
 
 @pytest.fixture
@@ -76,10 +87,6 @@ def stuck_in(lab, bench, how):
 
 def children_of(pid):
     return map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
-
-
-def threads_of(pid):
-    return len(list(Path(f"/proc/{pid}/task").iterdir()))
 
 
 def is_safe(bench):
@@ -149,10 +156,18 @@ def test_another_instrument_at_the_same_address_gets_nothing_until_a_person_resu
 
 
 def test_a_hand_on_a_knob_pauses_the_run_and_is_not_thrown_back(lab, bench):
-    client = write(lab, bench, "settle = 0.2").serve("--start")
+    client = write(lab, bench).serve("--start")
     lab.more_shots(1)
-    eventually(lambda: 0.03 < time.time() - bench.record("set")[-1].time < 0.1)
-    bench.turn("coil", "amps", 0.4)
+    meter = bench.instruments["meter"]
+    source = meter.source
+
+    # During a reading, as a hand between our read and our write cannot be seen.
+    def turn_once(name):
+        meter.source = source
+        bench.turn("coil", "amps", 0.4)
+        return source(name)
+
+    meter.source = turn_once
     assert "reads 0.4" in lab.until(state="paused", cause="disturbed")["reason"]
     assert bench.true_value("coil", "amps") == 0.4
     client.resume()
@@ -244,10 +259,7 @@ def test_a_suspended_daemon_s_apparatus_goes_safe_and_the_run_carries_on_later(l
 
 
 def test_an_exception_in_the_main_loop_while_idle_at_the_best_ends_safe(lab, bench):
-    (lab.folder / "sitecustomize.py").write_text(
-        "import signal\nsignal.signal(signal.SIGUSR1, lambda *_: 1 / 0)"
-    )
-    lab.environment["PYTHONPATH"] = str(lab.folder)
+    lab.patch("daemon", "import signal\nsignal.signal(signal.SIGUSR1, lambda *_: 1 / 0)")
     write(lab, bench).serve().start(shots=3, at_end="best")
     assert lab.until(state="idle")["apparatus"]["state"] == "live"
     lab.daemon.send_signal(signal.SIGUSR1)
@@ -344,14 +356,12 @@ def test_a_supply_that_resets_beyond_its_bounds_in_a_pause_is_made_safe(lab, ben
 
 
 def test_the_spare_goes_safe_when_the_daemon_is_suspended_and_the_apparatus_stuck(lab, bench):
-    stuck_in(lab, bench, "holds the interpreter")
-    processes = lab.client.status()["processes"]
-    [spare] = eventually(lambda: set(children_of(lab.daemon.pid)) - set(processes.values()))
-    # It is ready once it has a guard, whose threads the one in charge has too.
-    eventually(lambda: threads_of(spare) >= threads_of(processes["apparatus"]))
-    time.sleep(0.5)
-    lab.daemon.send_signal(signal.SIGSTOP)
-    eventually(lambda: is_safe(bench))
+    lab.patch("apparatus", SPARE_REPORTS)
+    write(lab, bench, 'function = "user.py:shot"', user=SUSPENDS_THE_DAEMON).serve()
+    eventually((lab.folder / "standing by").exists)
+    lab.client.start()
+    eventually(lambda: (lab.folder / "stuck").exists() and is_safe(bench))
+    assert switched_on_at(bench) == [0]
 
 
 def test_safe_goes_by_the_file_as_served_after_a_run_that_was_left_at_its_best(lab, bench):
@@ -363,10 +373,8 @@ def test_safe_goes_by_the_file_as_served_after_a_run_that_was_left_at_its_best(l
 
 @pytest.mark.parametrize(("quantity", "dies"), [("amps", False), ("output", False), ("amps", True)])
 def test_what_leaves_its_safe_value_is_reported_and_left_alone(lab, bench, quantity, dies):
-    (lab.folder / "sitecustomize.py").write_text(
-        "from shotloop.daemon.apparatus import guard\nguard.READ_WHILE_SAFE_EVERY = 0.05"
-    )
-    lab.environment["PYTHONPATH"] = str(lab.folder)
+    often = "from shotloop.daemon.apparatus import guard\nguard.READ_WHILE_SAFE_EVERY = 0.05"
+    lab.patch("apparatus", often)
     write(lab, bench, daemon="alert = 'touch alerted'").serve().start(shots=2)
     apparatus = lab.until(state="idle")["processes"]["apparatus"]
     if dies:
