@@ -78,6 +78,30 @@ def test_a_cost_that_is_no_signal_may_have_any_offset():
     assert tune(optimizer, 10, CENTRES[4], cost=lambda signal: 1e6 - signal) > 0.96
 
 
+@pytest.mark.parametrize(
+    "cost",
+    [lambda signal: -1e8 * signal, lambda signal: 1e-6 * (0.3 - math.log(signal))],
+    ids=["peak", "bowl"],
+)
+@pytest.mark.parametrize("count", [2, 4])
+def test_a_few_earlier_shots_lead_to_no_impossible_best(cost, count):
+    centre, axes, margin = np.full(count, 0.5), 4 * np.eye(count), 0.2 * abs(cost(1 / math.e**0.7))
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        optimizer, costs = Optimizer(knobs(centre + rng.normal(0, 0.08, count))), []
+        for x in rng.uniform(0.15, 0.85, (4, count)):
+            values = {f"p{i}": value for i, value in enumerate(x.tolist())}
+            optimizer.observe(values, cost(signal(values, centre, axes)) * rng.normal(1, 0.01))
+        optimizer.new_run()
+        for _ in range(5):
+            proposal = optimizer.ask()
+            costs.append(cost(signal(proposal.values, centre, axes)))
+            optimizer.tell(proposal, costs[-1] * rng.normal(1, 0.01))
+        best = optimizer.best()
+        assert best.cost > cost(1) - margin and best.uncertainty == math.inf
+        assert cost(signal(best.values, centre, axes)) < min(costs) + margin
+
+
 def test_another_landscape_is_tuned_all_the_same():
     assert (
         tune(with_history(np.full(5, 0.25)), 45, np.full(5, 0.3), np.diag([9, 2, 5, 1, 7])) > 0.95

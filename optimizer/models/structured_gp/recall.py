@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from ...data import Shots
+from ...data import Estimate, Shots
 from ...space import Array, UnitCube
 from ..feasibility import FeasibilityModel
 from ..replicates import Replicates
 from .departure import DepartedPosterior, Hypothesis
+from .frame import responsive
 from .model import FittedGP
 from .outliers import screened, tame
 from .template import RECALL, Run, Template, aligned, pivot_of
@@ -39,6 +41,35 @@ class RecalledGP(FittedGP):
         """Where shots were lost on earlier days counts too."""
         return FeasibilityModel(self._fired, self.prior.place)
 
+    def estimate(self, x: Array) -> Estimate:
+        """A misfit can pass for a gain, and would put the cost far below any that was seen."""
+        found, lowest = super().estimate(x), float(self._fired.good().cost.min())
+        return found._replace(cost=max(found.cost, lowest - self._promise))
+
+    @property
+    def _promise(self) -> float:
+        return RECALL.promise * float(np.ptp(self._fired.good().cost))
+
+
+class ThinlyRecalledGP(RecalledGP):
+    """From too few earlier shots to show a shape, so it keeps close to what has been measured."""
+
+    @cached_property
+    def incumbent(self) -> Array:
+        """One of today's settings, or an earlier one that measured better than they did."""
+        today, fired = self.posterior.shots, self._fired.good()
+        better = fired.cost < today.cost.min()
+        x = self.cube.feasible(np.vstack([today.x, fired.x[better]]))
+        return np.asarray(x[self.judged(x, self.posterior.mean(x)).argmin()])
+
+    @cached_property
+    def optimum(self) -> Array:
+        """From the incumbent towards the model's own optimum, while the promise is modest."""
+        way = self.incumbent + np.linspace(0, 1, 9)[:, None] * (super().optimum - self.incumbent)
+        costs = self.predict(way := self.cube.snap(way))[0]
+        modest = (costs <= costs[0]) & (costs >= costs[0] - self._promise)
+        return self.surest_of(np.vstack([way[0], way[modest & self.cube.allows(way)]]))
+
 
 class EarlierRuns:
     """The runs since the landscape last changed its shape, aligned with each other."""
@@ -52,6 +83,7 @@ class EarlierRuns:
         """Each run comes with its claim: the start of the next one, if that was a new start."""
         self._cube = cube
         self._runs: list[Run] = []
+        self._refitted: tuple[int, EarlierRuns] | None = None  # with so many of today's shots
         for shots, claim in runs:
             if not (self._add(shots) or self._begin(shots)):
                 continue
@@ -68,14 +100,49 @@ class EarlierRuns:
 
     def model(self, cube: UnitCube, shots: Shots, context: tuple[float, ...]) -> FittedGP | None:
         """Of the run that follows. None if its shots show another shape, or none was learned."""
-        if not (posterior := self._locate(shots, context)):
+        runs = self._for_today(shots.good()) if (thin := self._is_thin) else self
+        if not (posterior := runs._locate(shots, context)):
             return None
-        hint = self._optimum + posterior.departure[:-2]
+        hint = runs._optimum + posterior.departure[:-2]
         fired = self._fired + shots if len(shots) else self._fired
-        return RecalledGP(cube, shots, posterior, hint, fired)
+        kind = ThinlyRecalledGP if thin else RecalledGP
+        return kind(cube, shots, posterior, hint, fired)
+
+    @property
+    def _is_thin(self) -> bool:
+        """Whether the runs have too few shots to show a shape, or too few off the floor."""
+        if not self._runs:
+            return False
+        pooled, needed = self._pooled(), RECALL.long_run(self._cube.dim)
+        return len(pooled) < needed or len(responsive(pooled)) < RECALL.off_floor * needed
+
+    def _for_today(self, good: Shots) -> EarlierRuns:
+        """Fitted for each shot while that is cheap, and then as the shots grow by a share."""
+        earlier, total = len(self._pooled()), 0
+        while (due := max(total + 1, int(total * RECALL.thin_growth))) <= earlier + len(good):
+            total = due
+        count = max(total - earlier, 0)
+        if not self._refitted or self._refitted[0] != count:
+            self._refitted = None  # or the copy would keep every earlier fit alive
+            self._refitted = count, self._fitted_with(good[:count])
+        return self._refitted[1]
+
+    def _fitted_with(self, shots: Shots) -> EarlierRuns:
+        """These runs, with hyperparameters that suit a later run too, unless it has another shape.
+
+        A fit to a few shots is sure of a wrong shape, and would take the later ones for outliers.
+        """
+        if not (len(good := shots.good()) and self._locate(shots)):
+            return self
+        runs = copy.copy(self)
+        later = aligned(self._later(good), self._runs[-1].departure, self._pivot)
+        runs._model = FittedGP(self._cube, self._pooled() + later, local=False)
+        runs._align()
+        return runs
 
     def _add(self, shots: Shots) -> bool:
-        if posterior := self._locate(shots):
+        runs = self._fitted_with(shots) if self._is_thin else self
+        if posterior := runs._locate(shots):
             self._fired += shots
             self._runs.append(Run(posterior.shots, posterior.departure, posterior.step))
         return bool(posterior)

@@ -35,6 +35,9 @@ class RecallTuning:
     leading_shots: int = 30  # after this many of today's shots they lead alone,
     leading_shots_per_column: int = 6  # and this many for each column
     fewest_to_settle: int = 5  # good shots
+    promise: float = 0.15  # the most that is promised unmeasured, in spans of the measured costs
+    off_floor: float = 0.3  # runs are thin with fewer settings off the floor, in long runs
+    thin_growth: float = 1.1  # of the number of shots, between fits to thin runs and today's
 
     # A usual night. A loss is a rise in level.
     first_loss: float = 0.2  # before any night is known
@@ -63,6 +66,10 @@ class RecallTuning:
     claim_odds: float = 2.0  # the power of its loss by which one is less probable
     claim_doubt: float = 8.0  # of the template's variance, as a fit is too sure of its optimum
     claim_rows: int = 200
+
+    def long_run(self, columns: int) -> int:
+        """The good shots that it takes to show a shape."""
+        return self.run_shots + self.run_shots_per_column * columns
 
 
 RECALL = RecallTuning()

@@ -21,7 +21,7 @@ def recalled_runs(earlier: Iterable[History], cube: UnitCube) -> list[tuple[Shot
     That start is None if it is the run's own again, or if the space has choices.
     """
     runs: list[tuple[Shots, Array | None]] = []
-    share = RECALL.run_shots + RECALL.run_shots_per_column * cube.dim
+    share = RECALL.long_run(cube.dim)
     room, following, has_long_run = RECALL.most_shots, cube.start, False
     for history in reversed(list(earlier)):
         start, shots = history.shots.x[:1], without_far_floor(since_first_hit(history.shots)[0])
