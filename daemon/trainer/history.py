@@ -18,6 +18,7 @@ KEEP_RUNS_APART = ("auto", "hold")
 MOST_RUNS, MOST_SHOTS = 30, 6000
 MOST_OPENED, MOST_NAMED = 1000, 20
 # A hold's shots lie round one moving point, so only the latest say anything.
+# A hold that learns from tunings keeps no more of theirs either.
 HOLD_SHOTS = 400
 # What a data folder has beside its logs.
 _OUR_OTHER_FILES = ("*.result.json", "memory.json", "*.journal*", "*.damaged", "*.html")
@@ -67,15 +68,16 @@ def _history(
     matched = {path for pattern in settings.history for path in _matches(pattern)}
     recent = set(own.parent.glob("*.h5")) if RECENT in settings.history else set()
     candidates = (matched | recent) - {own, *map(Path, settings.warm_start)}
+    most = HOLD_SHOTS if settings.holds else MOST_SHOTS
     for path in newest_first(candidates)[:MOST_OPENED]:
-        if len(runs) >= MOST_RUNS or shots >= MOST_SHOTS:
+        if len(runs) >= MOST_RUNS or shots >= most:
             break
         try:
             with naming_damage(path), open_log(path) as log:
-                if not _suits(log.header, header, matched=path in matched):
+                if not _suits(log.header, header, matched=path in matched, holds=settings.holds):
                     continue
                 end = _rows_before_hold(log)
-                run = earlier_run(log, header, range(max(0, end - MOST_SHOTS), end))
+                run = earlier_run(log, header, range(max(0, end - most), end))
         except InputError as error:
             faults.append(f"passed over: {error}")
             continue
@@ -99,11 +101,15 @@ def _matches(pattern: str) -> Iterator[Path]:
             yield path.resolve()
 
 
-def _suits(then: Header, now: Header, *, matched: bool) -> bool:
-    """A pattern may reach another experiment's logs."""
+def _suits(then: Header, now: Header, *, matched: bool, holds: bool) -> bool:
+    """A pattern may reach another experiment's logs.
+
+    A hold's own stage has only holds, so it takes the stages that have its objective.
+    """
     is_ours = then.name == now.name and not then.origin
     same_stage = then.stage == now.stage or not (then.stage and now.stage)
-    return (matched or is_ours) and same_stage and not then.continues
+    is_like = same_stage or (holds and then.objective == now.objective)
+    return (matched or is_ours) and is_like and not then.continues
 
 
 def _rows_before_hold(log: Log) -> int:

@@ -239,6 +239,45 @@ def test_it_holds_in_a_new_run_after_a_hold_though_the_peak_has_moved(start, mov
     assert signals[30:].mean() > 0.96
 
 
+def observe_tuning(optimizer, rng, centre, height, moving=1.0):
+    for _ in range(30):
+        x = centre + 0.04 * rng.standard_normal(2) * moving
+        values = {f"x{i}": value for i, value in enumerate(x)}
+        optimizer.observe(values, -height * peak(lambda shot: centre)(values, 0))
+    optimizer.new_run()
+
+
+def test_days_are_not_pooled_and_one_without_steps_is_passed_over():
+    fired = []
+    for days in ([(0.5, 1, 1)], [(0.45, 1.5, 1), (0.54, 0.7, 1), (0.5, 1, 1), (0.53, 0.5, 0)]):
+        optimizer = Optimizer(knobs(2), "hold")
+        for day in days:
+            observe_tuning(optimizer, np.random.default_rng(0), *day)
+        fired.append([proposal.values for proposal in run(optimizer, peak(), 40)[0]])
+    assert fired[0] == fired[1]
+
+
+def test_stages_that_each_moved_some_knobs_give_the_shape_together():
+    optimizer, rng = Optimizer(knobs(2), "hold"), np.random.default_rng(0)
+    for moving in np.eye(2):
+        observe_tuning(optimizer, rng, 0.5, 1, moving)
+    assert "probe" not in {proposal.source for proposal in run(optimizer, peak(), 40)[0]}
+
+
+@pytest.mark.parametrize("count", [2, 4])
+def test_a_young_hold_promises_no_more_than_the_peak_and_keeps_near_a_good_start(count):
+    for seed in range(12):
+        rng, optimizer = np.random.default_rng(seed), Optimizer(knobs(count), "hold", seed)
+        centre = 0.5 + 0.02 * rng.standard_normal(count)
+        signal = peak(lambda shot, centre=centre: centre, rng.uniform(0.1, 0.3, count))
+        for shot in range(26):
+            proposal = optimizer.ask()
+            optimizer.tell(proposal, -signal(proposal.values, shot) + rng.normal(0, 0.02))
+            best = optimizer.best()
+            assert best.cost > -1.06
+            assert signal(best.values, shot) > signal(optimizer.space.start, shot) - 0.05
+
+
 def test_the_uncertainty_is_infinite_at_first_and_then_honest():
     optimizer, signal, errors = Optimizer(knobs(2), "hold"), peak(creep), []
     run(optimizer, signal, 3, noise=0.03)

@@ -15,6 +15,7 @@ _DITHER = 0.7  # its loss, over the loss expected from not knowing the optimum
 _LEAST = 0.25  # of the noise; a dither that would cost less is saved up for later
 _UNRESOLVED = 0.3  # a curvature's relative deviation, above which it is probed
 _CANDIDATES = 16
+_WARINESS = 3.0  # deviations by which a setting is taken to be worse than predicted
 # A knob is held as if its widest step cost so many noises, and at most this share of the stiffest.
 _SPRING, _WEAKER = 3.0, 0.03
 
@@ -71,6 +72,14 @@ class Planner:
             point, free = cube.repair(point), self._free & ~stepped
             point = constrained_minimum(cube, knobs, self._hessian, peak, point, free)[0]
         return point
+
+    def surest_from(self, known: Array) -> Array:
+        """The point on the way from a well measured one to the centre that is most surely good."""
+        known = self._cube.repair(known)
+        way = self._cube.snap(self.centre + np.linspace(0, 1, 9)[:, None] * (known - self.centre))
+        way = np.vstack([self.centre, way[self._cube.allows(way)]])
+        means, variances = np.array([self._model.predict(at) for at in self.features(way)]).T
+        return np.asarray(way[np.argmin(means + _WARINESS * np.sqrt(variances))])
 
     def features(self, points: Array) -> Array:
         offsets = points[:, self._knobs] - self._reference

@@ -52,7 +52,7 @@ class Hold(Strategy):
         if self._start_cost is None or self._rests_at_start():
             self._start_cost = -math.inf  # no earlier run found the start to be poor
         if not survey.done:
-            survey.begin()
+            survey.new_run()
             self._home = None
         return self
 
@@ -88,12 +88,13 @@ class Hold(Strategy):
         planner = self._planner(tracker, 0)
         if tracker.search:
             return Estimate(planner.centre, 0.0, math.inf)
-        level, variance = tracker.model.predict(planner.features(planner.centre[None])[0])
+        x = planner.surest_from(self._survey.calm[0].x) if tracker.is_young else planner.centre
+        level, variance = tracker.model.predict(planner.features(x[None])[0])
         # The mean of a noisy signal's logarithm lies below the logarithm of its mean.
         bias = tracker.noise**2 / 2 if tracker.scale.logarithmic else 0.0
         cost, slope = tracker.scale.unscaled(level - bias)
         unknown = tracker.suspects or tracker.failures > 5
-        return Estimate(planner.centre, cost, math.inf if unknown else slope * math.sqrt(variance))
+        return Estimate(x, cost, math.inf if unknown else slope * math.sqrt(variance))
 
     def noise(self) -> float:
         if not (tracker := self._caught_up()):

@@ -29,11 +29,26 @@ class Survey:
         self._spacing = spacing  # of each column's grid; 0 if it has none
         self.earlier: deque[TimedShot] = deque(maxlen=_KEPT)
         self.shots: deque[TimedShot] = deque(maxlen=_KEPT)
+        self._run = 0
+        self._runs: deque[int] = deque(maxlen=_KEPT)  # of the earlier shots
         self.begin()
+
+    def new_run(self) -> None:
+        self.begin()
+        self._run += 1
+
+    def earlier_runs(self) -> list[list[TimedShot]]:
+        """The earlier shots of each run, the latest run first."""
+        runs: dict[int, list[TimedShot]] = {}
+        for run, shot in zip(self._runs, self.earlier, strict=True):
+            runs.setdefault(run, []).append(shot)
+        return list(reversed(runs.values()))
 
     def begin(self) -> None:
         """Start again, with the shots so far as earlier ones."""
-        self.earlier.extend(shot for shot in self.shots if not math.isnan(shot.cost))
+        good = [shot for shot in self.shots if not math.isnan(shot.cost)]
+        self.earlier.extend(good)
+        self._runs.extend([self._run] * len(good))
         self.shots.clear()
         self._aside: list[TimedShot] = []
         self.calm: list[

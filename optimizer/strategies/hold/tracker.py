@@ -10,9 +10,10 @@ import numpy as np
 from ...space import Array
 from .backlog import TimedShot
 from .quadratic import LEVEL, TREND, DriftingQuadratic
+from .recall import recalled_curvatures
 from .scale import CostScale
 from .search import DARK, Search
-from .shape import Shape, fitted_curvatures, positive
+from .shape import Shape, positive
 from .survey import WIDEST, Survey
 
 _FOLLOW = 0.3  # the share of the way to each shot that the reference moves
@@ -20,6 +21,7 @@ _SURPRISE, _SURPRISE_AGAIN = 3.3, 2.0  # deviations
 _MISFIT = 0.08  # of a shot's rise; how far from quadratic a peak is taken to be
 _LONG_PAUSE = 100  # periods
 _SETTLING = 1000  # shots
+_YOUNG, _YOUNG_PER_KNOB = 30, 6  # shots
 
 
 class Suspect(NamedTuple):
@@ -61,14 +63,7 @@ class Tracker:
         count, scale = len(self.knobs), self.scale
         hits = survey.hits or [(max(survey.reach, 1e-4), survey.clear)]
         total = max(2 * scale.scaled(survey.level + change) / step**2 for step, change in hits)
-        others = np.delete(np.arange(len(survey.calm[0].x)), self.knobs)
-        alike = [s for s in survey.earlier if np.allclose(s.x[others], survey.calm[0].x[others])]
-        costs = np.array([scale.scaled(shot.cost) for shot in alike])
-        fit = None
-        if alike:
-            top = min(costs.min(), 0) + 2 if scale.logarithmic else np.quantile(costs, 0.7)
-            points = np.array([shot.x[self.knobs] for shot in alike])
-            fit = fitted_curvatures(points[costs < top], costs[costs < top], self.noise)
+        fit = recalled_curvatures(survey, self.knobs, scale)
         curvatures = guess = np.full(count, total / count**0.6)  # one knob may have caused it all
         if fit:
             curvatures = positive(fit[0][:count], np.sqrt(np.diag(fit[1])[:count]))
@@ -85,6 +80,11 @@ class Tracker:
         """The loss at which a shot measures a curvature well."""
         rise = 8 * self.noise
         return min(rise, max(0.4, 2 * self.noise)) if self.scale.logarithmic else rise
+
+    @property
+    def is_young(self) -> bool:
+        """Whether so few shots are learnt that the shape may still be a guess."""
+        return self._learnt < _YOUNG + _YOUNG_PER_KNOB * len(self.knobs)
 
     def readings(self, context: tuple[float, ...]) -> Array:
         """The context as the model sees it: a missing reading is taken to be as of late."""

@@ -26,10 +26,10 @@ def write(folder, day, x=0.25, events=(), **header):
     write_log(folder / name, replace(HEADER, created=day, **header), [*shots, *events])
 
 
-def beginning(folder, tables):
+def beginning(folder, tables, **plan):
     experiment = parse_experiment(TEXT + tables, folder)
     storage = DataFolder(experiment)
-    return begin(experiment, Plan(), {}, storage.persistent, storage, 1e9)
+    return begin(experiment, Plan(**plan), {}, storage.persistent, storage, 1e9)
 
 
 def taught(log, header, settings):
@@ -39,8 +39,8 @@ def taught(log, header, settings):
     return costs, teach(log, header, settings, learn, new_run)
 
 
-def lessons(folder, tables):
-    return taught(folder / "data" / "today.h5", *beginning(folder, tables)[:2])
+def lessons(folder, tables, **plan):
+    return taught(folder / "data" / "today.h5", *beginning(folder, tables, **plan)[:2])
 
 
 def test_the_latest_runs_come_oldest_first_however_the_files_were_copied(tmp_path):
@@ -59,6 +59,17 @@ def test_holds_other_stages_and_other_experiments_are_no_history(tmp_path):
     write(data, 5, events=[Event(0.7, "steered", "", {"strategy": "hold"})])
     costs, _ = lessons(tmp_path, 'optimizer.warm_start = "recent"\n[[stages]]')
     assert costs == [1, 1, None, 5, None]
+
+
+def test_a_hold_that_skips_its_tuning_learns_from_the_stages_with_its_objective(tmp_path):
+    data, held = tmp_path / "data", Event(-1, "started", "", {"steering": {"strategy": "hold"}})
+    write(data, 1, stage="tune")
+    write(data, 2, stage="cool", objective={"minimize": "temperature"})
+    write(data, 3, stage="hold", events=[held])
+    write(data, 4, stage="tune", name="another")
+    stages = '[[stages]]\nshots = 9\n[[stages]]\nstrategy = "hold"'
+    costs, [notice] = lessons(tmp_path, f'optimizer.warm_start = "recent"\n{stages}', stage="hold")
+    assert costs == [1, 1, None] and "of 1 earlier run" in notice
 
 
 def test_a_pattern_reaches_any_experiment_and_names_what_is_no_log(tmp_path):
