@@ -101,7 +101,9 @@ def test_the_loop_goes_on_through_stages(lab, labscript):
 
 
 def test_a_setting_that_is_beyond_the_limits_is_not_called_the_best(lab, labscript, capsys):
-    lab.write(EXPERIMENT + "limits.width = { max = 5, may_cross = true }").serve("--start")
+    # Only the model can name a best setting when no shot has met the limit.
+    more = "limits.width = { max = 5, may_cross = true }\noptimizer.wait_for_model = true"
+    lab.write(EXPERIMENT + more).serve("--start")
     labscript.run(*({"atoms": float(n), "width": 9} for n in range(4)))
     said = []
     eventually(lambda: said.append(capsys.readouterr().out) or "is over" in "".join(said))
