@@ -258,6 +258,8 @@ def raise_alert(experiment: Experiment, report: ipc.SafeReport, why: str = DAEMO
     state = "at its safe values"
     if report.failures:
         state = f"NOT {state}: {'; '.join(report.failures.values())}"
+    elif not experiment.declares_safe:
+        state = "left as it was, as no safe values are declared"
     if command := experiment.daemon.alert:
         event = "unsafe" if report.failures else "unattended"
         alert(

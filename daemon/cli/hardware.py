@@ -30,7 +30,7 @@ def check(
     ] = False,
     at: Annotated[
         list[str] | None,
-        typer.Option(metavar="KNOB=VALUE", help="Say where a knob with no read-back stands."),
+        typer.Option(metavar="KNOB=VALUE", help="Say where a stuck or unreadable knob stands."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -122,7 +122,8 @@ def _cost(outcome: Outcome, objective: ObjectiveSpec, values: Values) -> float:
     if text in (None, "cost") and outcome.cost is not None:
         return sign * _number("the cost", outcome.cost)
     if text is None:
-        raise ValueError("the shot gave no cost; give one, or mark the shot as bad")
+        otherwise = "name a reading in [objective]" if readings else "mark the shot as bad"
+        raise ValueError(f"the shot gave no cost; give one, or {otherwise}")
     scope = _scope(outcome, values)
     if objective.needs(readings) == [text]:
         return sign * _number(f"the objective {text!r}", value_of(text, scope, "the objective"))

@@ -64,7 +64,7 @@ def begin(
     settings = replace(
         settings,
         warm_start=list(dict.fromkeys(logs)),
-        history=[] if settings.holds and logs else history,
+        history=history,
         last_tuned=_last_tuned(header, persistent, file),
         campaign=Campaign(lasting_choices(plan), dict(done)) if stage else None,
     )

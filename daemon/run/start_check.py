@@ -16,6 +16,7 @@ _FEWEST, _MOST = 3, 8  # repeats of the start
 # A start that beats the last tuning by more than this share shows that it was of a poor day.
 _OUTDONE = 0.1
 _GONE = 0.1
+_CLEAR = 8  # standard errors of a gain that is real, however small beside the last tuning
 GONE = "the signal is under a tenth of the last tuning's"
 
 
@@ -26,7 +27,9 @@ def signal_is_gone(settings: RunSettings, comparison: Comparison | None) -> bool
         return False
     start, best = comparison.start.cost / tuned, (comparison.best.cost or 0) / tuned
     # Noise alone passes the test now and then, but then there is no signal to speak of.
-    has_gained = comparison.verdict is Verdict.BETTER and best > _GONE**2
+    errors = (each.uncertainty or 0 for each in (comparison.start, comparison.best))
+    is_clear = (start - best) * tuned > _CLEAR * math.hypot(*errors)
+    has_gained = comparison.verdict is Verdict.BETTER and (best > _GONE**2 or is_clear)
     return max(abs(start), abs(best)) < _GONE and not has_gained
 
 

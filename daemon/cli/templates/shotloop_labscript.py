@@ -189,7 +189,7 @@ class Bridge:
             self._wanted.clear()
             best = answer["values"]
             remote.set_globals(self._globals(best, NO_NUMBER) if best else {NUMBER: NO_NUMBER})
-            why = answer["best"]["unmet"] if answer["best"] else "no shot was good"
+            why = answer["best"]["unmet"] if answer["best"] else "no best setting was found"
             held = "the best setting" if best else f"its last setting, as {why}"
             print(f"shotloop: the run is over ({answer['reason']}); runmanager has {held}")
         return True

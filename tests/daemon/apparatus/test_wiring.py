@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import sys
 import time
 
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from shotloop.daemon import open_log
 from shotloop.daemon.apparatus.actuators import Actuators
 from shotloop.daemon.apparatus.faults import JobError
+from shotloop.daemon.apparatus.guard import raise_alert
 from shotloop.daemon.apparatus.instruments import InstrumentSet
 from shotloop.daemon.apparatus.safe_state import apply_safe_state
 from shotloop.daemon.apparatus.starts import declare_positions, read_starts
@@ -228,6 +230,14 @@ def impair_reads(bench, instrument, knob, junk="ERR"):
 
 
 SLEWED = 'sets = "a.x"\nstart = 5\nsafe = 0\nmax_slew = 100\nmax_step = 1\n'
+
+
+@pytest.mark.parametrize(("safe", "said"), [("safe = 0", "at its safe"), ("", "left as it was")])
+def test_an_alert_claims_safe_values_only_if_there_are_any(knobs, tmp_path, safe, said):
+    command = json.dumps([sys.executable, "-c", "print(input(), file=open('alert', 'w'))"])
+    actuators = knobs(f'sets = "a.x"\nstart = 5\n{safe}\n', top=f"daemon.alert = {command}\n")
+    raise_alert(actuators.experiment, apply_safe_state(actuators, {}, ["a"]))
+    assert f"the apparatus is {said}" in (tmp_path / "alert").read_text()
 
 
 @pytest.mark.parametrize("junk", ["ERR", "NAN", "9.9E37", "-999", "99"])

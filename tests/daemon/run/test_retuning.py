@@ -1,6 +1,7 @@
 """A run that follows an earlier tuning, on the state machine alone."""
 
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,10 @@ from state_machine import Driven
 
 from shotloop.daemon.config.load import parse_experiment
 from shotloop.daemon.core import ipc
+from shotloop.daemon.core.enums import Verdict
+from shotloop.daemon.core.results import Comparison, Repeats
 from shotloop.daemon.run.persistent import PreviousBest
-from shotloop.daemon.run.start_check import AS_GOOD
+from shotloop.daemon.run.start_check import AS_GOOD, signal_is_gone
 
 EXTERNAL = "shot.external = true\nparameters.x = { min = 0, max = 1, start = 0.2 }\n"
 
@@ -82,6 +85,13 @@ def test_a_morning_with_no_light_keeps_the_start_and_the_mark_and_holds_nothing(
     )
     assert "no_signal" in [event.kind for event in lab.outbox.alerts]
     assert lab.persistent.tuned["run/tune"].cost < -99
+
+
+@pytest.mark.parametrize(("best", "is_gone"), [(12, False), (-12, False), (140, True)])
+def test_a_clear_gain_is_no_lost_signal_however_small_beside_the_last_tuning(best, is_gone):
+    start, best = (Repeats({}, cost, 1.0, 5, 0) for cost in (144, best))
+    settings = replace(retuned().state.settings, last_tuned=-1e6)
+    assert signal_is_gone(settings, Comparison(best, start, Verdict.BETTER, "")) == is_gone
 
 
 def test_noise_seldom_passes_a_poor_start_for_a_good_one():
