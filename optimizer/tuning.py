@@ -137,6 +137,21 @@ class Tuning:
     deep: float = 0.1  # shots within this share of the gain from the record bear a new basin out
     hope: float = 6.0  # a new basin may be this many times deeper than its model expects
 
+    # The quadratics
+    quadratics: int = 12  # members of the ensemble
+    quadratics_from: int = 30  # good shots,
+    quadratic_columns: int = 8  # and free continuous columns
+    quadratic_shots: int = 300  # the most that they hold
+    quadratic_rank: int = 12
+    quadratic_decay: float = 1.6  # the power by which a row's size falls with its number
+    quadratic_size: float = 2.6  # of all rows together
+    anchor_spread: float = 0.6  # share of the prior's deviation that the anchors are drawn with
+    quadratic_damping: float = 0.3
+    quadratics_earn: float = 1.5  # standard errors of their lead, above which they steer,
+    quadratics_keep: float = -1.0  # and below which they stop
+    rise: float = 0.08  # in cost of their shots, as a share of what is left to gain,
+    rise_noise: float = 3.0  # and at least in deviations of the noise
+
     # The nets
     nets_from: int = 300  # good shots; before that they save none
     forced_nets_from: int = 80  # with model = "ensemble"

@@ -10,6 +10,7 @@ SOURCES = {
     "gp": "chosen by the model of the cost, a Gaussian process",
     "readings": "chosen by models of the readings that the objective is a formula of",
     "ensemble": "chosen by the model, with neural nets correcting it",
+    "quadratic": "chosen by fitted bowls, which foresaw the shots better than the process did",
     "scout": "far from the best, to look for a better region",
     "fallback": "a small step from the best, because the model had no proposal ready",
     "repeat": "the same setting again",

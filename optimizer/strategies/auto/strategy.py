@@ -1,4 +1,4 @@
-"""The default strategy: a local search, led by a blend of two models, and restarts."""
+"""The default strategy: a local search, led by the models that earn it, and restarts."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ...models.composite import CompositeModel
     from ...models.readings import ReadingLog
     from ...models.structured_gp.model import FittedGP
+    from .by_quadratics import QuadraticSearch
     from .restart import Restart
     from .stacking import Stacking
 
@@ -31,6 +32,7 @@ class Auto(LocalSearch):
     def __init__(self, cube: UnitCube, history: History, options: dict[str, Any], seed: int):
         super().__init__(cube, history, options, seed)
         self._stacking: Stacking | None = None
+        self._quadratics: QuadraticSearch | None = None
         self._restart: Restart | None = None
         self._elsewhere: list[int] = []  # rows of the history that lie outside this basin
         self._left_basins: list[FittedGP] = []
@@ -46,6 +48,8 @@ class Auto(LocalSearch):
             self._away += 1
             return scout
         suggestion, self._away = super().suggest(rng), 0
+        if suggestion.source == "quadratic" and self._quadratics and self.history.begun % 2:
+            suggestion = Suggestion(self._quadratics.shot(self.model(), rng), "quadratic")
         gain = self._kept.gain if self._kept and self.remaining < math.inf else 0.0
         self._settled = self.remaining < TUNING.settled * gain
         if self._settled:  # the less is left to gain here, the sooner it looks elsewhere
@@ -98,7 +102,7 @@ class Auto(LocalSearch):
         if restart.won:
             self._left_basins.append(model)
             self._elsewhere = np.delete(self.history.shots.row, restart.rows).tolist()
-            self._kept = self._latest = self._stacking = self._restart = None
+            self._kept = self._latest = self._stacking = self._quadratics = self._restart = None
         return None
 
     def own_shots(self) -> Shots:
@@ -125,10 +129,18 @@ class Auto(LocalSearch):
             flat, first = model.estimate(self.cube.repair(good.x[0])), replicates.first
             uncertainty = max(flat.uncertainty, replicates.error_of(first))
             return Estimate(flat.x, float(replicates.means[first]), uncertainty)
+        quadratics = self._quadratics or self._new_quadratics(model)
+        if quadratics and quadratics.leads:
+            return quadratics.estimate(model)
         return model.recommend(self._blended_optimum(model).x)
 
     def _lead(self, model: FittedGP, rng: np.random.Generator) -> Suggestion:
-        if self._stacking:
+        if quadratics := self._quadratics or self._new_quadratics(model):
+            self._quadratics = quadratics
+            quadratics.update(model)
+            if quadratics.leads:
+                return Suggestion(quadratics.optimum(model), "quadratic")
+        elif self._stacking:
             self._stacking.update(model, rng)
         elif self.history.good_count >= self._nets_from():
             from .stacking import Stacking
@@ -136,6 +148,17 @@ class Auto(LocalSearch):
             least = TUNING.net_weight / 2 if self.options["model"] == "ensemble" else 0.0
             self._stacking = Stacking(model, rng, least)
         return self._blended_optimum(model)
+
+    def _new_quadratics(self, model: FittedGP) -> QuadraticSearch | None:
+        """They pay only on many plain knobs, and know no context."""
+        cube, plain = self.cube, not (self.cube.space.waveforms or self.context)
+        many = (cube.free & cube.continuous).sum() >= TUNING.quadratic_columns
+        due = len(model.shots.good()) >= TUNING.quadratics_from
+        if not (plain and many and due and self.options["model"] == "both"):
+            return None
+        from .by_quadratics import QuadraticSearch
+
+        return QuadraticSearch(model, self.seed)
 
     def _blended_optimum(self, model: FittedGP) -> Suggestion:
         if self._stacking and self._stacking.weight:
