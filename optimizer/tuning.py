@@ -147,8 +147,8 @@ class Tuning:
     quadratic_size: float = 2.6  # of all rows together
     anchor_spread: float = 0.6  # share of the prior's deviation that the anchors are drawn with
     quadratic_damping: float = 0.3
-    quadratics_earn: float = 1.5  # standard errors of their lead, above which they steer,
-    quadratics_keep: float = -1.0  # and below which they stop
+    quadratic_margin: float = 0.2  # ln of how much smaller their errors must be for them to steer,
+    quadratic_evidence: float = 1.0  # and the standard errors past it at which that changes
     rise: float = 0.08  # in cost of their shots, as a share of what is left to gain,
     rise_noise: float = 3.0  # and at least in deviations of the noise
 

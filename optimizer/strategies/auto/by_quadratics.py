@@ -52,8 +52,8 @@ class QuadraticSearch:
         predicted = [self.model.predict(new.x)[0], self._ensemble.predict(new.x)]
         errors = np.abs(predicted - new.cost) + 0.3 * self._ensemble.noise(self._ensemble.bottom)
         self._leads_by.extend(np.log(errors[0] / errors[1]))
-        needed = TUNING.quadratics_keep if self.leads else TUNING.quadratics_earn
-        leads = np.array(self._leads_by)
+        needed = TUNING.quadratic_evidence * (-1 if self.leads else 1)
+        leads = np.array(self._leads_by) - TUNING.quadratic_margin
         significant = leads.sum() > needed * leads.std() * np.sqrt(len(leads))
         self.leads = bool(len(leads) >= _FEWEST and significant)
 
