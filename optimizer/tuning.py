@@ -137,6 +137,11 @@ class Tuning:
     deep: float = 0.1  # shots within this share of the gain from the record bear a new basin out
     hope: float = 6.0  # a new basin may be this many times deeper than its model expects
 
+    # Jumps
+    jump_shots: int = 3  # poor ones in a row, where shots were good
+    jump_loss: float = 0.1  # by which they are poor, as a share of the gain,
+    jump_scatter: float = 3.0  # and in deviations of the costs there
+
     # The quadratics
     quadratics: int = 12  # members of the ensemble
     quadratics_from: int = 30  # good shots,

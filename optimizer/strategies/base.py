@@ -124,7 +124,7 @@ class Strategy(ABC):
         """The model of the shots so far. Its fit starts from the one in `_kept`."""
         from ..models.structured_gp.model import FittedGP
 
-        latest, shots = self._latest, self.modelled()
+        shots, latest = self.modelled(), self._latest
         if not (
             latest
             and latest.cube is self.cube

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -116,7 +117,12 @@ class FittedGP:
 
     @cached_property
     def feasibility(self) -> FeasibilityModel:
-        return FeasibilityModel(self.shots, self.prior.place)
+        """A penalty that the process leaves out counts as a bad shot, or it would be ignored."""
+        shots, costs = self.shots, self.shots.good().cost
+        poor = shots.cost > 2 * max(costs[0], np.median(costs)) - costs.min()
+        penalised = poor & ~np.isin(shots.row, np.r_[tame(self.posterior.shots).row, self.far])
+        marked = replace(shots, cost=np.where(penalised, np.nan, shots.cost))
+        return FeasibilityModel(marked, self.prior.place)
 
     @cached_property
     def explains_costs(self) -> bool:
@@ -229,6 +235,9 @@ class FittedGP:
         promises = self.posterior.mean(self.incumbent[None]) - self.posterior.mean(way)
         columns = max(self.cube.free.sum(), 1)
         modest = promises <= TUNING.promise / math.sqrt(columns) * max(len(self.shots) / columns, 1)
+        # Near a cliff, only a shot can show that a step towards it is harmless.
+        risks = self.feasibility.excess(way)
+        modest &= risks <= max(risks[0], TUNING.harmless_risk / 3)
         if modest[-1]:
             return self.estimate(optimum)
         return self.estimate(

@@ -12,6 +12,7 @@ from ...models.replicates import Replicates
 from ...space import UnitCube
 from ...tuning import TUNING
 from ..base import Suggestion
+from .change_point import ChangePoints
 from .first_hit import since_first_hit
 from .local_search import FEWEST_FOR_MODEL, LocalSearch
 
@@ -31,10 +32,16 @@ class Auto(LocalSearch):
 
     def __init__(self, cube: UnitCube, history: History, options: dict[str, Any], seed: int):
         super().__init__(cube, history, options, seed)
+        self._changes = ChangePoints(history)
+        self._elsewhere: list[int] = []  # rows of the history that lie outside this basin
+        self._begin(())
+
+    def _begin(self, outdated: tuple[range, ...]) -> None:
+        """The search starts afresh, without these rows."""
+        self._outdated, self._kept, self._latest = outdated, None, None
         self._stacking: Stacking | None = None
         self._quadratics: QuadraticSearch | None = None
         self._restart: Restart | None = None
-        self._elsewhere: list[int] = []  # rows of the history that lie outside this basin
         self._left_basins: list[FittedGP] = []
         self._restarts = self._away = 0
         self._settled = False
@@ -42,6 +49,10 @@ class Auto(LocalSearch):
         self._rest = TUNING.first_rest  # settled shots before the next restart
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
+        self._follow_jumps()
+        doubted = self._changes.doubted()
+        if doubted is not None and (repeat := self._repeat(doubted)):
+            return repeat
         if composite := self._composite():
             return self._by_readings(composite, rng)
         if self._may_scout() and (scout := self._scout(rng)):
@@ -55,6 +66,10 @@ class Auto(LocalSearch):
         if self._settled:  # the less is left to gain here, the sooner it looks elsewhere
             self._rest -= min(TUNING.finished * gain / (self.remaining + 1e-300), 1)
         return suggestion
+
+    def _follow_jumps(self) -> None:
+        if (outdated := self._changes.outdated()) != self._outdated:
+            self._begin(outdated)
 
     def _composite(self) -> CompositeModel | None:
         """The model of the formula's readings, if it is to lead."""
@@ -106,10 +121,12 @@ class Auto(LocalSearch):
         return None
 
     def own_shots(self) -> Shots:
+        self._follow_jumps()
         if self._restart:
             self._elsewhere += self._restart.claim()
         shots = self.history.shots
-        return shots[np.delete(shots.row, self._elsewhere)] if self._elsewhere else shots
+        shots = shots[np.delete(shots.row, self._elsewhere)] if self._elsewhere else shots
+        return self._changes.current(shots)
 
     def best(self) -> Estimate:
         if composite := self._composite():

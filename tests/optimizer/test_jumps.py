@@ -1,0 +1,57 @@
+"""`auto` when the cost changes suddenly: in time, or at a wall."""
+
+import numpy as np
+import pytest
+
+from shotloop.optimizer import Optimizer, Parameter, Space
+
+SPACE = Space([Parameter(f"x{i}", 0, 1, 0.5) for i in range(3)])
+TOP, KNOCKED = np.array([0.6, 0.42, 0.55]), np.array([0.42, 0.58, 0.6])
+
+
+def peak(top):
+    return lambda x: -np.exp(-12 * np.sum((x - top) ** 2))
+
+
+def tune(optimizer, true, shots, noise=0.01):
+    rng = np.random.default_rng(len(optimizer.shots))
+    for _ in range(shots):
+        proposal = optimizer.ask()
+        optimizer.tell(proposal, rng.normal(true(SPACE.encode(proposal.values)), noise))
+    return optimizer
+
+
+def assert_is_near(optimizer, top):
+    best = optimizer.best()
+    true = peak(top)(SPACE.encode(best.values))
+    assert true < -0.95 and best.cost == pytest.approx(true, abs=0.06)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_finds_the_optimum_again_after_a_knock_and_so_does_a_rebuilt_one(seed):
+    optimizer = tune(Optimizer(SPACE, seed=seed), peak(TOP), 120)
+    assert_is_near(tune(optimizer, peak(KNOCKED), 50), KNOCKED)
+    rebuilt = Optimizer(SPACE)
+    for shot in optimizer.shots:
+        rebuilt.observe(shot.values, shot.cost)
+    assert_is_near(rebuilt, KNOCKED)
+
+
+@pytest.mark.parametrize("dark", [4, 15, 30])
+def test_an_outage_does_not_lose_the_optimum(dark):
+    optimizer = tune(Optimizer(SPACE, seed=0, options={"scouting": False}), peak(TOP), 50)
+    tune(optimizer, lambda x: 0.0, dark)
+    assert_is_near(tune(optimizer, peak(TOP), 32), TOP)
+
+
+@pytest.mark.parametrize("penalty", [10, 1e9])
+def test_the_best_setting_is_not_beyond_a_wall_with_a_penalty(penalty):
+    def true(x):
+        return penalty if x[0] > 0.6 else 10 * np.sum((x - 0.65) ** 2)
+
+    beyond = 0
+    for seed in range(3):
+        optimizer = tune(Optimizer(SPACE, seed=seed), true, 20, noise=0.003)
+        for _ in range(40):
+            beyond += tune(optimizer, true, 1, noise=0.003).best().values["x0"] > 0.6
+    assert beyond <= 4
