@@ -145,7 +145,7 @@ class Tuning:
     # The quadratics
     quadratics: int = 12  # members of the ensemble
     quadratics_from: int = 30  # good shots,
-    quadratic_columns: int = 8  # and free continuous columns
+    quadratic_columns: int = 8  # and free numeric columns
     quadratic_shots: int = 300  # the most that they hold
     quadratic_rank: int = 12
     quadratic_decay: float = 1.6  # the power by which a row's size falls with its number

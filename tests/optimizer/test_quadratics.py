@@ -1,5 +1,7 @@
 """The ensemble of quadratics, on knobs of which a few combinations are far stiffer than others."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -57,6 +59,23 @@ def test_a_rebuilt_optimiser_finds_that_they_lead(runs):
             rebuilt.observe(shot.values, shot.cost)
         sources.append([rebuilt.ask() for _ in range(3)][-1].source)  # the first may be repeats
     assert sources.count("quadratic") >= 3
+
+
+def test_the_best_setting_heeds_shots_that_were_not_asked_for(runs):
+    moved = 0
+    for _, optimizer in copy.deepcopy(runs):
+        before = optimizer.best()
+        for _ in range(5):
+            optimizer.observe(before.values, 0.7 * before.cost)
+        moved += optimizer.best().cost < 0.95 * before.cost
+    assert moved >= 3
+
+
+def test_many_pending_shots_differ(runs):
+    for _, optimizer in copy.deepcopy(runs):
+        proposals = [optimizer.ask() for _ in range(30)]
+        settings = [tuple(each.values.values()) for each in proposals if each.source == "quadratic"]
+        assert len(set(settings)) == len(settings)
 
 
 def test_they_do_not_lead_where_no_bowl_fits():

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...data import Estimate, History, Shots
+from ...data import Estimate, History, Shots, repeats
 from ...models.replicates import Replicates
 from ...space import UnitCube
 from ...tuning import TUNING
@@ -40,7 +40,8 @@ class Auto(LocalSearch):
         """The search starts afresh, without these rows."""
         self._outdated, self._kept, self._latest = outdated, None, None
         self._stacking: Stacking | None = None
-        self._quadratics: QuadraticSearch | None = None
+        self._quadratics: QuadraticSearch | None = None  # as of the last proposal
+        self._latest_quadratics: QuadraticSearch | None = None
         self._restart: Restart | None = None
         self._left_basins: list[FittedGP] = []
         self._restarts = self._away = 0
@@ -60,7 +61,9 @@ class Auto(LocalSearch):
             return scout
         suggestion, self._away = super().suggest(rng), 0
         if suggestion.source == "quadratic" and self._quadratics and self.history.begun % 2:
-            suggestion = Suggestion(self._quadratics.shot(self.model(), rng), "quadratic")
+            x = self._quadratics.shot(self.history.begun // 2)
+            if x is not None and not len(repeats(self.history.waiting, x)):
+                suggestion = Suggestion(x, "quadratic")
         gain = self._kept.gain if self._kept and self.remaining < math.inf else 0.0
         self._settled = self.remaining < TUNING.settled * gain
         if self._settled:  # the less is left to gain here, the sooner it looks elsewhere
@@ -146,17 +149,15 @@ class Auto(LocalSearch):
             flat, first = model.estimate(self.cube.repair(good.x[0])), replicates.first
             uncertainty = max(flat.uncertainty, replicates.error_of(first))
             return Estimate(flat.x, float(replicates.means[first]), uncertainty)
-        quadratics = self._quadratics or self._new_quadratics(model)
-        if quadratics and quadratics.leads:
-            return quadratics.estimate(model)
+        if (quadratics := self._quadratics_for(model)) and quadratics.leads:
+            return quadratics.estimate()
         return model.recommend(self._blended_optimum(model).x)
 
     def _lead(self, model: FittedGP, rng: np.random.Generator) -> Suggestion:
-        if quadratics := self._quadratics or self._new_quadratics(model):
+        if quadratics := self._quadratics_for(model):
             self._quadratics = quadratics
-            quadratics.update(model)
             if quadratics.leads:
-                return Suggestion(quadratics.optimum(model), "quadratic")
+                return Suggestion(quadratics.optimum(), "quadratic")
         elif self._stacking:
             self._stacking.update(model, rng)
         elif self.history.good_count >= self._nets_from():
@@ -166,16 +167,20 @@ class Auto(LocalSearch):
             self._stacking = Stacking(model, rng, least)
         return self._blended_optimum(model)
 
-    def _new_quadratics(self, model: FittedGP) -> QuadraticSearch | None:
-        """They pay only on many plain knobs, and know no context."""
+    def _quadratics_for(self, model: FittedGP) -> QuadraticSearch | None:
+        """They pay only on many plain knobs. They know no context, and no bounds but the box."""
         cube, plain = self.cube, not (self.cube.space.waveforms or self.context)
-        many = (cube.free & cube.continuous).sum() >= TUNING.quadratic_columns
-        due = len(model.shots.good()) >= TUNING.quadratics_from
-        if not (plain and many and due and self.options["model"] == "both"):
+        many = (cube.free & cube.numeric).sum() >= TUNING.quadratic_columns
+        due = len(model.shots.good()) >= TUNING.quadratics_from and self.options["model"] == "both"
+        if not (plain and many and due and self.roams and not cube.constrained):
             return None
         from .by_quadratics import QuadraticSearch
 
-        return QuadraticSearch(model, self.seed)
+        kept, latest = self._quadratics, self._latest_quadratics
+        if not (latest and latest.model is model):
+            latest = kept.after(model) if kept else QuadraticSearch.of(model, self.seed)
+        self._latest_quadratics = latest
+        return latest
 
     def _blended_optimum(self, model: FittedGP) -> Suggestion:
         if self._stacking and self._stacking.weight:
