@@ -57,7 +57,9 @@ def connect(context, kind, port, *, key=None, source="127.0.0.1"):
 
 def heard(context, bus, port, wait, message=b"{}", **client):
     with connect(context, zmq.REQ, port, **client) as sender:
-        sender.send(message)
+        # If the refusal comes first, there is no peer, and a blocking send would wait for ever.
+        with contextlib.suppress(zmq.Again):
+            sender.send(message, zmq.NOBLOCK)
         return bool(bus.commands.poll(wait)) and bus.commands.recv_multipart()[-1] == message
 
 
