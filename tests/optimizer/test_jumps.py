@@ -17,7 +17,7 @@ def tune(optimizer, true, shots, noise=0.01):
     rng = np.random.default_rng(len(optimizer.shots))
     for _ in range(shots):
         proposal = optimizer.ask()
-        optimizer.tell(proposal, rng.normal(true(SPACE.encode(proposal.values)), noise))
+        optimizer.tell(proposal, true(SPACE.encode(proposal.values)) + rng.normal(0, noise))
     return optimizer
 
 
@@ -37,11 +37,29 @@ def test_it_finds_the_optimum_again_after_a_knock_and_so_does_a_rebuilt_one(seed
     assert_is_near(rebuilt, KNOCKED)
 
 
+def test_a_trust_region_that_has_moved_on_stops_the_repeats_of_the_old_optimum():
+    optimizer = tune(Optimizer(SPACE, seed=0, options={"trust_region": 0.03}), peak(TOP), 60)
+    assert_is_near(tune(optimizer, peak(KNOCKED), 70), KNOCKED)
+    assert sum(shot.source == "repeat" for shot in optimizer.shots[60:]) <= 10
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_it_leaves_an_optimum_that_has_begun_to_lose_every_shot(seed):
+    def hopped(x):
+        return peak(KNOCKED)(x) if x[0] < 0.52 else np.nan
+
+    optimizer = tune(Optimizer(SPACE, seed=seed, options={"scouting": False}), peak(TOP), 60)
+    assert tune(optimizer, lambda x: np.nan, 10).best().uncertainty == np.inf
+    assert_is_near(tune(optimizer, hopped, 70), KNOCKED)
+
+
+@pytest.mark.parametrize("reads", [0.0, np.nan])
 @pytest.mark.parametrize("dark", [4, 15, 30])
-def test_an_outage_does_not_lose_the_optimum(dark):
+def test_an_outage_does_not_lose_the_optimum_and_its_end_is_soon_noticed(dark, reads):
     optimizer = tune(Optimizer(SPACE, seed=0, options={"scouting": False}), peak(TOP), 50)
-    tune(optimizer, lambda x: 0.0, dark)
-    assert_is_near(tune(optimizer, peak(TOP), 32), TOP)
+    tune(optimizer, lambda x: reads, dark)
+    assert_is_near(tune(optimizer, peak(TOP), 5), TOP)
+    assert_is_near(tune(optimizer, peak(TOP), 25), TOP)
 
 
 @pytest.mark.parametrize("penalty", [10, 1e9])

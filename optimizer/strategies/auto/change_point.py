@@ -5,6 +5,8 @@ A model follows drift, but takes a jump for outliers, and would go on reporting 
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +15,11 @@ from ...data import History, Shots, repeats
 from ...models.replicates import MAD
 from ...space import Array
 from ...tuning import TUNING
+from ..base import Suggestion
 
 _WINDOW, _FEWEST, _CLUSTER = 60, 20, 12  # good shots
 _PROOF = 2  # repeats
+_RARE = 0.1  # as a share of the shots
 _RECHECKS = (12, 25, 55)  # shots after a jump, at which it may prove to have been an outage
 
 
@@ -28,11 +32,14 @@ class _Baseline:
     scales: Array  # in which its radius is 1
     usual: float
     poor: float  # costs above this do not belong there
+    reliable: bool  # bad shots were so rare that a series of them is no chance
     failures: int = 0  # in a row
     failed_repeats: int = 0
+    unanswered: int = 0  # repeats that were asked for, but which a limit moved elsewhere
 
     @classmethod
     def of(cls, row: int, before: Shots, first_cost: float) -> _Baseline:
+        reliable, before = bool(before.bad.mean() <= _RARE), before.good()
         best = before.x[np.argsort(before.cost)[:_CLUSTER]]
         scales = best.std(axis=0) + 1e-9
         setting = best[np.linalg.norm((best - best.mean(axis=0)) / scales, axis=1).argmin()]
@@ -41,10 +48,34 @@ class _Baseline:
         usual = float(np.median(before.cost[cluster]))
         scatter = MAD * float(np.median(np.abs(before.cost[cluster] - usual)))
         loss = max(TUNING.jump_loss * (first_cost - usual), TUNING.jump_scatter * scatter)
-        return cls(row, setting, scales * (2 * distances[cluster[-1]] + 1e-6), usual, usual + loss)
+        scales *= 2 * distances[cluster[-1]] + 1e-6
+        return cls(row, setting, scales, usual, usual + loss, reliable)
 
     def holds(self, x: Array) -> bool:
         return bool(np.linalg.norm((x - self.setting) / self.scales) <= 1)
+
+    def is_repeat(self, x: Array) -> bool:
+        return bool(len(repeats(x[None], self.setting)))
+
+
+@dataclass
+class _Jump:
+    """It may yet prove to be an outage, so the old setting is repeated now and then."""
+
+    baseline: _Baseline
+    level: float  # the cost since the jump, as of the last clear gain; inf while all are bad
+    clear_gain: float  # it doubles each time, as a search after a true jump gains all the way
+    recheck: bool = False
+
+    def is_undone_by(self, row: int, x: Array, cost: float) -> bool:
+        baseline = self.baseline
+        if baseline.is_repeat(x):
+            self.level, self.recheck = float(np.fmin(self.level, cost)), False
+            return 2 * cost < baseline.usual + baseline.poor
+        if cost < self.level - self.clear_gain:
+            self.level, self.clear_gain, self.recheck = cost, 2 * self.clear_gain, True
+        self.recheck |= row - baseline.row in _RECHECKS
+        return False
 
 
 class ChangePoints:
@@ -55,14 +86,14 @@ class ChangePoints:
         self._read = 0
         self._outdated: list[range] = []
         self._suspected: _Baseline | None = None
-        self._jumped: _Baseline | None = None
+        self._jump: _Jump | None = None
 
     def outdated(self) -> tuple[range, ...]:
         """The rows that describe the apparatus as it no longer is."""
         shots = self._history.shots
         for row in range(max(self._read, len(shots) - TUNING.most_held), len(shots)):
             # A context has jumps of its own, which the model explains.
-            if not (shots.context.size or np.isnan(shots.cost[row])):
+            if not shots.context.size:
                 self._take(shots, row)
         self._read = len(shots)
         return tuple(self._outdated)
@@ -72,36 +103,58 @@ class ChangePoints:
             shots = shots[(shots.row < rows.start) | (shots.row >= rows.stop)]
         return shots
 
-    def doubted(self) -> Array | None:
-        """The setting whose repeat would settle whether there has been a jump."""
-        if self._suspected and self._suspected.failures >= TUNING.jump_shots:
-            return self._suspected.setting
-        if jumped := self._jumped:
-            since = self._history.shots.x[jumped.row :]
-            due = sum(len(since) > shots for shots in _RECHECKS)
-            if len(repeats(since, jumped.setting)) < _PROOF + due:
-                return jumped.setting
+    def lost(self) -> Shots | None:
+        """The shots since a jump, while all are bad. Till then the old ones are all there is."""
+        jump = self._jump
+        return self._history.shots[jump.baseline.row :] if jump and jump.level == math.inf else None
+
+    def check(self, repeat: Callable[[Array], Suggestion | None]) -> Suggestion | None:
+        """The repeat that would settle whether there has been a jump, if one is due."""
+        doubted = self._suspected
+        if not (doubted and doubted.failures >= TUNING.jump_shots):
+            doubted = self._jump.baseline if self._jump and self._jump.recheck else None
+        if doubted and doubted.unanswered < _PROOF and (suggestion := repeat(doubted.setting)):
+            doubted.unanswered += 1
+            return suggestion
         return None
 
     def _take(self, shots: Shots, row: int) -> None:
-        x, cost, jumped = shots.x[row : row + 1], shots.cost[row], self._jumped
-        if jumped and row > jumped.row + 2 * _RECHECKS[-1]:
-            self._jumped = None
-        elif jumped and len(repeats(x, jumped.setting)) and 2 * cost < jumped.usual + jumped.poor:
-            self._outdated[-1], self._jumped, self._suspected = range(jumped.row, row), None, None
+        x, cost = shots.x[row], float(shots.cost[row])
+        for each in (self._suspected, self._jump and self._jump.baseline):
+            if each and each.is_repeat(x):
+                each.unanswered = 0
+        if self._jump and self._follow(self._jump, row, x, cost):
             return
         baseline = self._suspected
         if baseline is None or row > baseline.row + _WINDOW:
-            before = self.current(shots[max(row - _WINDOW, 0) : row]).good()
-            if len(before) < _FEWEST:
+            before = self.current(shots[max(row - _WINDOW, 0) : row])
+            if len(before.good()) < _FEWEST:
                 self._suspected = None
                 return
             baseline = _Baseline.of(row, before, shots.cost[np.isfinite(shots.cost).argmax()])
-        if baseline.holds(x[0]):
-            baseline.failures = (baseline.failures + 1) * (cost > baseline.poor)
+        if math.isnan(cost) and not baseline.reliable:
+            return
+        if baseline.holds(x):
+            baseline.failures = 0 if cost <= baseline.poor else baseline.failures + 1
         self._suspected = baseline if baseline.failures else None
         if baseline.failures > TUNING.jump_shots:
-            baseline.failed_repeats += len(repeats(x, baseline.setting))
+            baseline.failed_repeats += baseline.is_repeat(x)
         if baseline.failed_repeats == _PROOF:
-            self._outdated.append(range(baseline.row))
-            self._jumped, self._suspected = baseline, None
+            self._jump = _Jump(baseline, math.inf, baseline.poor - baseline.usual)
+            self._suspected = None
+            if not math.isnan(cost):
+                self._jump.level = cost
+                self._outdated.append(range(baseline.row))
+
+    def _follow(self, jump: _Jump, row: int, x: Array, cost: float) -> bool:
+        """Takes a shot after the jump. True if that leaves no new jump to look for."""
+        start = jump.baseline.row
+        if row > start + 2 * _RECHECKS[-1]:
+            self._jump = None
+            return False
+        if self.lost() is not None and not math.isnan(cost):
+            self._outdated.append(range(start))
+        if jump.is_undone_by(row, x, cost):
+            self._outdated[-1] = range(start, row)
+            self._jump = self._suspected = None
+        return self._jump is None or jump.level == math.inf

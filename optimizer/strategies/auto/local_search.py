@@ -152,10 +152,16 @@ class LocalSearch(Strategy):
         return Suggestion(model.optimum, "gp")
 
     def _repeat(self, x: Array) -> Suggestion | None:
-        """None if a repeat is under way or not allowed, or if shots there were lost twice."""
+        """None if shots there were lost twice."""
         shots = self.history.shots
-        lost = len(repeats(shots.x[shots.bad], x)) >= 2
-        if lost or not self.cube.allows(x) or len(repeats(self.history.waiting, x)):
+        return None if len(repeats(shots.x[shots.bad], x)) >= 2 else self._recheck(x)
+
+    def _recheck(self, x: Array) -> Suggestion | None:
+        """None if a repeat is under way or not allowed."""
+        if not self.cube.allows(x) or len(repeats(self.history.waiting, x)):
+            return None
+        low, high = self.trusted()
+        if not self.roams and ((x < low - 1e-9) | (x > high + 1e-9)).any():
             return None
         return Suggestion(x, "repeat", insist=True)
 
@@ -195,9 +201,10 @@ class LocalSearch(Strategy):
         lowest = [replicates.x[replicates.lowest]] * (replicates.freedom < wanted)
         return [*model.unconfirmed.x, *lowest]
 
-    def _search(self, rng: np.random.Generator) -> Suggestion:
-        shots, waiting = self.history.shots.thinned(500), self.history.waiting
-        tried, bases = np.vstack([shots.x, waiting]), None
+    def _search(self, rng: np.random.Generator, shots: Shots | None = None) -> Suggestion:
+        """Outwards from the first of the shots, by default the run's."""
+        shots = (self.history.shots if shots is None else shots).thinned(500)
+        tried, bases = np.vstack([shots.x, self.history.waiting]), None
         if np.isfinite(self.cube.max_step).any():
             bases = tried[-1:]
         elif not self.scouting:

@@ -51,9 +51,10 @@ class Auto(LocalSearch):
 
     def suggest(self, rng: np.random.Generator) -> Suggestion:
         self._follow_jumps()
-        doubted = self._changes.doubted()
-        if doubted is not None and (repeat := self._repeat(doubted)):
+        if repeat := self._changes.check(self._recheck):
             return repeat
+        if (lost := self._changes.lost()) is not None:
+            return self._search(rng, lost)
         if composite := self._composite():
             return self._by_readings(composite, rng)
         if self._may_scout() and (scout := self._scout(rng)):
@@ -132,6 +133,11 @@ class Auto(LocalSearch):
         return self._changes.current(shots)
 
     def best(self) -> Estimate:
+        self._follow_jumps()
+        best = self._best()
+        return best if self._changes.lost() is None else Estimate(best.x, best.cost, math.inf)
+
+    def _best(self) -> Estimate:
         if composite := self._composite():
             return composite.estimate(composite.optimum[0])
         if recalled := self.recalled():
