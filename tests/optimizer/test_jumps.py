@@ -62,6 +62,23 @@ def test_an_outage_does_not_lose_the_optimum_and_its_end_is_soon_noticed(dark, r
     assert_is_near(tune(optimizer, peak(TOP), 25), TOP)
 
 
+def test_without_scouting_the_search_in_an_outage_stays_near_good_shots():
+    optimizer = tune(Optimizer(SPACE, seed=0, options={"scouting": False}), peak(TOP), 50)
+    tune(optimizer, lambda x: np.nan, 60)
+    x = np.array([SPACE.encode(shot.values) for shot in optimizer.shots])
+    assert np.abs(x[50:, None] - x[:50]).max(axis=2).min(axis=1).max() <= 0.1 + 1e-9
+
+
+def test_however_long_an_outage_the_old_best_is_kept_and_called_uncertain():
+    optimizer = tune(Optimizer(SPACE, seed=0, options={"scouting": False}), peak(TOP), 50)
+    tune(optimizer, lambda x: np.nan, 130)
+    assert optimizer.best().uncertainty == np.inf and not optimizer.settled
+    for _ in range(8):
+        best = tune(optimizer, peak(TOP), 1).best()
+        assert peak(TOP)(SPACE.encode(best.values)) < -0.95
+    assert best.uncertainty < 0.1
+
+
 @pytest.mark.parametrize("penalty", [10, 1e9])
 def test_the_best_setting_is_not_beyond_a_wall_with_a_penalty(penalty):
     def true(x):

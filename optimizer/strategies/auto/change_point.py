@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data import History, Shots, repeats
+from ...data import Estimate, History, Shots, repeats
 from ...models.replicates import MAD
 from ...space import Array
 from ...tuning import TUNING
@@ -19,6 +19,7 @@ from ..base import Suggestion
 
 _WINDOW, _FEWEST, _CLUSTER = 60, 20, 12  # good shots
 _PROOF = 2  # repeats
+_WAIT = 5  # shots; time for two repeats, if each is proposed a shot ahead
 _RARE = 0.1  # as a share of the shots
 _RECHECKS = (12, 25, 55)  # shots after a jump, at which it may prove to have been an outage
 
@@ -34,6 +35,7 @@ class _Baseline:
     poor: float  # costs above this do not belong there
     reliable: bool  # bad shots were so rare that a series of them is no chance
     failures: int = 0  # in a row
+    poor_shots: int = 0  # since the first failure, in the cluster or not
     failed_repeats: int = 0
     unanswered: int = 0  # repeats that were asked for, but which a limit moved elsewhere
 
@@ -65,16 +67,19 @@ class _Jump:
     baseline: _Baseline
     level: float  # the cost since the jump, as of the last clear gain; inf while all are bad
     clear_gain: float  # it doubles each time, as a search after a true jump gains all the way
+    wait: int = 0  # shots from the first good one until the old shots are given up
     recheck: bool = False
 
     def is_undone_by(self, row: int, x: Array, cost: float) -> bool:
-        baseline = self.baseline
-        if baseline.is_repeat(x):
-            self.level, self.recheck = float(np.fmin(self.level, cost)), False
-            return 2 * cost < baseline.usual + baseline.poor
-        if cost < self.level - self.clear_gain:
-            self.level, self.clear_gain, self.recheck = cost, 2 * self.clear_gain, True
-        self.recheck |= row - baseline.row in _RECHECKS
+        baseline, since = self.baseline, row - self.baseline.row
+        repeat = baseline.is_repeat(x)
+        if repeat and 2 * cost < baseline.usual + baseline.poor:
+            return True
+        if gained := cost < self.level - self.clear_gain:
+            self.level, self.clear_gain = cost, 2 * self.clear_gain
+        due = gained or since in _RECHECKS or since % _RECHECKS[-1] == 0
+        self.wait -= bool(self.wait and self.level < math.inf)
+        self.recheck = due or (self.recheck and not repeat) or 0 < self.wait < _WAIT
         return False
 
 
@@ -104,14 +109,21 @@ class ChangePoints:
         return shots
 
     def lost(self) -> Shots | None:
-        """The shots since a jump, while all are bad. Till then the old ones are all there is."""
+        """The shots since a jump to bad shots, while the old ones are still the best guide."""
         jump = self._jump
-        return self._history.shots[jump.baseline.row :] if jump and jump.level == math.inf else None
+        return self._history.shots[jump.baseline.row :] if jump and jump.wait else None
+
+    def old_best(self) -> Estimate | None:
+        """The setting to keep while a jump is in doubt, as a model would bend to explain it."""
+        doubted, count = self._suspected, len(self._history)
+        if not (doubted and doubted.failures >= _PROOF and count < doubted.row + _RECHECKS[0]):
+            doubted = self._jump.baseline if self._jump and self._jump.wait else None
+        return Estimate(doubted.setting, doubted.usual, math.inf) if doubted else None
 
     def check(self, repeat: Callable[[Array], Suggestion | None]) -> Suggestion | None:
         """The repeat that would settle whether there has been a jump, if one is due."""
         doubted = self._suspected
-        if not (doubted and doubted.failures >= TUNING.jump_shots):
+        if not (doubted and doubted.poor_shots >= TUNING.jump_shots):
             doubted = self._jump.baseline if self._jump and self._jump.recheck else None
         if doubted and doubted.unanswered < _PROOF and (suggestion := repeat(doubted.setting)):
             doubted.unanswered += 1
@@ -123,8 +135,10 @@ class ChangePoints:
         for each in (self._suspected, self._jump and self._jump.baseline):
             if each and each.is_repeat(x):
                 each.unanswered = 0
-        if self._jump and self._follow(self._jump, row, x, cost):
-            return
+        if jump := self._jump:
+            self._follow(jump, row, x, cost)
+            if jump.wait:
+                return
         baseline = self._suspected
         if baseline is None or row > baseline.row + _WINDOW:
             before = self.current(shots[max(row - _WINDOW, 0) : row])
@@ -136,25 +150,22 @@ class ChangePoints:
             return
         if baseline.holds(x):
             baseline.failures = 0 if cost <= baseline.poor else baseline.failures + 1
+        baseline.poor_shots += not cost <= baseline.poor
         self._suspected = baseline if baseline.failures else None
         if baseline.failures > TUNING.jump_shots:
             baseline.failed_repeats += baseline.is_repeat(x)
         if baseline.failed_repeats == _PROOF:
-            self._jump = _Jump(baseline, math.inf, baseline.poor - baseline.usual)
+            level, wait = (math.inf, _WAIT) if math.isnan(cost) else (cost, 0)
+            self._jump = _Jump(baseline, level, baseline.poor - baseline.usual, wait)
             self._suspected = None
-            if not math.isnan(cost):
-                self._jump.level = cost
-                self._outdated.append(range(baseline.row))
+            self._outdated += [range(baseline.row)] * (not wait)
 
-    def _follow(self, jump: _Jump, row: int, x: Array, cost: float) -> bool:
-        """Takes a shot after the jump. True if that leaves no new jump to look for."""
-        start = jump.baseline.row
-        if row > start + 2 * _RECHECKS[-1]:
-            self._jump = None
-            return False
-        if self.lost() is not None and not math.isnan(cost):
-            self._outdated.append(range(start))
+    def _follow(self, jump: _Jump, row: int, x: Array, cost: float) -> None:
+        start, waited = jump.baseline.row, bool(jump.wait)
         if jump.is_undone_by(row, x, cost):
-            self._outdated[-1] = range(start, row)
+            self._outdated[len(self._outdated) - (not waited) :] = [range(start, row)]
             self._jump = self._suspected = None
-        return self._jump is None or jump.level == math.inf
+        elif waited and not jump.wait:
+            self._outdated.append(range(start))
+        elif not waited and row > start + 2 * _RECHECKS[-1]:
+            self._jump = None

@@ -201,12 +201,13 @@ class LocalSearch(Strategy):
         lowest = [replicates.x[replicates.lowest]] * (replicates.freedom < wanted)
         return [*model.unconfirmed.x, *lowest]
 
-    def _search(self, rng: np.random.Generator, shots: Shots | None = None) -> Suggestion:
-        """Outwards from the first of the shots, by default the run's."""
-        shots = (self.history.shots if shots is None else shots).thinned(500)
+    def _search(self, rng: np.random.Generator, lost: Shots | None = None) -> Suggestion:
+        """Outwards from the run's first shot, or from the first since the optimum was lost."""
+        shots = (self.history.shots if lost is None else lost).thinned(500)
         tried, bases = np.vstack([shots.x, self.history.waiting]), None
-        if np.isfinite(self.cube.max_step).any():
+        good = self.history.shots.good().thinned(500)
+        if np.isfinite(self.cube.max_step).any() and (lost is None or self.scouting):
             bases = tried[-1:]
         elif not self.scouting:
-            bases = shots.good().x if len(shots.good()) else tried
+            bases = good.x if len(good) else tried
         return Suggestion(covering_shot(self.cube, self.trusted(), tried, rng, bases), "design")

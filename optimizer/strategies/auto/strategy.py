@@ -132,12 +132,14 @@ class Auto(LocalSearch):
         shots = shots[np.delete(shots.row, self._elsewhere)] if self._elsewhere else shots
         return self._changes.current(shots)
 
+    @property
+    def settled(self) -> bool:
+        return super().settled and not self._changes.old_best()
+
     def best(self) -> Estimate:
         self._follow_jumps()
-        best = self._best()
-        return best if self._changes.lost() is None else Estimate(best.x, best.cost, math.inf)
-
-    def _best(self) -> Estimate:
+        if old := self._changes.old_best():
+            return old._replace(x=self.cube.repair(old.x))
         if composite := self._composite():
             return composite.estimate(composite.optimum[0])
         if recalled := self.recalled():
