@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,16 +14,18 @@ from shotloop.daemon.apparatus.faults import JobError
 from shotloop.daemon.apparatus.instruments import InstrumentSet
 from shotloop.daemon.apparatus.interlocks import objection
 from shotloop.daemon.apparatus.loading import late_mistakes
+from shotloop.daemon.apparatus.readings import as_readings
 from shotloop.daemon.apparatus.setup import check_ranges
 from shotloop.daemon.apparatus.starts import read_start
 from shotloop.daemon.config.experiment import Experiment
-from shotloop.daemon.config.instruments import InterlockSpec, split_reference
+from shotloop.daemon.config.instruments import InterlockSpec, ReadingSpec, split_reference
 from shotloop.daemon.config.load import ExperimentError
 from shotloop.daemon.core.alerts import Command
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.core.platform import split_command
 from shotloop.daemon.objective.outcome import ShotFault
 from shotloop.daemon.objective.user_functions import load_function
+from shotloop.drivers import Trace
 
 
 class Check(NamedTuple):
@@ -64,11 +66,12 @@ def preflight(experiment: Experiment, *, offline: bool = False) -> Iterator[Chec
         yield from (Check(False, key, rule) for key, rule in mistakes)
         if mistakes:
             return
-        sources = {f"shot.read.{k}": spec.read for k, spec in experiment.shot.readings.items()}
-        sources |= {f"context.{k}": read for k, read in experiment.context_reads.items()}
+        sources = {f"shot.read.{k}": spec for k, spec in experiment.shot.readings.items()}
+        for name, reference in experiment.context_reads.items():
+            sources[f"context.{name}"] = ReadingSpec(read=reference)
         knobs, interlocks = actuators.references.items(), experiment.interlocks.items()
         reads = [(f"parameters.{k}", to, partial(_knob, actuators, k)) for k, to in knobs]
-        reads += [(key, to, partial(_reading, instruments, to)) for key, to in sources.items()]
+        reads += [(key, to.read, partial(_reading, instruments, to)) for key, to in sources.items()]
         for name, spec in interlocks:
             reads.append((f"interlocks.{name}", spec.read, partial(_interlock, instruments, spec)))
         for key, reference, read in reads:
@@ -121,16 +124,25 @@ def _fits(instruments: InstrumentSet, name: str) -> str:
     return _identify(instruments, name)
 
 
-def _reading(instruments: InstrumentSet, reference: str) -> str:
-    quantity = instruments.experiment.quantity(reference)
+def _reading(instruments: InstrumentSet, spec: ReadingSpec) -> str:
+    quantity = instruments.experiment.quantity(spec.read)
     if quantity.armed:
         return "not read, as it needs a trigger"
-    value = instruments.get(reference)
-    if quantity.kind == "trace":
-        return f"a trace of {len(value.values)} points"
-    if isinstance(value, np.ndarray):
+    value, units = instruments.get(spec.read), spec.units_from(quantity.units)
+    if spec.reduce is None:
+        return _described(value, units)
+    number = f"{as_readings('', spec, value)['']:.9g} {units}".rstrip()
+    return f"{number}, the {spec.reduce} of {_described(value, quantity.units)}"
+
+
+def _described(value: Any, units: str) -> str:
+    if isinstance(value, Trace):
+        return f"a trace of {len(value)} points"
+    if isinstance(value, np.ndarray) and value.ndim:
         return f"an array of {' × '.join(map(str, value.shape))} {value.dtype}"
-    return f"{value} {quantity.units}".rstrip()
+    if isinstance(value, list | tuple):
+        return f"a list of {len(value)} items"
+    return f"{value} {units}".rstrip()
 
 
 def _knob(actuators: Actuators, name: str) -> str:

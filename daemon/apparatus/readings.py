@@ -1,6 +1,7 @@
 """Takes the readings and the context that the experiment file declares."""
 
 import math
+import reprlib
 from typing import Any
 
 from shotloop.daemon.apparatus.faults import InstrumentFault
@@ -29,7 +30,7 @@ def read_into(instruments: InstrumentSet, readings: dict[str, Any]) -> list[Inst
             continue
         if experiment.quantity(spec.read).kind in ("trace", "array", "any"):
             fetched[spec.read] = value
-        readings |= _reduced(name, spec, value)
+        readings |= as_readings(name, spec, value)
     return overloads
 
 
@@ -46,10 +47,15 @@ def read_context(instruments: InstrumentSet) -> dict[str, float]:
     return context
 
 
-def _reduced(name: str, reading: ReadingSpec, value: Any) -> dict[str, Any]:
+def as_readings(name: str, reading: ReadingSpec, value: Any) -> dict[str, Any]:
+    """What was read, reduced as the file says."""
     if reading.reduce is None:
         return {name: value}
     if not isinstance(value, Trace):
-        return {name: Trace(value).reduce(reading.reduce)}
+        try:
+            return {name: Trace(value).reduce(reading.reduce)}
+        except (TypeError, ValueError):
+            gave = reprlib.repr(value)
+            raise ValueError(f"{reading.read} gave {gave}, which has no {reading.reduce}") from None
     window = (reading.window[0], reading.window[1]) if reading.window else None
     return {name: value.reduce(reading.reduce, window), f"{name}.clipped": value.clipped}

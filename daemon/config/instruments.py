@@ -151,6 +151,9 @@ class ReadingSpec(Model):
     window: Annotated[list[Number], Field(min_length=2, max_length=2)] | None = None
     """The part of the trace to reduce, from and to, in seconds."""
 
+    def units_from(self, quantity_units: str) -> str:
+        return f"{quantity_units} s".strip() if self.reduce == "integral" else quantity_units
+
 
 class InterlockSpec(Model):
     read: str

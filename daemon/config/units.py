@@ -28,9 +28,7 @@ def reading_units(experiment: Experiment) -> dict[str, str]:
         if not experiment.knows(reading.read):
             continue
         quantity = experiment.quantity(reading.read)
-        units[name] = (
-            f"{quantity.units} s".strip() if reading.reduce == "integral" else quantity.units
-        )
+        units[name] = reading.units_from(quantity.units)
         if quantity.kind == "trace" and not reading.reduce:
             units |= {f"{name}.start": "s", f"{name}.interval": "s"}
     return units

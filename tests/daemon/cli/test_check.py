@@ -36,5 +36,45 @@ def test_check_looks_for_the_program_that_takes_the_shot(shotloop, tmp_path):
     assert shotloop("check", "lab.toml")[1].endswith("is good: 1 parameter, 0 instruments.\n")
 
 
+SENSOR = """
+import numpy as np
+
+class Sensor:
+    knob, image, word = 0.5, np.full((3, 4), 7, np.uint16), "dark"
+    row = property(lambda self: list(range(3000)))
+    open = close = lambda self: None
+"""
+READS = """
+objective.maximize = "light"
+parameters.x = { sets = "sensor.knob", min = 0, max = 1 }
+
+[instruments.sensor]
+driver = "sensor.py:Sensor"
+quantities.row = { kind = "trace", interval = 0.5, units = "V" }
+
+[shot.read]
+light = { read = "sensor.image", reduce = "mean" }
+area = { read = "sensor.row", reduce = "integral", window = [0, 1] }
+late = { read = "sensor.row", reduce = "peak", window = [0, 9000] }
+word = { read = "sensor.word", reduce = "rms" }
+"""
+
+
+def test_check_reduces_a_reading_as_a_shot_would(shotloop, tmp_path):
+    def lines(text):
+        (tmp_path / "lab.toml").write_text(text)
+        checks = shotloop("check", "lab.toml", "--json")[1]["checks"]
+        return {line["key"].rpartition(".")[2]: (line["ok"], line["text"]) for line in checks}
+
+    (tmp_path / "sensor.py").write_text(SENSOR)
+    found = lines(READS)
+    assert found["light"] == (True, "7, the mean of an array of 3 × 4 uint16")
+    assert found["area"] == (True, "1.5 V s, the integral of a trace of 3000 points")
+    assert not found["late"][0] and "must lie within the trace" in found["late"][1]
+    assert found["word"] == (False, "sensor.word gave 'dark', which has no rms")
+    plain = READS.partition("quantities")[0] + '[shot.read]\nlight = "sensor.row"'
+    assert lines(plain)["light"] == (True, "a list of 3000 items")
+
+
 def test_the_version_is_the_package_s(shotloop):
     assert shotloop("--version") == (0, f"shotloop {version('shotloop')}\n")
