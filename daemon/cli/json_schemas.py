@@ -17,7 +17,7 @@ class Success(Model):
     id: Any
     """The request's id, or null."""
     ok: Literal[True]
-    result: dict[str, Any] | None
+    result: dict[str, Any] | list[dict[str, Any]] | None
     """The command's own result, or else the status."""
 
 

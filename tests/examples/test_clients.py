@@ -225,7 +225,7 @@ def test_the_daemons_messages_fit_their_schemas(served):
         socket.connect(served.bus)
         event, verdicts = None, set()
         while event is None:
-            for command in ("start", "ask", "best", "nonsense", "stop"):
+            for command in ("start", "ask", "best", "front", "nonsense", "stop"):
                 socket.send_json({"command": command})
                 jsonschema.validate(reply := socket.recv_json(), json_schema("reply"))
                 verdicts.add(reply["ok"])
