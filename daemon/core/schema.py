@@ -88,6 +88,9 @@ def explain(error: ValidationError, model: type[BaseModel], data: Any) -> dict[K
             rule = item["msg"].removeprefix("Value error, ").removeprefix("Input ")
             if item["type"] in ("model_type", "dict_type"):
                 rule = "should be a table"
+            elif item["type"] in ("too_long", "too_short"):
+                # As in "List should have at most 2 items after validation, not 3".
+                rule = rule.partition(" ")[2].partition(" after validation")[0]
             rules.setdefault(key, []).append(rule)
             given[key] = f", not {reprlib.repr(item['input'])}"
     # A value that fits no member of a union is wrong once, at its deepest place.

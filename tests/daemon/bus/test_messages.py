@@ -49,11 +49,16 @@ def test_any_bytes_give_a_command_or_a_refusal(data):
         (b'{"command": "tell", "shot": 1, "cots": 1}', "bad_argument", "did you mean 'cost'"),
         (b'{"command": "tell", "cost": 1}', "bad_argument", "shot is required"),
         (b'{"command": "queue", "runs": [{"shot": 1}]}', "bad_argument", "did you mean 'shots'"),
+        (
+            b'{"command": "start", "bounds": {"x": [1]}}',
+            "bad_argument",
+            r"^bounds.x should have at least 2 items, not \[1\]$",
+        ),
         (b'{"command": "stauts"}', "unknown_command", "did you mean 'status'"),
         (b"[" * 100_000, "bad_message", "recursion"),
         (b" " * 2_000_000, "too_large", "may have"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_refusals_name_the_cause(data, code, words):
     with pytest.raises(Refused, match=words) as raised:
