@@ -30,6 +30,8 @@ def labscript(
     files, notes = {}, list[str]()
     if config and upgrade:
         raise InputError(f"--upgrade reads no config; leave out either it or {config}")
+    if upgrade and not (out / BRIDGE).is_file():
+        raise InputError(f"there is no {BRIDGE} in {out.resolve()}; give its folder as --out")
     if config:
         experiment, routine, notes = translate(config)
         parse_experiment(experiment, out, f"the translation of {config}")

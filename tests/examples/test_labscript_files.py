@@ -144,6 +144,8 @@ def test_the_starter_fits_together_and_an_upgrade_keeps_the_users_files(convert,
         path.write_text("edited")
     with pytest.raises(InputError, match="exists"):
         labscript(None, out)
+    with pytest.raises(InputError, match="give its folder as --out"):
+        labscript(None, tmp_path / "elsewhere", upgrade=True)
     labscript(None, out, upgrade=True)
     kept = {path.name for path in out.glob("*.*") if path.read_text() == "edited"}
     assert kept == {"experiment.toml", "shotloop_routine.py"}
