@@ -1,12 +1,13 @@
 """Makes an instrument from code that is not ours. The daemon's own process never does."""
 
 import importlib
+from collections.abc import Mapping
 from contextlib import suppress
 
 from shotloop.daemon.config.experiment import Experiment
 from shotloop.daemon.config.instruments import split_reference
 from shotloop.daemon.config.rules import Rules
-from shotloop.drivers import Driver, DriverError, Instrument
+from shotloop.drivers import Driver, DriverError, Instrument, Quantity
 from shotloop.drivers.call_thread import CallThread
 from shotloop.drivers.device import DeviceOptions
 from shotloop.drivers.loading import BRIDGES, device_class, load_class
@@ -33,7 +34,20 @@ def load_instrument(experiment: Experiment, name: str) -> Instrument:
         thread.end()
         raise DriverError(f"{name}: {error}") from error
     thread.end()
-    return spec.build(name, cls)
+    driver = spec.build(name, cls)
+    _check_table(name, driver.quantities)
+    return driver
+
+
+def _check_table(name: str, table: object) -> None:
+    if not isinstance(table, Mapping):
+        raise DriverError(f"{name}: the driver's `quantities` must be a dict of Quantity by name")
+    for key, row in table.items():
+        if not isinstance(row, Quantity):
+            raise DriverError(
+                f"{name}: the driver's quantity {key!r} must be a Quantity(...) or a setting(...), "
+                f"not {row!r:.60}"
+            )
 
 
 def device_options(experiment: Experiment, name: str) -> DeviceOptions:

@@ -1,5 +1,7 @@
 from importlib.metadata import version
 
+import pytest
+
 from shotloop.daemon.core.records import Header, Shot
 from shotloop.daemon.log.writer import write_log
 
@@ -74,6 +76,23 @@ def test_check_reduces_a_reading_as_a_shot_would(shotloop, tmp_path):
     assert found["word"] == (False, "sensor.word gave 'dark', which has no rms")
     plain = READS.partition("quantities")[0] + '[shot.read]\nlight = "sensor.row"'
     assert lines(plain)["light"] == (True, "a list of 3000 items")
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [('{"speed": "SPEED"}', "'speed' must be a Quantity"), ('["speed"]', "must be a dict")],
+)
+def test_check_explains_a_driver_s_table_of_the_wrong_shape(shotloop, tmp_path, table, words):
+    code = f"from shotloop.drivers import Driver\nclass Fan(Driver): quantities = {table}"
+    (tmp_path / "fan.py").write_text(code)
+    (tmp_path / "lab.toml").write_text("""
+        instruments.fan = { driver = "fan.py:Fan", address = "TCPIP::127.0.0.1::1::SOCKET" }
+        parameters.x = { sets = "fan.speed", min = 0, max = 1 }
+        shot.read.speed = "fan.speed"
+        objective.maximize = "speed"
+    """)
+    status, text = shotloop("check", "lab.toml", "--offline")
+    assert status == 2 and words in text
 
 
 def test_the_version_is_the_package_s(shotloop):
