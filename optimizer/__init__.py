@@ -6,7 +6,7 @@ from .optimizer import Optimizer
 from .records import Best, Proposal, Result, Shot
 from .space import AnyParameter, Choice, Column, Constraint, Parameter, Space, Values, Waveform
 from .strategies.registry import STRATEGIES, check_strategy
-from .surrogate import Surrogate
+from .surrogate import Surrogate, outdated_shots
 
 __all__ = [
     "STRATEGIES",
@@ -27,4 +27,5 @@ __all__ = [
     "Waveform",
     "check_strategy",
     "minimize",
+    "outdated_shots",
 ]

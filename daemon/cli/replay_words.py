@@ -6,7 +6,11 @@ from typing import Any
 from shotloop.daemon.cli import words
 from shotloop.daemon.cli.terminal import printable, table
 
-_SICKNESS = {"stuck": "the cost was stuck", "collapse": "the signal had collapsed"}
+_SICKNESS = {
+    "stuck": "the cost was stuck",
+    "collapse": "the signal had collapsed",
+    "outdated": "the apparatus changed suddenly after them",
+}
 
 
 def comparison(result: Mapping[str, Any]) -> str:
@@ -49,7 +53,7 @@ def twin(result: Mapping[str, Any]) -> str:
         ["best logged", f"{words.cost(best)}, noise {best['noise']:.2g} a shot"],
         [
             "drift",
-            f"that setting cost {words.cost(result['best_at_first_shot'])} as the run began",
+            f"that setting cost {words.cost(result['best_at_first_shot'])} in the first shot used",
         ],
         ["held-out error", f"{held['rms']:.3g} rms, on {held['shots']} shots"],
         ["", f"{held['noise']:.3g} would be noise alone, {held['spread']:.3g} no model at all"],

@@ -34,7 +34,7 @@ class Twin:
         if len(good) < FEWEST_SHOTS:
             raise InputError(
                 f"a twin needs {FEWEST_SHOTS} good shots, and {log.path} has {len(good)}"
-                + " outside its stuck or collapsed spans; --until SHOT overrides those"
+                + " outside its stuck, collapsed or outdated spans; --until SHOT overrides those"
                 * bool(self.left_out)
             )
         if not np.ptp(costs := self._costs[good]):
@@ -45,7 +45,8 @@ class Twin:
             log.header.constraints,
         )
         stated = log.shots["uncertainty"][rows]
-        self._model = Surrogate(whole, [settings[row] for row in rows], self._costs, stated, seed)
+        fired = [settings[row] for row in rows]
+        self._model = Surrogate(whole, fired, self._costs, stated, seed, find_jumps=False)
         at_the_time = self._model.predict(self.points[good], good)[0]
         self._noise = Noise(at_the_time, costs - at_the_time)
         hidden, predicted, uncertainties = self._model.held_out()

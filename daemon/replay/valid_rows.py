@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.run.health import review
-from shotloop.daemon.run.health.offline import excluded_spans
+from shotloop.daemon.run.health.offline import excluded_spans, outdated_spans
 
 
 def valid_rows(
@@ -22,5 +22,8 @@ def valid_rows(
         return np.flatnonzero(keep & (numbers <= until)), []
     findings = review(numbers[keep], points[keep], costs[keep].tolist())
     spans = excluded_spans(findings, numbers[keep], costs[keep])
+    keep = log.trainable((span.first, span.last) for span in spans)
+    if not log.header.context:
+        spans += outdated_spans(numbers[keep], points[keep], costs[keep])
     keep = log.trainable((span.first, span.last) for span in spans)
     return np.flatnonzero(keep), [span._asdict() for span in spans]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from shotloop.optimizer import Optimizer, Parameter, Space
+from shotloop.optimizer import Optimizer, Parameter, Space, Surrogate
 
 SPACE = Space([Parameter(f"x{i}", 0, 1, 0.5) for i in range(3)])
 TOP, KNOCKED = np.array([0.6, 0.42, 0.55]), np.array([0.42, 0.58, 0.6])
@@ -35,6 +35,8 @@ def test_it_finds_the_optimum_again_after_a_knock_and_so_does_a_rebuilt_one(seed
     for shot in optimizer.shots:
         rebuilt.observe(shot.values, shot.cost)
     assert_is_near(rebuilt, KNOCKED)
+    settings, costs = zip(*((shot.values, shot.cost) for shot in optimizer.shots), strict=True)
+    assert_is_near(Surrogate(SPACE, settings, costs), KNOCKED)
 
 
 def test_a_trust_region_that_has_moved_on_stops_the_repeats_of_the_old_optimum():

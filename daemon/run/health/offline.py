@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from shotloop.daemon.run.health.finding import Finding
 from shotloop.daemon.run.health.monitor import HealthMonitor
+from shotloop.optimizer import outdated_shots
 
 
 def review(
@@ -21,11 +22,20 @@ def review(
 
 
 class ExcludedSpan(NamedTuple):
-    """A span of shot numbers, ends included, that was "stuck" or in a "collapse"."""
+    """A span of shot numbers, ends included, that was "stuck", in a "collapse" or "outdated"."""
 
     kind: str
     first: int
     last: int
+
+
+def outdated_spans(
+    numbers: NDArray[Any], points: NDArray[Any], costs: NDArray[Any]
+) -> list[ExcludedSpan]:
+    """What `auto` leaves out of its model: the shots before a jump, and those of an outage."""
+    edges = np.flatnonzero(np.diff(outdated_shots(points, costs), prepend=False, append=False))
+    stretches = np.split(numbers, edges)[1::2]
+    return [ExcludedSpan("outdated", int(each.min()), int(each.max())) for each in stretches]
 
 
 def excluded_spans(

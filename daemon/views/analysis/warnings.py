@@ -80,6 +80,13 @@ def _sickness(run: Analysis) -> Iterator[RunWarning]:
         if kind != "drift":
             message += " The analysis leaves those shots out."
         yield RunWarning(title, message)
+    if run.outdated:
+        spans = some([f"{first} to {last}" for first, last in run.outdated])
+        message = (
+            f"Repeats show that the apparatus changed suddenly after shots {spans}. "
+            "The analysis leaves those out."
+        )
+        yield RunWarning("Jump", message)
 
 
 def _bounds(run: Analysis) -> Iterator[RunWarning]:

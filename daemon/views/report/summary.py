@@ -119,7 +119,7 @@ def _remarks(run: Analysis, best: Estimate) -> Iterator[str]:
     parts = {
         "bad, which only shows where not to go": bad,
         "failed": failed,
-        "left out, as discarded or fired in a pause or a fault": left_out,
+        "left out, as discarded, outdated or fired in a pause or a fault": left_out,
     }
     if told := [f"{number:,} {what}" for what, number in parts.items() if number]:
         used = f"{int(run.good.sum()):,} of {count(len(run.shots), 'shot')}"

@@ -10,6 +10,9 @@ from hypothesis import HealthCheck, given
 from hypothesis import strategies as st
 
 from shotloop.daemon.core.records import Attempt, Event, Shot
+from shotloop.daemon.log.reader import open_log
+from shotloop.daemon.replay.twin import Twin
+from shotloop.optimizer import Optimizer, Parameter, Space
 from shotloop.simulators import load_simulator
 
 UNIT = {"min": -1, "max": 1, "start": -0.6}
@@ -313,3 +316,21 @@ def test_the_start_and_the_best_images_share_a_colour_scale(report_of):
         assert (image.zmin, image.zmax, image.z.shape) == (2, 9, (100, 20))
         assert (image.z == level).all()
         assert f"image/cloud/{side}" in report.parts()["explanation"]
+
+
+def test_after_a_knock_the_report_and_the_twin_describe_the_apparatus_as_it_now_is(report_of):
+    space, rng = Space([Parameter(name, -1, 1, 0) for name in "ab"]), np.random.default_rng(0)
+    optimizer = Optimizer(space, seed=0, options={"scouting": False})
+    for number in range(130):
+        proposal, top = optimizer.ask(), (0.2, -0.15) if number < 90 else (-0.15, 0.15)
+        signal = math.exp(-3 * math.dist(proposal.values.values(), top) ** 2)
+        optimizer.tell(proposal, rng.normal(-signal, 0.01))
+    settings, costs = zip(*((shot.values, shot.cost) for shot in optimizer.shots), strict=True)
+    report = report_of({"a": UNIT, "b": UNIT}, settings, costs)
+    assert "Jump" in titles(report) and report.analysis.left_out == [(0, 89)]
+    assert report.analysis.best.values == pytest.approx({"a": -0.15, "b": 0.15}, abs=0.08)
+    with open_log(report.analysis.path) as log:
+        twin = Twin(log)
+    assert twin.left_out == [{"kind": "outdated", "first": 0, "last": 89}]
+    old_top = space.encode({"a": 0.2, "b": -0.15})
+    assert twin.judge(old_top)["cost"] == pytest.approx(-math.exp(-3 * 0.2125), abs=0.03)
