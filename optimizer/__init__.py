@@ -5,8 +5,9 @@ from .loop import minimize
 from .optimizer import Optimizer
 from .records import Best, Proposal, Result, Shot
 from .space import AnyParameter, Choice, Column, Constraint, Parameter, Space, Values, Waveform
+from .strategies.auto.change_point import outdated_shots
 from .strategies.registry import STRATEGIES, check_strategy
-from .surrogate import Surrogate, outdated_shots
+from .surrogate import Surrogate
 
 __all__ = [
     "STRATEGIES",

@@ -7,25 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .data import History, Observation, Shots
+from .data import Shots
 from .models.replicates import MAD
 from .records import Best
 from .space import Array, Setting, Space, UnitCube
-from .strategies.auto.change_point import ChangePoints
 
 FEWEST_SHOTS = 5
 _HELD_OUT = 0.2
 _CHUNK = 500  # points predicted at once
-
-
-def outdated_shots(x: Array, costs: Array) -> Array:
-    """Which shots came before a jump or during an outage, as `auto` finds those."""
-    history, outdated = History(x.shape[1]), np.zeros(len(x), bool)
-    for point, cost in zip(x, costs, strict=True):
-        history.append(Observation(point, cost))
-    for rows in ChangePoints(history).outdated():
-        outdated[rows.start : rows.stop] = True
-    return outdated
 
 
 class Surrogate:
@@ -38,8 +27,6 @@ class Surrogate:
         costs: ArrayLike,
         uncertainties: ArrayLike | None = None,
         seed: int = 0,
-        *,
-        find_jumps: bool = True,
     ) -> None:
         from .models.structured_gp.model import FittedGP
 
@@ -47,20 +34,16 @@ class Surrogate:
         stated = np.zeros_like(cost) if uncertainties is None else np.asarray(uncertainties, float)
         if not cost.shape == stated.shape == (len(values),):
             raise ValueError("there must be one cost, and one uncertainty if any, for each setting")
-        x = space.to_unit(np.reshape([space.vector(each) for each in values], (-1, space.dim)))
+        good = np.flatnonzero(np.isfinite(cost))
+        if len(good) < FEWEST_SHOTS:
+            raise ValueError(f"a model needs {FEWEST_SHOTS} good shots, and there are {len(good)}")
+        x = space.to_unit(np.array([space.vector(setting) for setting in values]))
         cost = np.where(np.isfinite(cost), cost, np.nan)
         rows = np.arange(len(cost))
         shots = Shots(x, cost, np.nan_to_num(stated), time=rows, row=rows, denoised=cost)
-        if find_jumps:
-            shots = shots[~outdated_shots(x, cost)]
-        if len(good := shots.good().row) < FEWEST_SHOTS:
-            since = " since the apparatus jumped" * (len(shots) < len(x))
-            raise ValueError(
-                f"a model needs {FEWEST_SHOTS} good shots, and there are {len(good)}{since}"
-            )
         count = min(round(_HELD_OUT * len(good)), _CHUNK)
         hidden = np.sort(np.random.default_rng(seed).choice(good, count, replace=False))
-        blind = FittedGP(UnitCube(space), shots[~np.isin(shots.row, hidden)], local=False)
+        blind = FittedGP(UnitCube(space), shots[np.delete(shots.row, hidden)], local=False)
         mean, self._blind_deviation = blind.predict(x[hidden], hidden)
         self._held_out = (hidden, mean, blind.inflation * self._blind_deviation)
         self._errors = mean - cost[hidden]

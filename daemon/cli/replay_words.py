@@ -9,7 +9,8 @@ from shotloop.daemon.cli.terminal import printable, table
 _SICKNESS = {
     "stuck": "the cost was stuck",
     "collapse": "the signal had collapsed",
-    "outdated": "the apparatus changed suddenly after them",
+    "outage": "they fell in an outage",
+    "jump": "the apparatus changed suddenly after them",
 }
 
 

@@ -39,14 +39,13 @@ class Twin:
             )
         if not np.ptp(costs := self._costs[good]):
             raise InputError(f"every cost in {log.path} is {costs[0]:g}, so it teaches nothing")
-        first = whole.nearest(settings[rows[0]])
+        first = whole.nearest(settings[log.informative.argmax()])
         self.space = space_from(
             {name: keys | {"start": first[name]} for name, keys in log.header.parameters.items()},
             log.header.constraints,
         )
         stated = log.shots["uncertainty"][rows]
-        fired = [settings[row] for row in rows]
-        self._model = Surrogate(whole, fired, self._costs, stated, seed, find_jumps=False)
+        self._model = Surrogate(whole, [settings[row] for row in rows], self._costs, stated, seed)
         at_the_time = self._model.predict(self.points[good], good)[0]
         self._noise = Noise(at_the_time, costs - at_the_time)
         hidden, predicted, uncertainties = self._model.held_out()

@@ -23,7 +23,6 @@ def valid_rows(
     findings = review(numbers[keep], points[keep], costs[keep].tolist())
     spans = excluded_spans(findings, numbers[keep], costs[keep])
     keep = log.trainable((span.first, span.last) for span in spans)
-    if not log.header.context:
-        spans += outdated_spans(numbers[keep], points[keep], costs[keep])
+    spans += outdated_spans(log.header, log.shots, points, keep)
     keep = log.trainable((span.first, span.last) for span in spans)
     return np.flatnonzero(keep), [span._asdict() for span in spans]

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..data import Shots
+from ..space import Array
 from ..tuning import TUNING
 
 _MOST_SHOTS = 2000
@@ -86,3 +87,9 @@ class Replicates:
             low * high > -0.1 * max(low**2, high**2)
             and high - low > TUNING.wide_change * max(-low, high)
         )
+
+
+def resolution(costs: Array) -> float:
+    """The step between costs that take few values, whose ties would pass for no noise."""
+    levels = np.unique(costs)
+    return float(np.diff(levels).min()) if 1 < len(levels) < len(costs) / 2 else 0.0

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from shotloop.optimizer import Optimizer, Parameter, Space, Surrogate
+from shotloop.optimizer import Optimizer, Parameter, Space, Surrogate, outdated_shots
 
 SPACE = Space([Parameter(f"x{i}", 0, 1, 0.5) for i in range(3)])
 TOP, KNOCKED = np.array([0.6, 0.42, 0.55]), np.array([0.42, 0.58, 0.6])
@@ -35,8 +35,19 @@ def test_it_finds_the_optimum_again_after_a_knock_and_so_does_a_rebuilt_one(seed
     for shot in optimizer.shots:
         rebuilt.observe(shot.values, shot.cost)
     assert_is_near(rebuilt, KNOCKED)
-    settings, costs = zip(*((shot.values, shot.cost) for shot in optimizer.shots), strict=True)
-    assert_is_near(Surrogate(SPACE, settings, costs), KNOCKED)
+    x = np.array([SPACE.encode(shot.values) for shot in optimizer.shots])
+    costs = np.array([shot.cost for shot in optimizer.shots])
+    current = ~outdated_shots(x, costs)
+    assert_is_near(Surrogate(SPACE, list(map(SPACE.decode, x[current])), costs[current]), KNOCKED)
+
+
+@pytest.mark.parametrize(("fade", "digits"), [(0.0015, 9), (0, 1)])
+def test_neither_a_steady_fade_nor_a_coarse_meter_is_a_jump(fade, digits):
+    x = np.vstack([np.full((1, 3), 0.5), np.tile(TOP, (299, 1))])
+    for seed in range(5):
+        signal = np.r_[0.7, np.full(299, 0.947)] * (1 - fade * np.arange(300))
+        costs = np.random.default_rng(seed).normal(-signal, 0.005).round(digits)
+        assert not outdated_shots(x, costs).any()
 
 
 def test_a_trust_region_that_has_moved_on_stops_the_repeats_of_the_old_optimum():

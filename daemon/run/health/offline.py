@@ -1,11 +1,12 @@
 """What the daemon would have found and discarded, had it been watching a finished run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from shotloop.daemon.core.records import Header
 from shotloop.daemon.run.health.finding import Finding
 from shotloop.daemon.run.health.monitor import HealthMonitor
 from shotloop.optimizer import outdated_shots
@@ -22,7 +23,7 @@ def review(
 
 
 class ExcludedSpan(NamedTuple):
-    """A span of shot numbers, ends included, that was "stuck", in a "collapse" or "outdated"."""
+    """A span of shot numbers, ends included: "stuck", "collapse", "outage" or before a "jump"."""
 
     kind: str
     first: int
@@ -30,12 +31,18 @@ class ExcludedSpan(NamedTuple):
 
 
 def outdated_spans(
-    numbers: NDArray[Any], points: NDArray[Any], costs: NDArray[Any]
+    header: Header, shots: Mapping[str, Any], points: NDArray[Any], rows: NDArray[np.bool_]
 ) -> list[ExcludedSpan]:
-    """What `auto` leaves out of its model: the shots before a jump, and those of an outage."""
-    edges = np.flatnonzero(np.diff(outdated_shots(points, costs), prepend=False, append=False))
-    stretches = np.split(numbers, edges)[1::2]
-    return [ExcludedSpan("outdated", int(each.min()), int(each.max())) for each in stretches]
+    """What `auto` left out of these rows. Without its repeats, a drift could pass for a jump."""
+    by_auto = {"design", "repeat"} <= set(shots["source"][rows])
+    if not by_auto or header.context or header.trade_off:
+        return []
+    numbers, outdated = shots["number"][rows], outdated_shots(points[rows], shots["cost"][rows])
+    edges = np.flatnonzero(np.diff(outdated, prepend=False, append=False))
+    return [
+        ExcludedSpan("jump" if each[0] == numbers[0] else "outage", int(min(each)), int(max(each)))
+        for each in np.split(numbers, edges)[1::2]
+    ]
 
 
 def excluded_spans(

@@ -8,8 +8,9 @@ import numpy as np
 from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.records import Values
 from shotloop.daemon.log.reader import Log
+from shotloop.daemon.run.health.offline import outdated_spans
 from shotloop.daemon.views.analysis.drift import Drift, drift_of
-from shotloop.daemon.views.analysis.findings import examine, is_held, outdated
+from shotloop.daemon.views.analysis.findings import examine, is_held
 from shotloop.daemon.views.analysis.model import Model, Sample, unit_context
 from shotloop.daemon.views.analysis.noise import Noise, NoiseEstimator
 from shotloop.daemon.views.analysis.validation import CrossValidation
@@ -34,8 +35,9 @@ class Evidence:
         self.points = self.space.to_unit(_vectors(log))
         placed = np.isfinite(self.points).all(axis=1)
         self.findings, sick = examine(log, self.shots, self.points, log.informative & placed)
-        self.outdated = outdated(log, self.shots, self.points, log.trainable(sick) & placed)
-        self.informative = log.trainable([*sick, *self.outdated]) & placed
+        healthy = log.trainable(sick) & placed
+        self.outdated = outdated_spans(log.header, log.shots, self.points, healthy)
+        self.informative = healthy & log.trainable((s.first, s.last) for s in self.outdated)
         self.good = self.informative & np.isfinite(self.cost)
         within = [self.readings[text].excess <= 0 for text in self.goal.limits]
         self.allowed = np.all([self.good, *within], axis=0)

@@ -9,7 +9,7 @@ from shotloop.daemon.core.observation import Spans
 from shotloop.daemon.core.records import Header
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.run.health import Finding, review
-from shotloop.daemon.run.health.offline import excluded_spans, outdated_spans
+from shotloop.daemon.run.health.offline import excluded_spans
 from shotloop.daemon.views.common.shots import Shots
 from shotloop.daemon.views.common.theme import Array
 
@@ -31,14 +31,6 @@ def examine(log: Log, shots: Shots, points: Array, rows: Array) -> tuple[list[Fi
     sick = [(span.first, span.last) for span in excluded_spans(findings, numbers, costs)]
     # The analysis has a stricter test of drift than a review without reference shots.
     return [finding for finding in findings if finding.kind != "drift"], sick
-
-
-def outdated(log: Log, shots: Shots, points: Array, rows: Array) -> list[tuple[int, int]]:
-    """The spans among these rows after which the apparatus changed suddenly."""
-    if log.header.context or is_held(shots):
-        return []
-    spans = outdated_spans(shots.number[rows], points[rows], shots.cost[rows])
-    return [(span.first, span.last) for span in spans]
 
 
 def is_held(shots: Shots) -> bool:

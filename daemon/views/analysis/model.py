@@ -29,8 +29,7 @@ class Sample:
         space = Space([*self.space.parameters, *extra], self.space.constraints)
         points = np.hstack([self.points[rows], self.context[rows]])
         settings = [space.values(vector) for vector in space.from_unit(points)]
-        surrogate = Surrogate(space, settings, self.cost[rows], self.stated[rows], find_jumps=False)
-        return Model(surrogate, self.present)
+        return Model(Surrogate(space, settings, self.cost[rows], self.stated[rows]), self.present)
 
 
 @dataclass(frozen=True)

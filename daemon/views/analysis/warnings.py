@@ -24,7 +24,7 @@ class RunWarning(NamedTuple):
 
 
 def warnings_of(run: Analysis) -> list[RunWarning]:
-    found = [*_ending(run), *_sickness(run), *_bounds(run)]
+    found = [*_ending(run), *_sickness(run), *_jumps(run), *_bounds(run)]
     told = {"Drift", "Collapse"} & dict(found).keys()
     if run.drift and run.drift.size > NOTABLE_DRIFT * run.scale and not told:
         size = run.objective.difference(run.drift.size)
@@ -80,13 +80,15 @@ def _sickness(run: Analysis) -> Iterator[RunWarning]:
         if kind != "drift":
             message += " The analysis leaves those shots out."
         yield RunWarning(title, message)
-    if run.outdated:
-        spans = some([f"{first} to {last}" for first, last in run.outdated])
-        message = (
-            f"Repeats show that the apparatus changed suddenly after shots {spans}. "
-            "The analysis leaves those out."
-        )
-        yield RunWarning("Jump", message)
+
+
+def _jumps(run: Analysis) -> Iterator[RunWarning]:
+    if outages := [f"{s.first} to {s.last}" for s in run.outdated if s.kind == "outage"]:
+        message = f"Good settings failed for a time, so shots {some(outages)} are left out."
+        yield RunWarning("Outage", message)
+    for span in (span for span in run.outdated if span.kind == "jump"):
+        message = f"The apparatus changed suddenly after shot {span.last}."
+        yield RunWarning("Jump", f"{message} The analysis leaves out the shots up to there.")
 
 
 def _bounds(run: Analysis) -> Iterator[RunWarning]:

@@ -12,6 +12,7 @@ from ...data import Estimate, Shots
 from ...space import Array, Box, Smooth, UnitCube
 from ...tuning import TUNING, Tuning
 from ..feasibility import FeasibilityModel
+from ..replicates import resolution
 from .context import CONTEXT
 from .fit import fitted
 from .frame import Frame, first_metric, local_shots
@@ -265,16 +266,10 @@ class FittedGP:
             TUNING.selection * self.inflation * deviation,
             max(measured - cost, 0) / 2,
             noise * math.sqrt(TUNING.bias_shots / len(self.posterior.shots)),
-            _resolution(costs) / math.sqrt(12),
+            resolution(costs) / math.sqrt(12),
         )
         return Estimate(x, float(cost), uncertainty if uncertainty >= 0 else math.inf)
 
     def in_cost(self, level: Array, variance: Array) -> tuple[Array, Array]:
         cost, deviation = self.prior.warp.cost, np.sqrt(variance)
         return cost(level), (cost(level + deviation) - cost(level - deviation)) / 2
-
-
-def _resolution(costs: Array) -> float:
-    """The step between costs that take few values, whose ties would pass for no noise."""
-    levels = np.unique(costs)
-    return float(np.diff(levels).min()) if 1 < len(levels) < len(costs) / 2 else 0.0

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data import Estimate, History, Shots, repeats
-from ...models.replicates import MAD
+from ...data import Estimate, History, Observation, Shots, repeats
+from ...models.replicates import MAD, resolution
 from ...space import Array
 from ...tuning import TUNING
 from ..base import Suggestion
@@ -46,10 +46,13 @@ class _Baseline:
         scales = best.std(axis=0) + 1e-9
         setting = best[np.linalg.norm((best - best.mean(axis=0)) / scales, axis=1).argmin()]
         distances = np.linalg.norm((before.x - setting) / scales, axis=1)
-        cluster = np.argsort(distances)[:_CLUSTER]
+        # Of equals the latest, or a drift over the window would pass for a jump.
+        cluster = np.lexsort((-before.row, distances))[:_CLUSTER]
         usual = float(np.median(before.cost[cluster]))
         scatter = MAD * float(np.median(np.abs(before.cost[cluster] - usual)))
-        loss = max(TUNING.jump_loss * (first_cost - usual), TUNING.jump_scatter * scatter)
+        scatter = max(scatter, resolution(before.cost) / 2)
+        faded = usual - float(np.median(np.sort(before.cost)[:_CLUSTER]))
+        loss = max(TUNING.jump_loss * (first_cost - usual), TUNING.jump_scatter * scatter, faded)
         scales *= 2 * distances[cluster[-1]] + 1e-6
         return cls(row, setting, scales, usual, usual + loss, reliable)
 
@@ -169,3 +172,13 @@ class ChangePoints:
             self._outdated.append(range(start))
         elif not waited and row > start + 2 * _RECHECKS[-1]:
             self._jump = None
+
+
+def outdated_shots(x: Array, costs: Array) -> Array:
+    """Which shots of a run of `auto` came before a jump, or during an outage."""
+    history, outdated = History(x.shape[1]), np.zeros(len(x), bool)
+    for point, cost in zip(x, costs, strict=True):
+        history.append(Observation(point, cost))
+    for rows in ChangePoints(history).outdated():
+        outdated[rows.start : rows.stop] = True
+    return outdated

@@ -325,12 +325,13 @@ def test_after_a_knock_the_report_and_the_twin_describe_the_apparatus_as_it_now_
         proposal, top = optimizer.ask(), (0.2, -0.15) if number < 90 else (-0.15, 0.15)
         signal = math.exp(-3 * math.dist(proposal.values.values(), top) ** 2)
         optimizer.tell(proposal, rng.normal(-signal, 0.01))
-    settings, costs = zip(*((shot.values, shot.cost) for shot in optimizer.shots), strict=True)
-    report = report_of({"a": UNIT, "b": UNIT}, settings, costs)
+    shots = [Shot(n, s.values, s.cost, source=s.source) for n, s in enumerate(optimizer.shots)]
+    report = report_of({"a": UNIT, "b": UNIT}, [], [], shots)
     assert "Jump" in titles(report) and report.analysis.left_out == [(0, 89)]
     assert report.analysis.best.values == pytest.approx({"a": -0.15, "b": 0.15}, abs=0.08)
     with open_log(report.analysis.path) as log:
         twin = Twin(log)
-    assert twin.left_out == [{"kind": "outdated", "first": 0, "last": 89}]
+    assert twin.left_out == [{"kind": "jump", "first": 0, "last": 89}]
+    assert twin.space.start == {"a": 0, "b": 0}
     old_top = space.encode({"a": 0.2, "b": -0.15})
     assert twin.judge(old_top)["cost"] == pytest.approx(-math.exp(-3 * 0.2125), abs=0.03)
