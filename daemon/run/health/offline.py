@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shotloop.daemon.core.records import Header
+from shotloop.daemon.core.stretches import stretches
 from shotloop.daemon.run.health.finding import Finding
 from shotloop.daemon.run.health.monitor import HealthMonitor
 from shotloop.optimizer import outdated_shots
@@ -38,10 +39,9 @@ def outdated_spans(
     if not by_auto or header.context or header.trade_off:
         return []
     numbers, outdated = shots["number"][rows], outdated_shots(points[rows], shots["cost"][rows])
-    edges = np.flatnonzero(np.diff(outdated, prepend=False, append=False))
     return [
         ExcludedSpan("jump" if each[0] == numbers[0] else "outage", int(min(each)), int(max(each)))
-        for each in np.split(numbers, edges)[1::2]
+        for each in stretches(numbers, outdated)
     ]
 
 
@@ -56,14 +56,11 @@ def excluded_spans(
             good = later & np.isfinite(costs)
             same = costs[good] == costs[numbers == finding.since][0]
             # Every return to that cost counts, since a review is slow to find it a second time.
-            edges = np.flatnonzero(np.diff(same, prepend=False, append=False))
-            stretches = np.split(numbers[good], edges)[1::2]
+            sick = stretches(numbers[good], same)
         elif finding.kind == "collapse":
             ends = (other.since for other in findings[index:] if other.kind == "recovered")
-            stretches = [numbers[later & (numbers < next(ends, np.inf))]]
+            sick = [numbers[later & (numbers < next(ends, np.inf))]]
         else:
             continue
-        spans += [
-            ExcludedSpan(finding.kind, int(s.min()), int(s.max())) for s in stretches if len(s)
-        ]
+        spans += [ExcludedSpan(finding.kind, int(s.min()), int(s.max())) for s in sick if len(s)]
     return list(dict.fromkeys(spans))

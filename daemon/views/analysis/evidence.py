@@ -7,6 +7,7 @@ import numpy as np
 
 from shotloop.daemon.core.goal import RunGoal
 from shotloop.daemon.core.records import Values
+from shotloop.daemon.core.stretches import stretches
 from shotloop.daemon.log.reader import Log
 from shotloop.daemon.run.health.offline import outdated_spans
 from shotloop.daemon.views.analysis.drift import Drift, drift_of
@@ -93,9 +94,8 @@ class Evidence:
     def left_out(self) -> list[tuple[int, int]]:
         """The spans of shot numbers that had a result and are not learned from."""
         out = (~self.informative)[counted := self.shots.status != "failed"]
-        edges = np.flatnonzero(np.diff(out, prepend=False, append=False))
-        stretches = np.split(self.shots.number[counted], edges)[1::2]
-        return [(int(numbers.min()), int(numbers.max())) for numbers in stretches]
+        numbers = self.shots.number[counted]
+        return [(int(each.min()), int(each.max())) for each in stretches(numbers, out)]
 
     def noise_at(self, values: Values, cost: float) -> Noise | None:
         return self._noise.at(self.space.encode(values), cost)

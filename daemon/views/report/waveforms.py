@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from shotloop.daemon.core.stretches import stretches
 from shotloop.daemon.views.analysis.estimates import Estimate
 from shotloop.daemon.views.analysis.landscape import Landscape, Slice
 from shotloop.daemon.views.analysis.run import Analysis
@@ -56,8 +57,7 @@ def _bands(
     """A band over each stretch of knots whose tolerance is known both ways."""
     reaches = [cut.reaches.get(level, (None, None)) if cut else (None, None) for cut in cuts]
     down, up = np.array([[r.distance if r else np.nan for r in pair] for pair in reaches]).T
-    edges = np.flatnonzero(np.diff(np.isfinite(down + up), prepend=False, append=False))
-    for number, knots in enumerate(np.split(np.arange(len(x)), edges)[1::2]):
+    for number, knots in enumerate(stretches(np.arange(len(x)), np.isfinite(down + up))):
         low, high = (best - down)[knots] / scale, (best + up)[knots] / scale
         trace = band(x[knots], low, high, BLUE, "tolerance") | {"showlegend": number == 0}
         # A lone knot's band has no width, so its outline must show.
