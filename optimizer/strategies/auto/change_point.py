@@ -81,7 +81,8 @@ class _Jump:
         if gained := cost < self.level - self.clear_gain:
             self.level, self.clear_gain = cost, 2 * self.clear_gain
         due = gained or since in _RECHECKS or since % _RECHECKS[-1] == 0
-        self.wait -= bool(self.wait and self.level < math.inf)
+        if self.wait and self.level < math.inf:
+            self.wait -= 1
         self.recheck = due or (self.recheck and not repeat) or 0 < self.wait < _WAIT
         return False
 
@@ -161,12 +162,15 @@ class ChangePoints:
             level, wait = (math.inf, _WAIT) if math.isnan(cost) else (cost, 0)
             self._jump = _Jump(baseline, level, baseline.poor - baseline.usual, wait)
             self._suspected = None
-            self._outdated += [range(baseline.row)] * (not wait)
+            if not wait:
+                self._outdated.append(range(baseline.row))
 
     def _follow(self, jump: _Jump, row: int, x: Array, cost: float) -> None:
         start, waited = jump.baseline.row, bool(jump.wait)
         if jump.is_undone_by(row, x, cost):
-            self._outdated[len(self._outdated) - (not waited) :] = [range(start, row)]
+            if not waited:
+                self._outdated.pop()  # the shots before the jump, which are valid after all
+            self._outdated.append(range(start, row))
             self._jump = self._suspected = None
         elif waited and not jump.wait:
             self._outdated.append(range(start))
