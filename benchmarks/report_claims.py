@@ -84,6 +84,7 @@ class Truth:
             known = best.uncertainty if np.isfinite(best.uncertainty) else None
             found = {"values": best.values, "cost": best.cost, "uncertainty": known}
             result = {"cause": "stopped", "reason": "", "best": found | {"basis": "model"}}
+            result |= {"shots": len(records), "start": starts, "confirmation": None, "parked": None}
             records.append(Event(0.0, "ended", "", result))
         parameters = {name: {"min": 0, "max": 1, "start": x} for name, x in starts.items()}
         write_log(path, Header("claims", parameters, 0.0), records)

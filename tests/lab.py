@@ -13,6 +13,9 @@ from pathlib import Path
 from shotloop.daemon import BusError, Client, open_log
 
 SHOTLOOP = str(Path(sys.executable).with_name("shotloop"))
+# The data of an `ended` event, for logs that tests write themselves.
+RESULT = {"cause": "finished", "reason": "done", "shots": 0, "start": {}}
+RESULT |= dict.fromkeys(["best", "confirmation", "parked"])
 
 
 def free_bus():

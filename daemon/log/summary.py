@@ -64,14 +64,21 @@ def summary_of(log: Path) -> RunSummary:
     from shotloop.daemon.log.reader import open_log
 
     with open_log(log) as opened, naming_damage(log, "its result"):
-        if opened.result:
-            result = msgspec.convert(opened.result, RunResult)
+        if result := result_of(opened):
             # A log of format 1 does not say in its result what the cost stands for.
             objective = RunGoal.of(opened.header).objectives[0]
             best = result.best and replace(result.best, objective=objective)
             return RunSummary.of(log, opened.header, replace(result, best=best))
         about, stage = _about(log, opened.header), opened.header.stage
         return RunSummary(*about, len(opened), _best_so_far(opened), stage=stage)
+
+
+def result_of(log: "Log") -> RunResult | None:
+    """None for a run that has not ended. Raises LogError if the result is not whole."""
+    from shotloop.daemon.log.columns import naming_damage
+
+    with naming_damage(log.path, "its result"):
+        return msgspec.convert(log.result, RunResult) if log.result else None
 
 
 def drop_summary(log: Path) -> None:

@@ -9,7 +9,7 @@ from msgspec import to_builtins
 
 from shotloop.daemon.core.errors import InputError
 from shotloop.daemon.log.reader import Log
-from shotloop.daemon.log.summary import paused_best
+from shotloop.daemon.log.summary import paused_best, result_of
 from shotloop.daemon.views.analysis.coupling import Coupling, couplings_of
 from shotloop.daemon.views.analysis.estimates import Comparison, Estimate
 from shotloop.daemon.views.analysis.evidence import Evidence
@@ -48,7 +48,8 @@ class Analysis(Evidence):
             )
         super().__init__(log)
         self.path, self.tolerance = log.path, tolerance
-        self.events, self.attempts, self.result = log.events, log.attempts, log.result
+        self.events, self.attempts = log.events, log.attempts
+        self.result = log.result if result_of(log) else None
         self.started, self.finished = log.shots["started"], log.shots["finished"]
         self.notes = log.shots["note"]
         self.objective = Objective.of(self.goal).scaled_to(self.cost)

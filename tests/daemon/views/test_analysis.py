@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given
 from hypothesis import strategies as st
+from lab import RESULT
 
 from shotloop.daemon.core.records import Attempt, Event, Shot
 from shotloop.daemon.log.reader import open_log
@@ -30,8 +31,7 @@ def noisy(costs, noise):
 
 def ended(values, cost):
     best = {"values": values, "cost": cost, "uncertainty": 0.0, "basis": "model"}
-    data = {"cause": "finished", "reason": "done", "best": best, "confirmation": None}
-    return Event(1.0, "ended", "done", data)
+    return Event(1.0, "ended", "done", RESULT | {"best": best})
 
 
 def titles(report):
@@ -276,7 +276,7 @@ def test_a_setting_never_gains_on_itself(report_of):
     start = {"a": -0.6}
     end = ended(start, 0.0)
     sides = {
-        name: {"values": start, "cost": cost, "uncertainty": 0.01, "repeats": 3}
+        name: {"values": start, "cost": cost, "uncertainty": 0.01, "repeats": 3, "bad": 0}
         for name, cost in (("start", 1.0), ("best", 0.0))
     }
     end.data["confirmation"] = sides | {"verdict": "better", "message": "It is lower."}

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from lab import RESULT
 from report_claims import tally
 
 from shotloop.daemon.core.records import Event, Shot
@@ -23,7 +24,7 @@ def words(report):
 
 def told(kind, values, cost, time=1.0, uncertainty=None, **data):
     best = {"values": values, "cost": cost, "uncertainty": uncertainty, "basis": "model"}
-    return Event(time, kind, "on request", {"cause": "aborted", "reason": "", "best": best} | data)
+    return Event(time, kind, "on request", RESULT | {"cause": "aborted", "best": best} | data)
 
 
 def test_a_few_runs_of_the_benchmark_have_findings_and_hardly_a_false_one(tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from lab import RESULT
 
 from shotloop.daemon.core.records import Event, Header, Shot
 from shotloop.daemon.log.writer import write_log
@@ -54,7 +55,7 @@ def best(x, **keys):
 
 
 def ended(**result):
-    return [Event(1.0, "ended", "", {"cause": "finished", "reason": "done", "best": None} | result)]
+    return [Event(1.0, "ended", "", RESULT | result)]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pypdfium2
 import pytest
-from lab import eventually
+from lab import RESULT, eventually
 from playwright.sync_api import expect
 
 from shotloop.daemon.core.records import Attempt, Event, Header, Shot
@@ -145,3 +145,10 @@ def test_a_report_replaces_a_report_but_no_log_and_takes_a_tolerance(report, lab
     assert lab.cli("report", log, "--out", again, "--tolerance", "3").returncode == 0
     assert 'selected="">3% of the gain' in again.read_text()
     assert "below 100%" in lab.cli("report", log, "--tolerance", "300").stderr
+
+
+@pytest.mark.parametrize("key", RESULT)
+def test_a_result_that_is_not_whole_is_refused_by_name(report_of, key):
+    end = Event(1.0, "ended", "", {name: RESULT[name] for name in RESULT if name != key})
+    with pytest.raises(ValueError, match=f"run.h5 is damaged at its result: .* `{key}`"):
+        report_of({"x": {"min": 0, "max": 1}}, [{"x": 0.5}], [1.0], [end])
