@@ -6,7 +6,7 @@ from datetime import datetime
 
 import h5py
 import pytest
-from lab import eventually
+from lab import RESULT, eventually
 from playwright.sync_api import expect
 
 from shotloop.daemon.core.records import Event, Header, Shot
@@ -24,8 +24,7 @@ def write_day(folder, day, objective="power", stage="", ends=True, unmet=""):
     values = {"coil": day / 1000, "ramp": [0.0, 1.0, day], MARKUP: MARKUP}
     best = {"values": values, "cost": -day / 1000, "uncertainty": 1e-5, "basis": "model"}
     best |= {"unmet": unmet}
-    result = {"cause": "finished", "reason": "", "shots": 1, "best": best, "start": values}
-    end = Event(0.0, "ended", "", result | {"confirmation": None, "parked": None})
+    end = Event(0.0, "ended", "", RESULT | {"shots": 1, "best": best, "start": values})
     header = Header(
         "trap",
         KNOBS,
