@@ -288,7 +288,9 @@ class Actuators(Origins):
                 break
             if away < nearest - (tolerance or 0) / 10:
                 nearest, farthest, progress = away, away, now
-                self._expected[name] = (present, target)
+                # A reset or a hand may have come between the write and this reading.
+                if not self._has_strayed(name, target, present):
+                    self._expected[name] = (present, target)
             elif now - progress > patience + dwell:
                 if not self.tolerances.learn(name, target, present, farthest):
                     self._stopped_short(name, target, present)
@@ -303,9 +305,13 @@ class Actuators(Origins):
         timeout = self.experiment.instruments[self.outputs[name].instrument].timeout
         return max(timeout, self.experiment.shot.settle)
 
+    def _has_strayed(self, name: str, target: Any, present: Any) -> bool:
+        seen = self._expected.get(name, (present,))[0]
+        return not self._is_on_its_way(name, seen, target, present)
+
     def _stopped_short(self, name: str, target: Any, present: Any) -> None:
-        reference, seen = self.references[name], self._expected.get(name, (present,))[0]
-        if not self._is_on_its_way(name, seen, target, present):
+        reference = self.references[name]
+        if self._has_strayed(name, target, present):
             raise self._disturbed(name, target, present)
         if self.specs[name].is_ramped and name in self._unconfirmed:
             self._note_stall(name)

@@ -200,6 +200,23 @@ def test_an_instrument_that_ignored_its_safe_ramp_is_ramped_from_where_a_reset_p
     assert not knob.go_safe()
 
 
+@pytest.mark.parametrize("default", [1.0, 9.0, 14.0])
+@pytest.mark.parametrize("target", [5.5, 0], ids=["at work", "going safe"])
+def test_a_reset_between_a_write_and_its_read_back_is_no_frozen_read_back(knob, target, default):
+    def reset_once_there(true):
+        if true != target:
+            return true
+        knob.supply.mend()
+        knob.turn(default)
+        return default
+
+    knob.supply.reads = reset_once_there
+    if target:
+        assert "somebody else moved" in knob.move(target)
+    assert not knob.go_safe()
+    assert knob.supply.way[0] == default
+
+
 def test_a_person_s_word_takes_the_place_of_a_frozen_read_back(knob):
     knob.supply.reads = lambda true: 6
     assert knob.go_safe()
